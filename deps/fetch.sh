@@ -35,18 +35,19 @@ download_from() {
 
 # Prints the path of the checked file.
 fetch() {
-    local sum origins origin file
+    local sum origins origin file part
     read -r sum origins <<<"$(pin_of "$1")"
     file=$cache/downloads/$sum
+    part=$file.$BASHPID
     mkdir -p "$cache/downloads"
     for origin in $origins; do
         [[ -e $file ]] && break
-        download_from "$origin" "$file.$BASHPID" >&2 || continue
-        if sha256sum --check --status <<<"$sum  $file.$BASHPID"; then
-            mv "$file.$BASHPID" "$file"
+        download_from "$origin" "$part" >&2 || continue
+        if sha256sum --check --status <<<"$sum  $part"; then
+            mv "$part" "$file"
         else
             echo "$origin does not match its pinned SHA-256" >&2
-            rm "$file.$BASHPID"
+            rm "$part"
         fi
     done
     if [[ ! -e $file ]]; then
