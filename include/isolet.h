@@ -1,0 +1,438 @@
+/* Isolet runs untrusted code in a fresh WebAssembly isolate for every run.
+ *
+ * The library has no event loop and calls no tool. Start a run, then ask it for events: the guest
+ * executes on the asking thread until it has one. isolet_run_finish is that loop, ready made.
+ *
+ * Unless a declaration says otherwise:
+ * - A function that fails returns a status, changes nothing, and sets isolet_last_error.
+ *   A program's own failure is never a status: it is in the result.
+ * - Arguments are borrowed for the call only. Objects leave through out-parameters and are owned
+ *   by the caller; getters lend. Every free function accepts NULL.
+ * - An option struct starts with its size and only ever grows at its end: start from its _INIT macro.
+ *   Structs that the library lends may grow at their end too.
+ * - Values are UTF-8 JSON, with the tags that docs/values.md lists.
+ * - After fork(), the child may use engines, and any run or session that no thread was inside. */
+#ifndef ISOLET_H
+#define ISOLET_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define ISOLET_API __attribute__((visibility("default")))
+#define ISOLET_VERSION "0.1.0"
+
+/* ---- Basics ---- */
+
+typedef enum isolet_status {
+    ISOLET_OK,
+    ISOLET_E_ARGUMENT, /* an argument is wrong */
+    ISOLET_E_STATE,    /* the object cannot do this now */
+    ISOLET_E_LIMIT,    /* an argument is past a limit */
+    ISOLET_E_NOMEM,    /* the host is out of memory or address space */
+    ISOLET_E_SYSTEM,   /* the operating system or the engine failed */
+    ISOLET_E_IMAGE,    /* the image is missing or damaged */
+    ISOLET_E_VERIFY,   /* a restored slot differed from the image */
+    ISOLET_E_SAVED,    /* saved bytes are truncated, altered, too large or too new */
+    ISOLET_E_DIVERGED, /* replaying saved state went another way than the original */
+    ISOLET_E_MODULE,   /* a compiled program is not valid, or was refused by the compiler */
+} isolet_status;
+
+/* Borrowed bytes; not NUL-terminated. */
+typedef struct isolet_bytes {
+    const char *data;
+    size_t size;
+} isolet_bytes;
+
+/* Owned bytes, followed by a NUL that `size` does not count. */
+typedef struct isolet_buffer {
+    char *data;
+    size_t size;
+} isolet_buffer;
+
+ISOLET_API const char *isolet_version(void);
+
+/* One line that names the cause of this thread's latest failure; valid until its next one. */
+ISOLET_API const char *isolet_last_error(void);
+
+/* Borrows a NUL-terminated string. */
+ISOLET_API isolet_bytes isolet_text(const char *text);
+
+ISOLET_API void isolet_buffer_free(isolet_buffer *buffer);
+
+/* ---- Engines ---- */
+
+/* An image and a pool of isolates. Any number of threads may share one. */
+typedef struct isolet_engine isolet_engine;
+
+typedef enum isolet_restore {
+    ISOLET_RESTORE_RESET, /* keep the instance, and copy written pages back from the image */
+    ISOLET_RESTORE_COW,   /* a new instance, with written pages dropped */
+    ISOLET_RESTORE_COPY,  /* a new instance, with a full private copy of the image */
+    ISOLET_RESTORE_COLD,  /* a new instance that starts Python itself, while the run starts */
+} isolet_restore;
+
+typedef struct isolet_engine_options {
+    size_t size;
+    const char *image; /* an installed image's name, or a path with a '/' in it; NULL for "default" */
+    isolet_restore restore;
+    bool verify;          /* after each restore, compare the whole slot with the image */
+    size_t program_cache; /* bytes of compiled programs to keep */
+    /* Told of anything slow or degraded, such as compiling the guest; NULL writes to stderr. */
+    void (*notice)(void *context, const char *message);
+    void *notice_context;
+} isolet_engine_options;
+
+#define ISOLET_ENGINE_OPTIONS_INIT {.size = sizeof(isolet_engine_options), .program_cache = 256 << 20}
+
+typedef struct isolet_engine_info {
+    const char *image_path;
+    const char *image_id; /* hexadecimal; equal ids mean equal images */
+    const char *python_version;
+    const char *wasmtime_version;
+    isolet_restore restore;     /* the mode in use, which is `cow` where `reset` cannot work */
+    const char *restore_reason; /* why that is not the mode asked for, or NULL */
+    uint64_t initial_memory;    /* bytes; the lowest `memory` limit for Python */
+} isolet_engine_info;
+
+/* `options` may be NULL. Images are looked for in the folder $ISOLET_HOME, else in the installation. */
+ISOLET_API isolet_status isolet_engine_new(const isolet_engine_options *options, isolet_engine **out);
+
+/* Runs and sessions that still exist keep the engine alive. */
+ISOLET_API void isolet_engine_free(isolet_engine *engine);
+
+/* Lent for the engine's life. */
+ISOLET_API const isolet_engine_info *isolet_engine_describe(const isolet_engine *engine);
+
+/* "reset", "cow", "copy" or "cold"; NULL past the last mode. */
+ISOLET_API const char *isolet_restore_name(isolet_restore restore);
+
+/* ---- Limits ---- */
+
+/* Each holds for one run, or one turn of a session. Times are seconds and may be INFINITY. */
+typedef struct isolet_limits {
+    size_t size;
+    double cpu;       /* time spent in the guest */
+    double wall;      /* all time, sleep and tools included, from when the source is complete */
+    uint64_t memory;  /* bytes of guest memory */
+    uint64_t output;  /* bytes of stdout and stderr together; the rest is dropped */
+    uint64_t message; /* bytes of a source, the inputs, a call, a reply or the value */
+    uint64_t files;   /* bytes of files, in at most 10,000 entries */
+    uint64_t calls;   /* tool calls; ISOLET_CALLS_IN_FLIGHT at a time, and the rest wait their turn */
+    uint64_t journal; /* bytes of history; past it the state cannot pause or be saved portably */
+    double replay;    /* CPU time for rebuilding saved state; never less than twice `cpu` */
+} isolet_limits;
+
+#define ISOLET_CALLS_IN_FLIGHT 64
+#define ISOLET_LIMITS_INIT                                                                                   \
+    {.size = sizeof(isolet_limits),                                                                          \
+     .cpu = 10,                                                                                              \
+     .wall = 60,                                                                                             \
+     .memory = 512 << 20,                                                                                    \
+     .output = 1 << 20,                                                                                      \
+     .message = 16 << 20,                                                                                    \
+     .files = 256 << 20,                                                                                     \
+     .calls = 10000,                                                                                         \
+     .journal = 64 << 20,                                                                                    \
+     .replay = 60}
+
+/* ---- Tools ---- */
+
+/* The declarations of the tools that a program may call. Once given to a run or a session, a set
+ * cannot change, and threads may share it. */
+typedef struct isolet_tools isolet_tools;
+
+enum {
+    ISOLET_TOOL_AWAITABLE = 1 << 0, /* the program awaits it */
+    /* It only reads, a needless call is harmless, and an answer from a moment earlier is as good as
+     * a new one. Its calls may be reported before the program reaches them. */
+    ISOLET_TOOL_EARLY = 1 << 1,
+    ISOLET_TOOL_FINAL = 1 << 2,  /* its answer ends the run, as the value */
+    ISOLET_TOOL_PAUSES = 1 << 3, /* its calls are not events: the run pauses and lists them */
+};
+
+typedef struct isolet_tool {
+    size_t size;
+    const char *name;        /* any UTF-8 text of 1 to 256 bytes */
+    const char *signature;   /* as in Python, such as "(city: str, days: int = 1) -> dict"; or NULL */
+    const char *description; /* or NULL */
+    uint32_t flags;
+} isolet_tool;
+
+#define ISOLET_TOOL_INIT {.size = sizeof(isolet_tool)}
+
+ISOLET_API isolet_status isolet_tools_new(isolet_tools **out);
+
+/* Tools are numbered from 0 in the order added. Refuses a name that is already there. */
+ISOLET_API isolet_status isolet_tools_add(isolet_tools *tools, const isolet_tool *tool);
+
+/* Runs and sessions that use the set keep it alive. */
+ISOLET_API void isolet_tools_free(isolet_tools *tools);
+
+/* ---- Runs ---- */
+
+/* One run of a program, or one turn of a session. Any thread may use it, one at a time. */
+typedef struct isolet_run isolet_run;
+
+typedef struct isolet_file {
+    const char *path; /* relative to the working directory */
+    isolet_bytes content;
+} isolet_file;
+
+enum {
+    ISOLET_RUN_OUTPUT_EVENTS = 1 << 0,   /* report output as it is written, as well as in the result */
+    ISOLET_RUN_SOURCE_IS_FILE = 1 << 1,  /* decode the source as Python does a file: a coding line counts */
+    ISOLET_RUN_STREAMED_SOURCE = 1 << 2, /* more source follows through isolet_run_feed */
+    ISOLET_RUN_NO_EARLY_READS = 1 << 3,
+    ISOLET_RUN_SAVABLE = 1 << 4, /* keep the journal that isolet_run_dump needs; a tool that pauses implies it */
+    ISOLET_RUN_SEEDED = 1 << 5,  /* derive all randomness from `seed` */
+};
+
+typedef struct isolet_run_options {
+    size_t size;
+    isolet_bytes source;
+    isolet_bytes inputs;         /* a JSON object, or empty */
+    isolet_tools *tools;         /* or NULL */
+    const isolet_limits *limits; /* NULL for the defaults */
+    const isolet_file *files;
+    size_t file_count;
+    const char *name;        /* the source's name in tracebacks and sys.argv[0]; or NULL */
+    const char *const *args; /* the rest of sys.argv */
+    size_t arg_count;
+    uint32_t flags;
+    uint64_t seed;
+    double slice; /* seconds after which isolet_run_next returns although nothing happened */
+    /* Replaces the clock that the program sees, in nanoseconds since 1970; NULL for the real one.
+     * Limits and sleeps still take real time. It is called on the guest's stack, so it must only
+     * read a number. It and its context must outlive the run. */
+    int64_t (*clock)(void *context);
+    void *clock_context;
+} isolet_run_options;
+
+#define ISOLET_RUN_OPTIONS_INIT {.size = sizeof(isolet_run_options), .slice = 0.002}
+
+typedef enum isolet_call_state {
+    ISOLET_CALL_OPEN, /* not answered yet; in a paused result, pending */
+    ISOLET_CALL_ANSWERED,
+    ISOLET_CALL_FAILED,
+    ISOLET_CALL_CANCELLED,
+} isolet_call_state;
+
+typedef struct isolet_call {
+    uint64_t id; /* unique in its run; below 2**53 */
+    size_t tool; /* its number in the run's tools; SIZE_MAX for a resumed tool that was not given again */
+    const char *name;
+    isolet_bytes args;   /* a JSON array */
+    isolet_bytes kwargs; /* a JSON object */
+    isolet_call_state state;
+    bool early;        /* it was started before the program reached it */
+    bool wasted;       /* it was started early, and the program never asked for it */
+    double start, end; /* seconds since the run began */
+} isolet_call;
+
+typedef enum isolet_stream { ISOLET_STDOUT = 1, ISOLET_STDERR = 2 } isolet_stream;
+
+typedef enum isolet_event_type {
+    ISOLET_EVENT_CALL,   /* start `call`, and answer it now or later */
+    ISOLET_EVENT_DROP,   /* the answer to `call` is no longer wanted; every open call gets one before DONE */
+    ISOLET_EVENT_OUTPUT, /* `text` was written to `stream`; never cut inside a UTF-8 character */
+    ISOLET_EVENT_WAIT,   /* nothing to do until an answer, more source, a cancel, or `timeout` seconds */
+    ISOLET_EVENT_SLICE,  /* the time slice is over; ask again when convenient */
+    ISOLET_EVENT_DONE,   /* the result is ready; every later event is this one */
+} isolet_event_type;
+
+typedef struct isolet_event {
+    isolet_event_type type;
+    const isolet_call *call;
+    isolet_stream stream;
+    isolet_bytes text;
+    double timeout; /* finite, and at most an hour */
+} isolet_event;
+
+typedef enum isolet_outcome {
+    ISOLET_OUTCOME_OK,
+    ISOLET_OUTCOME_PAUSED,    /* waiting for the calls that are still open; see "Saved state" */
+    ISOLET_OUTCOME_EXCEPTION, /* an uncaught exception, or an exit code other than 0 */
+    ISOLET_OUTCOME_CPU,
+    ISOLET_OUTCOME_WALL,
+    ISOLET_OUTCOME_MEMORY,
+    ISOLET_OUTCOME_CANCELLED,
+    ISOLET_OUTCOME_CRASH, /* the guest trapped or broke the protocol */
+} isolet_outcome;
+
+typedef struct isolet_stats {
+    double cpu, wall;
+    uint64_t memory; /* bytes of guest memory at the end */
+    uint64_t calls;  /* that the program made */
+    uint64_t early_started, early_claimed, early_wasted;
+    isolet_restore restore;
+} isolet_stats;
+
+/* Text from the guest is hostile: `out`, `err` and file contents may be any bytes; the error's three
+ * parts and the paths are UTF-8, but may hold control characters. */
+typedef struct isolet_result {
+    isolet_outcome outcome;
+    isolet_bytes value; /* JSON; "null" unless the outcome is OK */
+    bool value_is_repr; /* the value could not cross, so this is its repr */
+    isolet_bytes out, err;
+    bool truncated;                                   /* output was dropped at its limit */
+    isolet_bytes error_type, error_message, traceback; /* empty when OK or PAUSED */
+    int64_t exit_code;
+    const isolet_file *files; /* made or changed below the working directory; no path has a ".." part */
+    size_t file_count;
+    const char *const *deleted;
+    size_t deleted_count;
+    /* Every call that was reported or is pending, in order. Once the arguments kept here pass the
+     * `message` limit, those of further finished calls are empty. */
+    const isolet_call *const *calls;
+    size_t call_count;
+    bool rolled_back; /* this turn left its session as it was */
+    const isolet_stats *stats;
+} isolet_result;
+
+/* Prepares a run of Python source. No guest code executes before isolet_run_next. */
+ISOLET_API isolet_status isolet_run_start(isolet_engine *engine, const isolet_run_options *options,
+                                          isolet_run **out);
+
+/* Runs the guest on this thread until it has something to report, and fills `event`.
+ * The event's pointers are borrowed until the next isolet_run_next or isolet_run_free.
+ * After a failure the run can only be freed. */
+ISOLET_API isolet_status isolet_run_next(isolet_run *run, isolet_event *event);
+
+/* Answers a call with a JSON value, in any order. An answer past the `message` limit reaches the
+ * program as a ToolError. An answer to a dropped call is ignored; one to an unknown or answered call,
+ * or one that is not JSON, is ISOLET_E_ARGUMENT. */
+ISOLET_API isolet_status isolet_run_answer(isolet_run *run, uint64_t id, isolet_bytes value);
+
+/* Answers a call with a ToolError that carries `message`. */
+ISOLET_API isolet_status isolet_run_fail(isolet_run *run, uint64_t id, isolet_bytes message);
+
+/* Adds to a streamed source, cut anywhere. Until `last`, nothing happens but early reads. */
+ISOLET_API isolet_status isolet_run_feed(isolet_run *run, isolet_bytes chunk, bool last);
+
+/* Ends the run as CANCELLED within a few milliseconds, or at its next isolet_run_next.
+ * Safe from any thread or signal handler, at any time before isolet_run_free. */
+ISOLET_API void isolet_run_cancel(isolet_run *run);
+
+/* Blocks for a WAIT event's timeout, or until the run is cancelled or a signal arrives. */
+ISOLET_API void isolet_run_sleep(isolet_run *run, double timeout);
+
+/* Called for each CALL and OUTPUT event. It must answer a call before it returns. */
+typedef isolet_status (*isolet_handler)(void *context, isolet_run *run, const isolet_event *event);
+
+/* Drives a run to its end on this thread. `handler` may be NULL if there are no tools. */
+ISOLET_API isolet_status isolet_run_finish(isolet_run *run, isolet_handler handler, void *context);
+
+/* NULL before DONE; then lent until isolet_run_free. */
+ISOLET_API const isolet_result *isolet_run_result(const isolet_run *run);
+
+/* A run that is not done is abandoned, and its turn rolled back. */
+ISOLET_API void isolet_run_free(isolet_run *run);
+
+/* "ok", "paused", "exception", "cpu", "wall", "memory", "cancelled" or "crash". */
+ISOLET_API const char *isolet_outcome_name(isolet_outcome outcome);
+
+/* ---- Sessions ---- */
+
+/* Python state that lasts from turn to turn. A turn that ends OK or in an EXCEPTION is kept; any other
+ * is rolled back. A session and its current turn are used by one thread at a time. */
+typedef struct isolet_session isolet_session;
+
+enum {
+    /* For isolet_session_load: leave any replay to the next turn, which does it in time slices, and
+     * whose isolet_run_next reports a divergence. */
+    ISOLET_SESSION_LAZY = 1 << 0,
+};
+
+typedef struct isolet_session_options {
+    size_t size;
+    isolet_tools *tools;         /* for turns that name none; or NULL */
+    const isolet_limits *limits; /* likewise */
+    uint32_t flags;
+} isolet_session_options;
+
+#define ISOLET_SESSION_OPTIONS_INIT {.size = sizeof(isolet_session_options)}
+
+/* `options` may be NULL. */
+ISOLET_API isolet_status isolet_session_new(isolet_engine *engine, const isolet_session_options *options,
+                                            isolet_session **out);
+
+/* Starts a turn. ISOLET_E_STATE while another is unfinished or paused. */
+ISOLET_API isolet_status isolet_session_start(isolet_session *session, const isolet_run_options *options,
+                                              isolet_run **out);
+
+/* An independent copy, of a paused turn too. ISOLET_E_STATE while a turn is unfinished. */
+ISOLET_API isolet_status isolet_session_fork(isolet_session *session, isolet_session **out);
+
+/* An unfinished turn keeps the session alive until it is freed. */
+ISOLET_API void isolet_session_free(isolet_session *session);
+
+/* ---- Saved state ---- */
+
+/* A run ends as PAUSED when all that it waits for are tools that pause. To go on, resume it, answer the
+ * open calls by their ids, and ask for events as usual. Calls left unanswered are reported again, or pause
+ * it again. No answered call and no output repeats. Resuming reads only the tools, limits, flags, slice
+ * and clock of its options. Tools are matched by name, and one that is not given again pauses.
+ *
+ * Saved bytes may be hostile. They never get higher limits than those given, or else than the defaults. */
+
+enum {
+    /* Leave out the history: smaller, and possible past the `journal` limit, but only for the same image. */
+    ISOLET_DUMP_NOT_PORTABLE = 1 << 0,
+};
+
+/* Saves a run that is paused, or whose latest event was WAIT; for a turn, with its whole session. */
+ISOLET_API isolet_status isolet_run_dump(isolet_run *run, uint32_t flags, isolet_buffer *out);
+
+/* Continues a saved run. An answer to an id that is not open fails in isolet_run_answer. */
+ISOLET_API isolet_status isolet_run_resume(isolet_engine *engine, isolet_bytes saved,
+                                           const isolet_run_options *options, isolet_run **out);
+
+/* Saves a session between turns, or with its paused turn. */
+ISOLET_API isolet_status isolet_session_dump(isolet_session *session, uint32_t flags, isolet_buffer *out);
+
+/* Opens the bytes of either dump function. With another image this replays every turn. */
+ISOLET_API isolet_status isolet_session_load(isolet_engine *engine, isolet_bytes saved,
+                                             const isolet_session_options *options, isolet_session **out);
+
+ISOLET_API bool isolet_session_is_paused(const isolet_session *session);
+
+/* Continues the paused turn. Freeing the run before its first isolet_run_next leaves the turn paused;
+ * cancelling it rolls the turn back. */
+ISOLET_API isolet_status isolet_session_resume(isolet_session *session, const isolet_run_options *options,
+                                               isolet_run **out);
+
+/* ---- Compiled programs ---- */
+
+typedef struct isolet_wasm_options {
+    size_t size;
+    isolet_bytes module;     /* a WASI preview 1 command */
+    const char *name;        /* argv[0]; or NULL */
+    const char *const *args; /* the rest of argv */
+    size_t arg_count;
+    const char *const *env; /* each "NAME=value" */
+    size_t env_count;
+    isolet_bytes input; /* stdin */
+    const isolet_file *files;
+    size_t file_count;
+    const isolet_limits *limits; /* NULL for the defaults */
+    uint32_t flags;              /* ISOLET_RUN_OUTPUT_EVENTS */
+    double slice;
+} isolet_wasm_options;
+
+#define ISOLET_WASM_OPTIONS_INIT {.size = sizeof(isolet_wasm_options), .slice = 0.002}
+
+/* Prepares a run of a WASI command. A module not yet compiled is compiled while the run reports WAIT,
+ * so ISOLET_E_MODULE can come from isolet_run_next. */
+ISOLET_API isolet_status isolet_wasm_start(isolet_engine *engine, const isolet_wasm_options *options,
+                                           isolet_run **out);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,178 @@
+#include "base/buffer.h"
+
+#include "base/error.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { FIRST_CAPACITY = 240 };
+
+isolet_bytes isolet_text(const char *text)
+{
+    return (isolet_bytes){text ? text : "", text ? strlen(text) : 0};
+}
+
+void isolet_buffer_free(isolet_buffer *buffer)
+{
+    if (!buffer)
+        return;
+    free(buffer->data);
+    *buffer = (isolet_buffer){0};
+}
+
+static bool reserve(struct buffer *buffer, size_t needed)
+{
+    size_t capacity = buffer->capacity ? buffer->capacity * 2 : FIRST_CAPACITY;
+    if (capacity > buffer->ceiling)
+        capacity = buffer->ceiling;
+    if (capacity < needed)
+        capacity = needed;
+    char *data = capacity < PTRDIFF_MAX ? realloc(buffer->data, capacity + 1) : NULL;
+    if (!data)
+        return false;
+    buffer->data = data;
+    buffer->capacity = capacity;
+    return true;
+}
+
+char *buffer_extend(struct buffer *buffer, size_t size)
+{
+    if (buffer->status)
+        return NULL;
+    if (size > buffer->ceiling || buffer->size > buffer->ceiling - size) {
+        buffer->status = ISOLET_E_LIMIT;
+        return NULL;
+    }
+    if ((!buffer->data || buffer->size + size > buffer->capacity) && !reserve(buffer, buffer->size + size)) {
+        buffer->status = ISOLET_E_NOMEM;
+        return NULL;
+    }
+    buffer->size += size;
+    return buffer->data + buffer->size - size;
+}
+
+void buffer_put(struct buffer *buffer, const void *data, size_t size)
+{
+    char *room = size ? buffer_extend(buffer, size) : NULL;
+    if (room)
+        memcpy(room, data, size);
+}
+
+void buffer_put_bytes(struct buffer *buffer, isolet_bytes bytes)
+{
+    buffer_put(buffer, bytes.data, bytes.size);
+}
+
+void buffer_printf(struct buffer *buffer, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    int size = vsnprintf(NULL, 0, format, arguments);
+    va_end(arguments);
+    char *room = size > 0 ? buffer_extend(buffer, (size_t)size) : NULL;
+    if (!room)
+        return;
+    va_start(arguments, format);
+    (void)vsnprintf(room, (size_t)size + 1, format, arguments);
+    va_end(arguments);
+}
+
+void buffer_put_number(struct buffer *buffer, uint64_t number)
+{
+    uint8_t encoded[10];
+    size_t size = 0;
+    for (; number >= 0x80; number >>= 7)
+        encoded[size++] = (uint8_t)(number | 0x80);
+    encoded[size++] = (uint8_t)number;
+    buffer_put(buffer, encoded, size);
+}
+
+void buffer_put_field(struct buffer *buffer, isolet_bytes bytes)
+{
+    buffer_put_number(buffer, bytes.size);
+    buffer_put_bytes(buffer, bytes);
+}
+
+void buffer_put_string(struct buffer *buffer, const char *text)
+{
+    isolet_bytes bytes = isolet_text(text);
+    bytes.size++;
+    buffer_put_field(buffer, bytes);
+}
+
+isolet_status buffer_check(const struct buffer *buffer, const char *what)
+{
+    if (buffer->status == ISOLET_E_LIMIT)
+        return fail(ISOLET_E_LIMIT, "%s is larger than its limit of %zu bytes", what, buffer->ceiling);
+    return buffer->status ? fail_nomem() : ISOLET_OK;
+}
+
+void buffer_truncate(struct buffer *buffer, size_t size)
+{
+    buffer->size = size;
+    buffer->status = ISOLET_OK;
+}
+
+void buffer_clear(struct buffer *buffer)
+{
+    free(buffer->data);
+    *buffer = BUFFER(buffer->ceiling);
+}
+
+isolet_status buffer_finish(struct buffer *buffer, const char *what, isolet_buffer *out)
+{
+    char *end = buffer_extend(buffer, 0);
+    isolet_status status = buffer_check(buffer, what);
+    if (end) {
+        *end = '\0';
+        *out = (isolet_buffer){buffer->data, buffer->size};
+        buffer->data = NULL;
+    }
+    buffer_clear(buffer);
+    return status;
+}
+
+static void reader_fail(struct reader *reader)
+{
+    *reader = (struct reader){LITERAL(""), true};
+}
+
+isolet_bytes reader_take(struct reader *reader, uint64_t size)
+{
+    if (size > reader->rest.size)
+        reader_fail(reader);
+    if (reader->failed || size == 0)
+        return LITERAL("");
+    isolet_bytes taken = {reader->rest.data, size};
+    reader->rest.data += size;
+    reader->rest.size -= size;
+    return taken;
+}
+
+uint64_t reader_number(struct reader *reader)
+{
+    uint64_t number = 0;
+    for (unsigned shift = 0; shift < 64 && reader->rest.size; shift += 7) {
+        uint8_t byte = (uint8_t)*reader_take(reader, 1).data;
+        number |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte < 0x80)
+            return number;
+    }
+    reader_fail(reader);
+    return 0;
+}
+
+isolet_bytes reader_field(struct reader *reader)
+{
+    return reader_take(reader, reader_number(reader));
+}
+
+const char *reader_string(struct reader *reader)
+{
+    isolet_bytes field = reader_field(reader);
+    if (field.size && memchr(field.data, '\0', field.size) == field.data + field.size - 1)
+        return field.data;
+    reader_fail(reader);
+    return "";
+}

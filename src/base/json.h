@@ -1,0 +1,18 @@
+/* JSON that the library passes on without decoding it. */
+#ifndef ISOLET_BASE_JSON_H
+#define ISOLET_BASE_JSON_H
+
+#include "base/buffer.h"
+
+#include <yyjson.h>
+
+/* Checks that `text` is one JSON value, of `type` unless that is YYJSON_TYPE_NONE; calls it `what`. */
+isolet_status json_check(isolet_bytes text, yyjson_type type, const char *what);
+
+/* Checks that `text` is an array of `count` elements with no white space outside them, and lends each. */
+bool json_split(isolet_bytes text, isolet_bytes *elements, size_t count);
+
+/* Appends `text` as a JSON string, with U+FFFD for what is not UTF-8. */
+void json_put_string(struct buffer *buffer, isolet_bytes text);
+
+#endif

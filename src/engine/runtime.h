@@ -1,0 +1,31 @@
+/* Wasmtime engines, and the clock thread that interrupts their guests. */
+#ifndef ISOLET_ENGINE_RUNTIME_H
+#define ISOLET_ENGINE_RUNTIME_H
+
+#include "base/time.h"
+
+#include <isolet.h>
+#include <wasmtime.h>
+
+#define TICK (2 * MILLISECOND)
+
+/* What all engines share: epoch checks, `wasm_stack` bytes for Wasm frames, and room for the host above. */
+wasm_config_t *runtime_config(size_t wasm_stack);
+size_t runtime_fiber_size(size_t wasm_stack);
+
+/* Takes the configuration, and puts the new engine on the clock. */
+isolet_status runtime_new(wasm_config_t *config, wasm_engine_t **out);
+void runtime_free(wasm_engine_t *engine);
+
+/* The clock ticks while any thread is between these two. It is started, also after fork(), when needed. */
+isolet_status runtime_enter(void);
+void runtime_leave(void);
+
+/* A lock for short work on what threads share. It is never held across fork(). */
+void runtime_lock(void);
+void runtime_unlock(void);
+
+/* ISOLET_OK for NULL. Otherwise deletes `error`, and fails with `status` and "what: its message". */
+isolet_status runtime_check(wasmtime_error_t *error, isolet_status status, const char *what);
+
+#endif

@@ -1,0 +1,25 @@
+/* A read-only file tree in one block of bytes, which every run of an image shares. */
+#ifndef ISOLET_FS_ARCHIVE_H
+#define ISOLET_FS_ARCHIVE_H
+
+#include "base/buffer.h"
+
+/* Borrows its bytes, which may be damaged or hostile. */
+struct archive {
+    isolet_bytes bytes;
+};
+
+/* Takes constant time: entries are checked as they are used. Fails with ISOLET_E_IMAGE. */
+isolet_status archive_open(struct archive *archive, isolet_bytes bytes);
+
+/* A host folder, and the absolute path at which the guest sees it. */
+struct archive_layer {
+    const char *folder, *mount;
+};
+
+/* Appends an archive of `base`, unless NULL, overlaid with each layer in turn.
+ * The same names and contents always give the same bytes. */
+isolet_status archive_write(struct buffer *out, const struct archive *base, const struct archive_layer *layers,
+                            size_t count);
+
+#endif

@@ -1,0 +1,71 @@
+/* What every kind of run shares: limits, time, cancellation, output and the result. */
+#ifndef ISOLET_RUN_RUN_H
+#define ISOLET_RUN_RUN_H
+
+#include "engine/isolate.h"
+#include "run/output.h"
+
+#include <stdatomic.h>
+
+struct run_kind {
+    /* Works until there is an event. Output is not its concern: that is reported first. */
+    isolet_status (*step)(isolet_run *run, isolet_event *event);
+    /* Frees the kind's own state, but not the run's memory. */
+    void (*destroy)(isolet_run *run);
+};
+
+/* CPU time, against a budget. */
+struct meter {
+    int64_t used, budget;
+    bool long_running; /* the last stretch of guest code lasted until a tick */
+};
+
+/* The first member of each kind's own struct. */
+struct isolet_run {
+    const struct run_kind *kind;
+    isolet_engine *engine;
+    isolet_limits limits;
+    atomic_uint cancelled;
+    int64_t began, wall_deadline, slice, slice_end;
+    struct meter cpu;
+    bool urgent; /* an event is waiting, so end the slice at the next tick */
+    struct output output;
+
+    isolet_event held; /* put off until the output before it is reported */
+    bool holding, done;
+    isolet_status failure;
+
+    isolet_result result;
+    isolet_stats stats;
+    struct buffer value, error_text;
+    struct buffer files, deleted, file_bytes; /* see run/files.h */
+};
+
+/* Fills `limits` from the caller's struct, or with the defaults for NULL, and checks each. */
+isolet_status limits_read(isolet_limits *limits, const isolet_limits *given);
+
+/* Allocates `size` zeroed bytes that start with a run. The wall clock does not run yet. */
+isolet_status run_new(isolet_engine *engine, const struct run_kind *kind, size_t size,
+                      const isolet_limits *limits, uint32_t flags, double slice, isolet_run **out);
+
+/* Starts the wall clock, with `spent` already gone. */
+void run_start_wall(isolet_run *run, int64_t spent);
+
+/* CANCELLED, WALL or CPU if the run must end now; otherwise OK. */
+isolet_outcome run_overdue(const isolet_run *run);
+
+/* Runs the guest, charging `meter`, until it needs its owner. ISOLATE_INTERRUPTED means that the slice is
+ * over, the meter's budget is spent, or run_overdue has something to say. */
+enum isolate_state run_poll(isolet_run *run, struct isolate *isolate, struct meter *meter);
+
+/* A WAIT event that lasts until `deadline` or the wall limit. */
+isolet_event run_wait_event(const isolet_run *run, int64_t deadline);
+
+/* Sets the result's outcome and error. The exit code becomes 1. */
+void run_set_error(isolet_run *run, isolet_outcome outcome, isolet_bytes type, isolet_bytes message,
+                   isolet_bytes traceback);
+
+/* run_set_error with the standard words for CPU, WALL, MEMORY or CANCELLED. */
+void run_set_stopped(isolet_run *run, isolet_outcome outcome);
+
+#endif

@@ -1,0 +1,68 @@
+/* WASI preview 1 over an in-memory file system. No call reaches the host's files, and what a guest sees
+ * (inode numbers, descriptor numbers, the order of a listing) depends only on its own calls and on `wasi_host`. */
+#ifndef ISOLET_WASI_WASI_H
+#define ISOLET_WASI_WASI_H
+
+#include "engine/isolate.h"
+#include "fs/archive.h"
+
+enum wasi_clock {
+    WASI_CLOCK_REAL,
+    WASI_CLOCK_MONOTONIC,
+    WASI_CLOCK_CPU,
+    WASI_CLOCK_FILES, /* real time for a file's stamps, which may be a little stale */
+};
+
+/* The world outside the file system. Each is called from a host function. */
+struct wasi_host {
+    void (*write)(struct isolate *isolate, isolet_stream stream, isolet_bytes bytes);
+    int64_t (*clock)(struct isolate *isolate, enum wasi_clock clock);
+    void (*random)(struct isolate *isolate, void *out, size_t size);
+    /* Calls isolate_block, and arranges for isolate_wake(isolate, 0) once the monotonic clock reaches `until`. */
+    void (*sleep)(struct isolate *isolate, int64_t until);
+    /* proc_exit; the isolate is aborted afterwards. */
+    void (*exit)(struct isolate *isolate, uint32_t code);
+};
+
+/* Everything here is borrowed for the life of the `wasi`. */
+struct wasi_setup {
+    const struct wasi_host *host;
+    /* The tree at "/", beside the writable /workspace and /tmp. With it, descriptor 3 is "/" and the only
+     * preopen. Without it, relative paths lead to /workspace. */
+    const struct archive *archive;
+    isolet_bytes args, env; /* strings, each followed by a NUL */
+    isolet_bytes input;     /* stdin */
+};
+
+/* Defines "wasi_snapshot_preview1"; its functions use `isolate->wasi`. */
+isolet_status wasi_define(wasmtime_linker_t *linker);
+
+/* Every fresh run pays for these two and wasi_begin_turn, so they do next to nothing until a file is used. */
+isolet_status wasi_new(const struct wasi_setup *setup, struct wasi **out);
+void wasi_free(struct wasi *wasi);
+
+/* Refuses a path that is empty, absolute, too long, not UTF-8 or has a ".." part (ISOLET_E_ARGUMENT), and
+ * files that are past `limit` on their own (ISOLET_E_LIMIT). */
+isolet_status wasi_check_files(const isolet_file *files, size_t count, uint64_t limit);
+
+/* Sets the limit on bytes of files, writes `files` below /workspace with their folders and the stamp `now`,
+ * and forgets earlier changes. It checks the files again, and may fail half-way. */
+isolet_status wasi_begin_turn(struct wasi *wasi, uint64_t limit, const isolet_file *files, size_t count,
+                              int64_t now);
+
+/* Reports each regular file below /workspace that was made or changed since wasi_begin_turn, and each one that
+ * was there then and is gone (`content` NULL), by relative path. Its cost follows the changes, and what it
+ * reports, links and paths included, is bounded by the limit. Stops at the first failure. */
+typedef isolet_status (*wasi_change_fn)(void *context, const char *path, const isolet_bytes *content);
+isolet_status wasi_changes(struct wasi *wasi, wasi_change_fn report, void *context);
+
+/* About how many bytes wasi_save would append; takes constant time. */
+uint64_t wasi_size(const struct wasi *wasi);
+
+/* Appends the files and the descriptor table, between turns. */
+void wasi_save(const struct wasi *wasi, struct buffer *out);
+
+/* The inverse of wasi_save, for bytes that may be forged: ISOLET_E_SAVED if they are wrong or past `limit`. */
+isolet_status wasi_load(const struct wasi_setup *setup, isolet_bytes saved, uint64_t limit, struct wasi **out);
+
+#endif
