@@ -21,6 +21,9 @@ void runtime_free(wasm_engine_t *engine);
 isolet_status runtime_enter(void);
 void runtime_leave(void);
 
+/* Starts a detached thread that receives no signals. */
+bool runtime_spawn(void *(*function)(void *), void *argument);
+
 /* A lock for short work on what threads share. It is never held across fork(). */
 void runtime_lock(void);
 void runtime_unlock(void);

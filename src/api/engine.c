@@ -1,0 +1,58 @@
+/* The public engine: the Python guest's pool and the cache of compiled programs, under one handle. */
+#include "run/engine.h"
+
+#include "base/error.h"
+#include "base/options.h"
+#include "memory/pool.h"
+#include "program/programs.h"
+#include "python/spine.h"
+
+#include <stdlib.h>
+
+const char *isolet_version(void)
+{
+    return ISOLET_VERSION;
+}
+
+const char *isolet_restore_name(isolet_restore restore)
+{
+    static const char *const names[] = {"reset", "cow", "copy", "cold"};
+    return (size_t)restore < COUNT_OF(names) ? names[restore] : NULL;
+}
+
+isolet_status isolet_engine_new(const isolet_engine_options *options, isolet_engine **out)
+{
+    isolet_engine_options chosen = ISOLET_ENGINE_OPTIONS_INIT;
+    TRY(options_read(&chosen, options, "isolet_engine_options"));
+    if (!isolet_restore_name(chosen.restore))
+        return fail(ISOLET_E_ARGUMENT, "there is no restore mode %d", (int)chosen.restore);
+    isolet_engine *engine = calloc(1, sizeof *engine);
+    if (!engine)
+        return fail_nomem();
+    engine->references = 1;
+    isolet_status status = pool_new(&chosen, spine_define, &engine->pool);
+    if (status == ISOLET_OK)
+        status = programs_new(chosen.program_cache, &engine->programs);
+    if (status != ISOLET_OK) {
+        isolet_engine_free(engine);
+        return status;
+    }
+    pool_describe(engine->pool, &engine->info);
+    *out = engine;
+    return ISOLET_OK;
+}
+
+void isolet_engine_free(isolet_engine *engine)
+{
+    if (!engine || atomic_fetch_sub(&engine->references, 1) > 1)
+        return;
+    if (engine->programs)
+        programs_free(engine->programs);
+    pool_free(engine->pool);
+    free(engine);
+}
+
+const isolet_engine_info *isolet_engine_describe(const isolet_engine *engine)
+{
+    return &engine->info;
+}

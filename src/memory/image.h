@@ -1,0 +1,37 @@
+/* An image: a guest module, its read-only files, and its memory after `init`, in one sealed file. */
+#ifndef ISOLET_MEMORY_IMAGE_H
+#define ISOLET_MEMORY_IMAGE_H
+
+#include "base/digest.h"
+#include "fs/archive.h"
+#include "memory/sealed.h"
+
+enum { PAGE = 4096, WASM_PAGE_SIZE = 1 << 16 };
+#define GUEST_MEMORY_MAX (UINT64_C(1) << 31)
+
+struct image {
+    struct sealed file;
+    const char *python_version;
+    isolet_bytes module, data; /* as strip_module leaves them */
+    struct sha256 module_digest;
+    uint64_t module_memory; /* bytes of memory before `init` */
+    struct archive archive;
+    uint64_t memory_size; /* and after it */
+    /* The whole pages from `snapshot_start`; the memory on either side is zero. */
+    isolet_bytes snapshot;
+    uint64_t snapshot_start;
+};
+
+isolet_status image_open(struct image *image, const char *path);
+void image_close(struct image *image);
+
+/* Reads everything but `file` from bytes that may be damaged. The image borrows them. */
+isolet_status image_parse(struct image *image, isolet_bytes bytes);
+
+/* Writes an image of the parts in `image`, with `memory` as its snapshot. */
+isolet_status image_write(const struct image *image, isolet_bytes memory, const char *path);
+
+/* The image's page at `offset`, which may lie past its end. */
+const uint8_t *image_page(const struct image *image, uint64_t offset);
+
+#endif

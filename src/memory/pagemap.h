@@ -1,0 +1,19 @@
+/* Asks the kernel which pages of a private mapping have been written. */
+#ifndef ISOLET_MEMORY_PAGEMAP_H
+#define ISOLET_MEMORY_PAGEMAP_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* `zero` says that the pages are the kernel's shared page of zeros. Returns false to stop. */
+typedef bool (*pagemap_visit)(void *context, size_t offset, size_t size, bool zero);
+
+/* Visits, in order, each range of pages that are in memory or swapped out and are not a file's own.
+ * False if the visitor stopped or the kernel refused: then the ranges seen are not all of them. */
+bool pagemap_written(const uint8_t *base, size_t size, pagemap_visit visit, void *context);
+
+/* Whether the scan exists here, and reports a page that was written. */
+bool pagemap_works(void);
+
+#endif

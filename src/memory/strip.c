@@ -1,0 +1,106 @@
+#include "memory/strip.h"
+
+#include "base/error.h"
+#include "memory/opcodes.h"
+
+enum { MEMORY = 5, GLOBALS = 6, START = 8, CODE = 10, DATA = 11, DATA_COUNT = 12 };
+enum { I32 = 0x7f, END = 0x0b, TABLE_SET = 0x26, I32_CONST = 0x41, WASM_PAGE = 1 << 16 };
+
+static isolet_status refuse(const char *reason)
+{
+    return fail(ISOLET_E_IMAGE, "the guest module cannot be used for an image: %s", reason);
+}
+
+static isolet_status read_memory(struct reader *section, struct stripped *out)
+{
+    if (reader_number(section) != 1 || reader_number(section) > 1)
+        return refuse("it must have one memory, 32-bit and not shared");
+    uint64_t pages = reader_number(section);
+    out->memory_size = pages <= WASM_PAGE ? pages * WASM_PAGE : 0;
+    return ISOLET_OK;
+}
+
+static isolet_status check_globals(struct reader *section)
+{
+    unsigned mutable = 0;
+    for (uint64_t count = reader_number(section); count && !section->failed; count--) {
+        uint64_t type = reader_number(section);
+        if (reader_number(section) && (++mutable > 1 || type != I32))
+            return refuse("it has a mutable global besides the stack pointer");
+        while (opcode_read(section) != END && !section->failed)
+            ;
+    }
+    return ISOLET_OK;
+}
+
+/* opcode_read knows no other instruction that changes a table or drops a segment. */
+static isolet_status check_code(struct reader *section)
+{
+    for (uint64_t count = reader_number(section); count && !section->failed; count--) {
+        struct reader body = {reader_field(section), false};
+        for (uint64_t locals = reader_number(&body); locals && !body.failed; locals--) {
+            reader_number(&body);
+            reader_number(&body);
+        }
+        while (body.rest.size)
+            if (opcode_read(&body) == TABLE_SET || body.failed)
+                return refuse("it has an instruction that may change a table or a segment");
+    }
+    return ISOLET_OK;
+}
+
+static isolet_status move_data(struct reader *section, struct stripped *out)
+{
+    for (uint64_t count = reader_number(section); count && !section->failed; count--) {
+        if (reader_number(section) != 0 || reader_number(section) != I32_CONST)
+            return refuse("it has a data segment without a fixed address");
+        buffer_put_number(&out->data, reader_number(section));
+        reader_number(section);
+        buffer_put_field(&out->data, reader_field(section));
+    }
+    return ISOLET_OK;
+}
+
+static isolet_status read_section(uint64_t id, struct reader *section, struct stripped *out)
+{
+    switch (id) {
+    case MEMORY:
+        return read_memory(section, out);
+    case GLOBALS:
+        return check_globals(section);
+    case START:
+        return refuse("it has a start function");
+    case CODE:
+        return check_code(section);
+    case DATA:
+        return move_data(section, out);
+    default:
+        return ISOLET_OK;
+    }
+}
+
+isolet_status strip_module(isolet_bytes wasm, struct stripped *out)
+{
+    *out = (struct stripped){BUFFER(SIZE_MAX), BUFFER(SIZE_MAX), 0};
+    struct reader file = {wasm, false};
+    isolet_bytes header = reader_take(&file, 8);
+    if (!bytes_equal(header, LITERAL("\0asm\1\0\0\0")))
+        return refuse("it is not WebAssembly");
+    buffer_put_bytes(&out->module, header);
+    while (file.rest.size) {
+        uint64_t id = reader_number(&file);
+        isolet_bytes content = reader_field(&file);
+        struct reader section = {content, file.failed};
+        TRY(read_section(id, &section, out));
+        if (section.failed)
+            return refuse("it is cut short");
+        if (id != DATA && id != DATA_COUNT) {
+            buffer_put_number(&out->module, id);
+            buffer_put_field(&out->module, content);
+        }
+    }
+    if (!out->memory_size)
+        return refuse("it has no memory");
+    TRY(buffer_check(&out->data, "the guest's data"));
+    return buffer_check(&out->module, "the guest module");
+}
