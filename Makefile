@@ -1,0 +1,51 @@
+# The short way in. CMake does the building; deps/ fetches and caches what comes from outside.
+
+PYTHON ?= python3
+export ISOLET_PYTHON := $(PYTHON)
+BIN := build/venv/bin
+JOBS := $(shell nproc)
+CONFIGURE := cmake -G Ninja -S . --log-level=WARNING -DISOLET_TESTS=ON -DISOLET_TEST_HOME=$(CURDIR)/build/lib/isolet
+
+.PHONY: all c demo test test-c test-python lint format bench dev clean
+
+all: build/build.ninja
+	@ninja -C build
+
+c: build/build.ninja
+	@ninja -C build c
+
+demo: all
+	$(BIN)/python examples/agent.py
+
+test: test-c test-python
+
+test-c: all build/asan/build.ninja
+	ninja -C build/asan tests
+	ctest --test-dir build/asan --output-on-failure --no-tests=error --parallel $(JOBS)
+
+test-python: all dev
+	$(BIN)/python -m pytest
+
+lint: build/build.ninja dev
+	.ci/lint
+
+format: dev
+	git ls-files '*.[ch]' | xargs $(BIN)/clang-format -i
+	$(BIN)/ruff format
+
+dev: $(BIN)/python
+	@deps/venv dev build/venv >/dev/null
+
+clean:
+	rm -rf build dist
+
+$(BIN)/python:
+	@deps/system build test
+	$(PYTHON) -m venv --without-pip build/venv
+	@echo $(CURDIR)/build/python >"$$(echo build/venv/lib/python*/site-packages)/isolet.pth"
+
+build/build.ninja: | $(BIN)/python
+	$(CONFIGURE) -B build -DISOLET_PYTHON=$(CURDIR)/$(BIN)/python
+
+build/asan/build.ninja: | build/build.ninja
+	$(CONFIGURE) -B build/asan -DISOLET_SANITIZE=address,undefined

@@ -1,0 +1,38 @@
+# The library, and its helper programs: src/*/main_NAME.c becomes isolet-NAME, beside the images.
+
+set(ISOLET_HOME_DIR ${CMAKE_BINARY_DIR}/lib/isolet)
+file(MAKE_DIRECTORY ${ISOLET_HOME_DIR})
+file(GLOB sources CONFIGURE_DEPENDS src/*/*.c)
+file(GLOB helpers CONFIGURE_DEPENDS src/*/main_*.c)
+list(FILTER sources EXCLUDE REGEX "/main_[a-z]+\\.c$")
+
+add_library(isolet-objects OBJECT ${sources})
+target_include_directories(isolet-objects PUBLIC include src)
+target_include_directories(isolet-objects SYSTEM PUBLIC ${WASMTIME_DIR}/include)
+target_link_libraries(isolet-objects PUBLIC yyjson ${CRYPTO_LIBRARY} ${ZSTD_LIBRARY} ${ISOLET_SYSTEM_LIBRARIES})
+set_property(SOURCE src/engine/home.c PROPERTY COMPILE_DEFINITIONS
+             ISOLET_INSTALLED_HOME="${CMAKE_INSTALL_FULL_LIBDIR}/isolet")
+
+# For helpers and tests: all of the insides, of which each takes what it uses. Wasmtime is for them to add.
+add_library(isolet-internal STATIC $<TARGET_OBJECTS:isolet-objects>)
+target_link_libraries(isolet-internal PUBLIC isolet-objects)
+
+# It is never unloaded, since its clock thread and signal handlers stay.
+add_library(isolet SHARED)
+target_include_directories(isolet PUBLIC include)
+target_link_libraries(isolet PRIVATE isolet-objects wasmtime)
+target_link_options(isolet PRIVATE LINKER:--exclude-libs,ALL,--no-undefined,-z,nodelete)
+set_target_properties(isolet PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib)
+if(NOT SKBUILD) # a wheel keeps no links
+  set_target_properties(isolet PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+endif()
+add_custom_target(c DEPENDS isolet)
+
+foreach(source ${helpers})
+  string(REGEX REPLACE ".*/main_(.*)\\.c" "isolet-\\1" helper ${source})
+  add_executable(${helper} ${source})
+  target_link_libraries(${helper} PRIVATE isolet-internal wasmtime)
+  set_target_properties(${helper} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${ISOLET_HOME_DIR})
+  add_dependencies(c ${helper})
+  list(APPEND ISOLET_HELPERS ${helper})
+endforeach()

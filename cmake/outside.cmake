@@ -1,0 +1,27 @@
+# The libraries that Isolet is built on.
+
+function(isolet_run variable)
+  execute_process(COMMAND ${ARGN} WORKING_DIRECTORY ${CMAKE_SOURCE_DIR} OUTPUT_VARIABLE output
+                  OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  set(${variable} "${output}" PARENT_SCOPE)
+endfunction()
+
+isolet_run(unused deps/system build)
+isolet_run(WASMTIME_DIR deps/get wasmtime)
+isolet_run(YYJSON_DIR deps/get yyjson)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS deps/recipes/wasmtime.sh deps/recipes/yyjson.sh
+             deps/wasmtime/Cargo.lock ${WASMTIME_DIR}/.done ${YYJSON_DIR}/.done)
+
+add_library(yyjson STATIC ${YYJSON_DIR}/yyjson.c)
+target_include_directories(yyjson SYSTEM PUBLIC ${YYJSON_DIR})
+target_compile_options(yyjson PRIVATE -w -g0 -fno-sanitize=all)
+target_compile_definitions(yyjson PUBLIC yyjson_api=)
+
+add_library(wasmtime STATIC IMPORTED GLOBAL)
+set_target_properties(wasmtime PROPERTIES IMPORTED_LOCATION ${WASMTIME_DIR}/lib/libwasmtime.a)
+
+# Static copies come first: loading libcrypto.so takes longer than running a program.
+find_library(CRYPTO_LIBRARY NAMES libcrypto.a crypto REQUIRED)
+find_library(ZSTD_LIBRARY NAMES libzstd.a zstd REQUIRED)
+find_path(XXHASH_INCLUDE xxhash.h REQUIRED)
+set(ISOLET_SYSTEM_LIBRARIES m dl pthread)

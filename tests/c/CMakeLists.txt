@@ -1,0 +1,28 @@
+# Each test_*.c is a cmocka program that sees the library's insides; every other *.c here is linked into all of them.
+
+find_library(CMOCKA_LIBRARY cmocka REQUIRED)
+file(GLOB programs CONFIGURE_DEPENDS test_*.c)
+file(GLOB shared CONFIGURE_DEPENDS *.c)
+list(FILTER shared EXCLUDE REGEX "/test_[a-z_]+\\.c$")
+
+# Linking Wasmtime into each program would take longer than running them all.
+add_library(wasmtime-shared SHARED EXCLUDE_FROM_ALL ${CMAKE_CURRENT_BINARY_DIR}/empty.c)
+file(CONFIGURE OUTPUT empty.c CONTENT "")
+file(CONFIGURE OUTPUT wasmtime.map CONTENT "{ global: wasm_*; wasmtime_*; local: *; };")
+target_link_libraries(wasmtime-shared PRIVATE -Wl,--whole-archive wasmtime -Wl,--no-whole-archive
+                      ${ISOLET_SYSTEM_LIBRARIES})
+target_link_options(wasmtime-shared PRIVATE LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/wasmtime.map)
+
+add_library(test-support STATIC EXCLUDE_FROM_ALL ${shared} ${CMAKE_CURRENT_BINARY_DIR}/empty.c)
+target_link_libraries(test-support PUBLIC isolet-internal wasmtime-shared ${CMOCKA_LIBRARY})
+target_compile_definitions(test-support PUBLIC SOURCE_DIR="${CMAKE_SOURCE_DIR}")
+
+add_custom_target(tests)
+foreach(source ${programs})
+  cmake_path(GET source STEM name)
+  add_executable(${name} EXCLUDE_FROM_ALL ${source})
+  target_link_libraries(${name} PRIVATE test-support)
+  add_dependencies(tests ${name})
+  add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT ISOLET_HOME=${ISOLET_TEST_HOME})
+endforeach()
