@@ -427,9 +427,91 @@ typedef struct isolet_wasm_options {
 #define ISOLET_WASM_OPTIONS_INIT {.size = sizeof(isolet_wasm_options), .slice = 0.002}
 
 /* Prepares a run of a WASI command. A module not yet compiled is compiled while the run reports WAIT,
- * so ISOLET_E_MODULE can come from isolet_run_next. */
+ * so ISOLET_E_MODULE can come from isolet_run_next. The wall limit counts from the end of that. */
 ISOLET_API isolet_status isolet_wasm_start(isolet_engine *engine, const isolet_wasm_options *options,
                                            isolet_run **out);
+
+/* The compiled programs that an engine keeps. */
+typedef struct isolet_cache_stats {
+    size_t size;
+    uint64_t programs, bytes; /* now; `bytes` is at most the engine's `program_cache` */
+    uint64_t compilations;    /* started so far */
+} isolet_cache_stats;
+
+#define ISOLET_CACHE_STATS_INIT {.size = sizeof(isolet_cache_stats)}
+
+ISOLET_API isolet_status isolet_cache_describe(isolet_engine *engine, isolet_cache_stats *stats);
+
+/* Whether a program is kept under `key`: "SCOPE:DIGEST", with an empty scope for isolet_wasm_start. */
+ISOLET_API bool isolet_cache_contains(isolet_engine *engine, isolet_bytes key);
+
+/* ---- The isolated-run interface, 0.1.0 ---- */
+
+/* What the interface calls an exception is a code and a message here, and not a status.
+ * docs/compiled-programs.md gives the order of the checks and each one's message. */
+typedef enum isolet_isolated_code {
+    ISOLET_ISOLATED_OK, /* the program ran; whether it succeeded is in the JSON */
+    ISOLET_ISOLATED_RUNNER_INVALID,
+    ISOLET_ISOLATED_SCOPE_INVALID,
+    ISOLET_ISOLATED_DIGEST_INVALID,
+    ISOLET_ISOLATED_PROGRAM_INVALID, /* empty or too long */
+    ISOLET_ISOLATED_INPUT_TOO_LARGE,
+    ISOLET_ISOLATED_PROGRAM_NOT_BASE64,
+    ISOLET_ISOLATED_DIGEST_MISMATCH,
+    ISOLET_ISOLATED_RUNNER_NOT_PERMITTED,
+    ISOLET_ISOLATED_RUNNER_NOT_BOUND,
+    ISOLET_ISOLATED_PROGRAM_NOT_WASM,
+    ISOLET_ISOLATED_COMPILER_LIMIT,
+    ISOLET_ISOLATED_INPUT_NOT_JSON,
+    ISOLET_ISOLATED_ARGS_INVALID,
+    ISOLET_ISOLATED_FILES_INVALID,
+    ISOLET_ISOLATED_CPU_LIMIT,
+    ISOLET_ISOLATED_MEMORY_LIMIT,
+    ISOLET_ISOLATED_CANCELLED,
+    ISOLET_ISOLATED_OUTPUT_FILES_TOO_LARGE,
+    ISOLET_ISOLATED_OUTPUT_FILE_NOT_UTF8,
+    ISOLET_ISOLATED_HOST_FAILURE, /* such as a compiler that could not be started */
+} isolet_isolated_code;
+
+typedef struct isolet_isolated_options {
+    size_t size;
+    isolet_bytes runner, scope, digest, program, input; /* the five arguments; any bytes */
+    const char *const *permitted;                       /* the runner names that callers may use */
+    size_t permitted_count;
+    const char *const *bound; /* those of them that exist; NULL for all */
+    size_t bound_count;
+    double cpu;      /* seconds; more than ISOLET_ISOLATED_CPU_MAX is ISOLET_E_ARGUMENT */
+    uint64_t memory; /* bytes of garbage-collected heap and linear memory together */
+    double slice;
+} isolet_isolated_options;
+
+#define ISOLET_ISOLATED_CPU_MAX 1.0
+#define ISOLET_ISOLATED_OPTIONS_INIT                                                                         \
+    {.size = sizeof(isolet_isolated_options),                                                                \
+     .cpu = ISOLET_ISOLATED_CPU_MAX,                                                                         \
+     .memory = 512 << 20,                                                                                    \
+     .slice = 0.002}
+
+typedef struct isolet_isolated_reply {
+    isolet_isolated_code code;
+    isolet_bytes text; /* UTF-8: the result JSON if the code is OK, and otherwise the message */
+    isolet_bytes key;  /* "SCOPE:DIGEST", the program's place in the cache; empty if it never got there */
+} isolet_isolated_reply;
+
+/* Prepares an isolated run, whose only events are WAIT, SLICE and DONE. A call that fails a check still
+ * gives a run, which is done at its first event. Of its isolet_run_result, only `stats` means anything. */
+ISOLET_API isolet_status isolet_isolated_start(isolet_engine *engine, const isolet_isolated_options *options,
+                                               isolet_run **out);
+
+/* NULL before DONE, and for other kinds of run; then lent until isolet_run_free. */
+ISOLET_API const isolet_isolated_reply *isolet_isolated_result(const isolet_run *run);
+
+/* The whole call, on this thread: gives the reply's code and text. */
+ISOLET_API isolet_status isolet_isolated_run(isolet_engine *engine, const isolet_isolated_options *options,
+                                             isolet_isolated_code *code, isolet_buffer *text);
+
+/* The end of a code's name in lower case, such as "digest_mismatch"; NULL past the last. */
+ISOLET_API const char *isolet_isolated_code_name(isolet_isolated_code code);
 
 #ifdef __cplusplus
 }
