@@ -12,6 +12,20 @@ struct archive {
 /* Takes constant time: entries are checked as they are used. Fails with ISOLET_E_IMAGE. */
 isolet_status archive_open(struct archive *archive, isolet_bytes bytes);
 
+/* Entries are numbered from the root, 0. A folder's children are consecutive, later than it, and in name order. */
+struct archive_entry {
+    isolet_bytes name, content;
+    uint32_t parent;
+    uint32_t first_child, child_count;
+    bool is_folder;
+};
+
+/* False if there is no such entry, or it is damaged. */
+bool archive_entry(const struct archive *archive, uint32_t index, struct archive_entry *out);
+
+/* The index of a folder's child, or 0. */
+uint32_t archive_find(const struct archive *archive, uint32_t folder, isolet_bytes name);
+
 /* A host folder, and the absolute path at which the guest sees it. */
 struct archive_layer {
     const char *folder, *mount;

@@ -3,20 +3,9 @@
 #include "base/error.h"
 #include "wasi/wasi.h"
 
-/* Everything is copied into one buffer first, since pointers into it hold only once it has stopped growing. */
-static isolet_status copy_change(void *context, const char *path, const isolet_bytes *content)
-{
-    struct buffer *copy = context;
-    buffer_put_string(copy, path);
-    buffer_put_number(copy, content != NULL);
-    if (content)
-        buffer_put_field(copy, *content);
-    return buffer_check(copy, "the list of files");
-}
-
 isolet_status run_collect_files(isolet_run *run, struct wasi *wasi)
 {
-    TRY(wasi_changes(wasi, copy_change, &run->file_bytes));
+    TRY(wasi_changes(wasi, &run->file_bytes));
     for (struct reader reader = {buffer_bytes(&run->file_bytes), false}; reader.rest.size;) {
         isolet_file file = {.path = reader_string(&reader)};
         if (reader_number(&reader)) {

@@ -27,9 +27,10 @@ struct wasi_host {
 /* Everything here is borrowed for the life of the `wasi`. */
 struct wasi_setup {
     const struct wasi_host *host;
-    /* The tree at "/", beside the writable /workspace and /tmp. With it, descriptor 3 is "/" and the only
+    /* The tree at "/", beside /dev and the writable /workspace and /tmp. With it, descriptor 3 is "/" and the only
      * preopen. Without it, relative paths lead to /workspace. */
     const struct archive *archive;
+    bool bare;              /* instead, the workspace is "/" and the only preopen, and nothing else exists */
     isolet_bytes args, env; /* strings, each followed by a NUL */
     isolet_bytes input;     /* stdin */
 };
@@ -50,11 +51,14 @@ isolet_status wasi_check_files(const isolet_file *files, size_t count, uint64_t 
 isolet_status wasi_begin_turn(struct wasi *wasi, uint64_t limit, const isolet_file *files, size_t count,
                               int64_t now);
 
-/* Reports each regular file below /workspace that was made or changed since wasi_begin_turn, and each one that
- * was there then and is gone (`content` NULL), by relative path. Its cost follows the changes, and what it
- * reports, links and paths included, is bounded by the limit. Stops at the first failure. */
-typedef isolet_status (*wasi_change_fn)(void *context, const char *path, const isolet_bytes *content);
-isolet_status wasi_changes(struct wasi *wasi, wasi_change_fn report, void *context);
+/* Makes a folder below /workspace, and those above it, unless it exists. Call it after wasi_begin_turn. */
+isolet_status wasi_make_folder(struct wasi *wasi, const char *path);
+
+/* Appends each regular file below /workspace that was made or changed since wasi_begin_turn, and each one that
+ * was there then and is gone, in order of relative path: the path as a string, then the number 1 and the content
+ * as a field, or the number 0. Its cost follows the changes. The contents are within the limit, since a file
+ * counts once for each of its links, and no path is longer than 4,095 bytes. */
+isolet_status wasi_changes(const struct wasi *wasi, struct buffer *out);
 
 /* About how many bytes wasi_save would append; takes constant time. */
 uint64_t wasi_size(const struct wasi *wasi);

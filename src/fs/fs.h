@@ -1,0 +1,169 @@
+/* A guest's file system: writable trees at /workspace and /tmp, devices in /dev, and an archive around them.
+ * It follows Linux where POSIX leaves a choice. `now` is always in nanoseconds since 1970. */
+#ifndef ISOLET_FS_FS_H
+#define ISOLET_FS_FS_H
+
+#include "fs/archive.h"
+#include "fs/content.h"
+#include "fs/errors.h"
+#include "fs/name.h"
+#include "fs/sorted.h"
+
+#include <sys/queue.h>
+
+enum { FS_ENTRIES_MAX = 10000 };
+#define FS_FILE_MAX (UINT64_C(16) << 30)
+
+/* The numbers are WASI's. */
+enum fs_type { FS_STREAM = 0, FS_DEVICE = 2, FS_FOLDER = 3, FS_REGULAR = 4, FS_SYMLINK = 7 };
+
+/* The files that never change. */
+enum {
+    FS_NONE,
+    FS_DEV,
+    FS_NULL,
+    FS_ZERO,
+    FS_RANDOM,
+    FS_STDIN,
+    FS_STDOUT,
+    FS_STDERR,
+    FS_ROOT, /* the archive's entry N is FS_ROOT + N */
+};
+
+/* Any file: a node of the writable trees, or else a fixed one. */
+struct file {
+    struct node *node;
+    uint32_t fixed;
+};
+
+#define FIXED_FILE(number) ((struct file){.fixed = (number)})
+#define NODE_FILE(pointer) ((struct file){.node = (pointer)})
+
+struct fs_times {
+    uint64_t accessed, modified, changed;
+};
+
+LIST_HEAD(entry_list, entry);
+
+/* The members of these two belong to src/fs. */
+struct node {
+    uint64_t number;
+    enum fs_type type;
+    uint32_t links, holds;
+    struct fs_times times;
+    struct entry_list names;
+
+    struct content content; /* a file's bytes or a link's target */
+    bool is_written;
+    LIST_ENTRY(node) next_written;
+
+    struct sorted by_name, by_cookie; /* a folder's entries */
+    uint64_t next_cookie;
+    struct entry *origin; /* where a folder was when the turn began, if it has left */
+};
+
+struct fs {
+    const struct archive *archive;
+    struct file root;
+    struct node workspace, tmp;
+    struct sorted nodes; /* all others, by number */
+    uint64_t next_number;
+    uint32_t entry_count;
+    uint64_t limit, used; /* a file counts once for each link, since each is a file of the result */
+    struct spare_blocks spare;
+
+    /* What this turn did. */
+    struct entry_list added, removed;
+    LIST_HEAD(, node) written;
+};
+
+/* Allocates nothing. `fs` must be all zeros, and must not move afterwards; `archive` may be NULL.
+ * With `bare`, the workspace is the root. */
+void fs_init(struct fs *fs, const struct archive *archive, bool bare);
+void fs_free(struct fs *fs);
+
+static inline bool file_exists(struct file file)
+{
+    return file.node || file.fixed;
+}
+
+/* ---- Files ---- */
+
+/* A file that is held outlives its last link, and still counts against the limit. */
+void fs_hold(struct file file);
+void fs_release(struct fs *fs, struct file file);
+
+struct fs_stat {
+    uint64_t device, number, links, size;
+    enum fs_type type;
+    struct fs_times times;
+};
+
+enum fs_type fs_type(const struct fs *fs, struct file file);
+struct fs_stat fs_stat(const struct fs *fs, struct file file);
+enum guest_error fs_set_times(struct file file, uint64_t accessed, uint64_t modified, int64_t now);
+
+/* These are for regular files, and reading for links too. A write that fits in part is cut short. */
+size_t fs_read(const struct fs *fs, struct file file, uint64_t offset, char *out, size_t size);
+enum guest_error fs_write(struct fs *fs, struct file file, uint64_t offset, isolet_bytes bytes, int64_t now,
+                          size_t *written);
+enum guest_error fs_resize(struct fs *fs, struct file file, uint64_t size, int64_t now);
+
+/* ---- Folders ---- */
+
+/* Each gives a file that does not exist if there is none. `name` is not "." or "..". */
+struct file fs_child(struct fs *fs, struct file folder, isolet_bytes name);
+struct file fs_parent(const struct fs *fs, struct file folder);
+
+struct fs_listed {
+    isolet_bytes name;
+    struct file file;
+};
+
+/* Gives the first entry from `*cookie` on, which starts at 0, and moves it past that; false at the end.
+ * A cookie stays good whatever is added or removed. */
+bool fs_list(struct fs *fs, struct file folder, uint64_t *cookie, struct fs_listed *out);
+
+/* ---- Paths ---- */
+
+/* What to do with a symbolic link at the end of a path. */
+enum fs_follow { FS_FOLLOW, FS_FOLLOW_IF_SLASH, FS_FOLLOW_NEVER };
+
+/* Where a path leads. It borrows the path, and holds until the file system changes. */
+struct place {
+    struct file folder, file; /* the file need not exist */
+    isolet_bytes name;
+    bool has_slash; /* at its end */
+};
+
+enum guest_error fs_resolve(struct fs *fs, struct file folder, isolet_bytes path, enum fs_follow follow,
+                            struct place *out);
+/* Fails unless there is a file, and a folder if the path ended in a slash. */
+enum guest_error fs_check_exists(const struct fs *fs, const struct place *place);
+
+/* Makes an empty file or folder, or a link to `target`, and sets `place->file`. */
+enum guest_error fs_create(struct fs *fs, struct place *place, enum fs_type type, isolet_bytes target, int64_t now);
+enum guest_error fs_link(struct fs *fs, struct file file, const struct place *to, int64_t now);
+enum guest_error fs_rename(struct fs *fs, const struct place *from, const struct place *to, int64_t now);
+enum guest_error fs_unlink(struct fs *fs, const struct place *place, int64_t now);
+enum guest_error fs_remove_folder(struct fs *fs, const struct place *place, int64_t now);
+
+/* ---- Turns, as wasi.h describes them ---- */
+
+isolet_status fs_check_inputs(const isolet_file *files, size_t count, uint64_t limit);
+isolet_status fs_begin_turn(struct fs *fs, uint64_t limit, const isolet_file *files, size_t count, int64_t now);
+isolet_status fs_make_input_folder(struct fs *fs, const char *path);
+isolet_status fs_changes(const struct fs *fs, struct buffer *out);
+
+/* ---- Saved state ---- */
+
+uint64_t fs_saved_size(const struct fs *fs);
+void fs_save(const struct fs *fs, struct buffer *out);
+void fs_save_file(struct file file, struct buffer *out);
+
+/* Fills a new file system. Files without a link last until fs_end_load, so that they can be held first. */
+enum guest_error fs_load(struct fs *fs, struct reader *reader, uint64_t limit);
+struct file fs_load_file(struct fs *fs, struct reader *reader);
+void fs_end_load(struct fs *fs);
+
+#endif

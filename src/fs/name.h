@@ -1,0 +1,50 @@
+/* Names and paths, as the archive and the writable tree both have them. */
+#ifndef ISOLET_FS_NAME_H
+#define ISOLET_FS_NAME_H
+
+#include "base/buffer.h"
+
+/* The longest of each, in bytes without a NUL. */
+enum { FS_NAME_MAX = 255, FS_PATH_MAX = 4095 };
+
+static inline size_t size_min(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline int name_compare(isolet_bytes a, isolet_bytes b)
+{
+    int order = memcmp(a.data, b.data, size_min(a.size, b.size));
+    return order ? order : (a.size > b.size) - (a.size < b.size);
+}
+
+static inline bool name_is_dots(isolet_bytes name)
+{
+    return bytes_equal(name, LITERAL(".")) || bytes_equal(name, LITERAL(".."));
+}
+
+/* Whether a folder could hold an entry of this name, whatever its encoding. */
+static inline bool name_is_valid(isolet_bytes name)
+{
+    return name.size && name.size <= FS_NAME_MAX && !name_is_dots(name) && !memchr(name.data, '/', name.size) &&
+           !memchr(name.data, '\0', name.size);
+}
+
+static inline void path_skip_slashes(isolet_bytes *path)
+{
+    for (; path->size && *path->data == '/'; path->size--)
+        path->data++;
+}
+
+/* Removes the first name, which may be empty, and the slashes after it. */
+static inline isolet_bytes path_take_name(isolet_bytes *path)
+{
+    isolet_bytes name = {path->data, 0};
+    while (name.size < path->size && name.data[name.size] != '/')
+        name.size++;
+    *path = (isolet_bytes){path->data + name.size, path->size - name.size};
+    path_skip_slashes(path);
+    return name;
+}
+
+#endif

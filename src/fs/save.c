@@ -1,0 +1,166 @@
+/* Saved files are the nodes in order of number, then the entries with parents first. Loading goes through the
+ * same checks as a guest's calls, so forged bytes can only make a tree that a guest could have made. */
+#include "fs/tree.h"
+
+enum { BYTES_PER_ENTRY = 64 };
+
+/* No counter gets this far, and none wraps from here. */
+#define COUNTER_MAX (UINT64_MAX / 2)
+
+uint64_t fs_saved_size(const struct fs *fs)
+{
+    return fs->used + (uint64_t)fs->entry_count * BYTES_PER_ENTRY;
+}
+
+static void save_node(const struct node *node, struct buffer *out)
+{
+    buffer_put_number(out, node->times.accessed);
+    buffer_put_number(out, node->times.modified);
+    buffer_put_number(out, node->times.changed);
+    buffer_put_number(out, node->type == FS_FOLDER ? node->next_cookie : node->content.size);
+    for (uint64_t index = 0; index * CONTENT_BLOCK < node->content.size; index++)
+        buffer_put_field(out, content_block(&node->content, index));
+}
+
+static void save_entries(const struct node *top, struct buffer *out)
+{
+    for (const struct entry *entry = folder_next(top, 0); entry; entry = tree_next(top, entry, true)) {
+        buffer_put_number(out, entry->folder->number);
+        buffer_put_number(out, entry->node->number);
+        buffer_put_number(out, entry->cookie);
+        buffer_put_field(out, entry_name(entry));
+    }
+}
+
+/* A removed folder may be held only for the report of changes. */
+static bool is_reachable(const struct node *node)
+{
+    return node->links || node->holds > (node->origin ? 1U : 0U);
+}
+
+void fs_save(const struct fs *fs, struct buffer *out)
+{
+    save_node(&fs->workspace, out);
+    save_node(&fs->tmp, out);
+    for (uint32_t i = 0; i < fs->nodes.count; i++) {
+        const struct node *node = fs->nodes.items[i];
+        if (!is_reachable(node))
+            continue;
+        buffer_put_number(out, node->number);
+        buffer_put_number(out, node->type);
+        save_node(node, out);
+    }
+    buffer_put_number(out, 0);
+    buffer_put_number(out, fs->next_number);
+    save_entries(&fs->workspace, out);
+    save_entries(&fs->tmp, out);
+    buffer_put_number(out, 0);
+}
+
+void fs_save_file(struct file file, struct buffer *out)
+{
+    buffer_put_number(out, file.fixed);
+    if (file.node)
+        buffer_put_number(out, file.node->number);
+}
+
+static enum guest_error load_content(struct fs *fs, struct reader *reader, struct node *node, uint64_t size)
+{
+    CHECK(fs_resize(fs, NODE_FILE(node), size, 0));
+    for (uint64_t offset = 0; offset < size; offset += CONTENT_BLOCK) {
+        isolet_bytes block = reader_field(reader);
+        if (reader->failed || block.size > size_min(size - offset, CONTENT_BLOCK))
+            return GUEST_EINVAL;
+        if (content_write(&node->content, &fs->spare, offset, block) < block.size)
+            return GUEST_ENOMEM;
+    }
+    if (node->type != FS_SYMLINK)
+        return GUEST_OK;
+    isolet_bytes target = content_block(&node->content, 0);
+    return target.size == size ? check_link_target(target) : GUEST_EINVAL;
+}
+
+static enum guest_error load_node(struct fs *fs, struct reader *reader, struct node *node)
+{
+    struct fs_times times;
+    times.accessed = reader_number(reader);
+    times.modified = reader_number(reader);
+    times.changed = reader_number(reader);
+    uint64_t extent = reader_number(reader);
+    if (node->type != FS_FOLDER)
+        CHECK(load_content(fs, reader, node, extent));
+    else if (extent < FIRST_COOKIE || extent > COUNTER_MAX)
+        return GUEST_EINVAL;
+    else
+        node->next_cookie = extent;
+    node->times = times;
+    return GUEST_OK;
+}
+
+static bool is_unused_number(const struct fs *fs, uint64_t number)
+{
+    return number >= fs->next_number && number <= COUNTER_MAX;
+}
+
+static enum guest_error load_nodes(struct fs *fs, struct reader *reader)
+{
+    for (uint64_t number = reader_number(reader); number; number = reader_number(reader)) {
+        uint64_t type = reader_number(reader);
+        /* Beyond one for each entry, there are only those that descriptors hold. */
+        if (!is_unused_number(fs, number) || fs->nodes.count >= 2 * FS_ENTRIES_MAX ||
+            (type != FS_FOLDER && type != FS_REGULAR && type != FS_SYMLINK))
+            return GUEST_EINVAL;
+        struct node *node = node_new(fs, (enum fs_type)type, number);
+        CHECK(node ? load_node(fs, reader, node) : GUEST_ENOMEM);
+    }
+    uint64_t next = reader_number(reader);
+    if (!is_unused_number(fs, next))
+        return GUEST_EINVAL;
+    fs->next_number = next;
+    return GUEST_OK;
+}
+
+static enum guest_error load_entry(struct fs *fs, struct reader *reader, struct node *folder)
+{
+    struct node *node = node_find(fs, reader_number(reader));
+    uint64_t cookie = reader_number(reader);
+    isolet_bytes name = reader_field(reader);
+    if (!folder || folder->type != FS_FOLDER || !node || (node->type == FS_FOLDER && node->links))
+        return GUEST_EINVAL;
+    uint64_t next_cookie = folder->next_cookie;
+    if (cookie < FIRST_COOKIE || cookie >= next_cookie || folder_next(folder, cookie) || folder_find(folder, name))
+        return GUEST_EINVAL;
+    folder->next_cookie = cookie;
+    enum guest_error error = tree_link(fs, folder, name, node);
+    folder->next_cookie = next_cookie;
+    return error;
+}
+
+enum guest_error fs_load(struct fs *fs, struct reader *reader, uint64_t limit)
+{
+    fs->limit = limit;
+    CHECK(load_node(fs, reader, &fs->workspace));
+    CHECK(load_node(fs, reader, &fs->tmp));
+    CHECK(load_nodes(fs, reader));
+    for (uint64_t folder = reader_number(reader); folder; folder = reader_number(reader))
+        CHECK(load_entry(fs, reader, node_find(fs, folder)));
+    return reader->failed ? GUEST_EINVAL : GUEST_OK;
+}
+
+struct file fs_load_file(struct fs *fs, struct reader *reader)
+{
+    uint64_t fixed = reader_number(reader);
+    if (fixed == FS_NONE)
+        return NODE_FILE(node_find(fs, reader_number(reader)));
+    struct archive_entry entry;
+    bool exists = fixed <= FS_ROOT || (fs->archive && fixed <= UINT32_MAX &&
+                                       archive_entry(fs->archive, (uint32_t)fixed - FS_ROOT, &entry));
+    return FIXED_FILE(exists ? (uint32_t)fixed : FS_NONE);
+}
+
+void fs_end_load(struct fs *fs)
+{
+    tree_forget_changes(fs);
+    for (uint32_t i = fs->nodes.count; i > 0; i--)
+        fs_release(fs, NODE_FILE(fs->nodes.items[i - 1]));
+}

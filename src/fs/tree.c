@@ -1,0 +1,244 @@
+#include "fs/tree.h"
+
+#include "base/utf8.h"
+
+#include <stdlib.h>
+
+static int compare_numbers(uint64_t a, uint64_t b)
+{
+    return (a > b) - (a < b);
+}
+
+static int by_number(const void *number, const void *node)
+{
+    return compare_numbers(*(const uint64_t *)number, ((const struct node *)node)->number);
+}
+
+static int by_cookie(const void *cookie, const void *entry)
+{
+    return compare_numbers(*(const uint64_t *)cookie, ((const struct entry *)entry)->cookie);
+}
+
+static int by_name(const void *name, const void *entry)
+{
+    return name_compare(*(const isolet_bytes *)name, entry_name(entry));
+}
+
+static void init_top(struct node *node, uint64_t number)
+{
+    node->number = number;
+    node->type = FS_FOLDER;
+    node->links = 1;
+    node->next_cookie = FIRST_COOKIE;
+}
+
+void fs_init(struct fs *fs, const struct archive *archive, bool bare)
+{
+    fs->archive = archive;
+    fs->root = bare ? NODE_FILE(&fs->workspace) : FIXED_FILE(FS_ROOT);
+    fs->next_number = FIRST_NUMBER;
+    init_top(&fs->workspace, WORKSPACE_NUMBER);
+    init_top(&fs->tmp, TMP_NUMBER);
+}
+
+static void node_clear(struct node *node, struct spare_blocks *spare)
+{
+    for (uint32_t i = 0; i < node->by_name.count; i++)
+        free(node->by_name.items[i]);
+    free((void *)node->by_name.items);
+    free((void *)node->by_cookie.items);
+    content_resize(&node->content, spare, 0);
+}
+
+void fs_free(struct fs *fs)
+{
+    tree_forget_changes(fs);
+    node_clear(&fs->workspace, NULL);
+    node_clear(&fs->tmp, NULL);
+    for (uint32_t i = 0; i < fs->nodes.count; i++) {
+        node_clear(fs->nodes.items[i], NULL);
+        free(fs->nodes.items[i]);
+    }
+    free((void *)fs->nodes.items);
+    spare_blocks_free(&fs->spare);
+}
+
+struct node *node_new(struct fs *fs, enum fs_type type, uint64_t number)
+{
+    struct node *node = sorted_reserve(&fs->nodes) ? malloc(sizeof *node) : NULL;
+    if (!node)
+        return NULL;
+    *node = (struct node){.number = number, .type = type, .holds = 1, .next_cookie = FIRST_COOKIE};
+    sorted_insert(&fs->nodes, fs->nodes.count, node);
+    fs->next_number = number + 1;
+    return node;
+}
+
+struct node *node_find(struct fs *fs, uint64_t number)
+{
+    if (number == WORKSPACE_NUMBER)
+        return &fs->workspace;
+    return number == TMP_NUMBER ? &fs->tmp : sorted_find(&fs->nodes, &number, by_number);
+}
+
+static void node_free_if_unused(struct fs *fs, struct node *node)
+{
+    if (node->links || node->holds)
+        return;
+    fs->used -= node->content.size;
+    if (node->is_written)
+        LIST_REMOVE(node, next_written);
+    sorted_remove(&fs->nodes, sorted_position(&fs->nodes, &node->number, by_number));
+    node_clear(node, &fs->spare);
+    free(node);
+}
+
+void fs_hold(struct file file)
+{
+    if (file.node)
+        file.node->holds++;
+}
+
+void fs_release(struct fs *fs, struct file file)
+{
+    if (!file.node)
+        return;
+    file.node->holds--;
+    node_free_if_unused(fs, file.node);
+}
+
+void node_stamp_changed(struct node *node, int64_t now, uint64_t step)
+{
+    uint64_t next = node->times.changed + step;
+    node->times.changed = now > 0 && (uint64_t)now > next ? (uint64_t)now : next;
+}
+
+void node_stamp_modified(struct node *node, int64_t now, uint64_t step)
+{
+    node_stamp_changed(node, now, step);
+    node->times.modified = node->times.changed;
+}
+
+struct entry *folder_find(const struct node *folder, isolet_bytes name)
+{
+    return sorted_find(&folder->by_name, &name, by_name);
+}
+
+struct entry *folder_next(const struct node *folder, uint64_t cookie)
+{
+    uint32_t position = sorted_position(&folder->by_cookie, &cookie, by_cookie);
+    return position < folder->by_cookie.count ? folder->by_cookie.items[position] : NULL;
+}
+
+struct entry *tree_next(const struct node *top, const struct entry *entry, bool descend)
+{
+    if (descend && entry->node->by_cookie.count)
+        return entry->node->by_cookie.items[0];
+    for (;; entry = folder_entry(entry->folder)) {
+        struct entry *next = folder_next(entry->folder, entry->cookie + 1);
+        if (next || entry->folder == top)
+            return next;
+    }
+}
+
+size_t folder_path_size(const struct node *folder)
+{
+    size_t size = 0;
+    for (const struct entry *entry = folder_entry(folder); entry; entry = folder_entry(entry->folder))
+        size += entry->name_size + 1U;
+    return size;
+}
+
+enum guest_error entry_new(struct node *folder, isolet_bytes name, struct entry **out)
+{
+    if (!folder->links)
+        return GUEST_ENOENT;
+    /* Links and renames could otherwise give a result gigabytes of paths. */
+    if (name.size > FS_NAME_MAX || folder_path_size(folder) + name.size > FS_PATH_MAX)
+        return GUEST_ENAMETOOLONG;
+    if (!name_is_valid(name) || !utf8_is_valid(name))
+        return GUEST_EILSEQ;
+    if (!sorted_reserve(&folder->by_name) || !sorted_reserve(&folder->by_cookie))
+        return GUEST_ENOMEM;
+    struct entry *entry = malloc(sizeof *entry + name.size);
+    if (!entry)
+        return GUEST_ENOMEM;
+    *entry = (struct entry){.folder = folder, .is_added = true, .name_size = (uint8_t)name.size};
+    memcpy(entry->name, name.data, name.size);
+    *out = entry;
+    return GUEST_OK;
+}
+
+void entry_attach(struct fs *fs, struct entry *entry, struct node *node)
+{
+    struct node *folder = entry->folder;
+    isolet_bytes name = entry_name(entry);
+    entry->node = node;
+    entry->type = node->type;
+    entry->cookie = folder->next_cookie++;
+    sorted_insert(&folder->by_name, sorted_position(&folder->by_name, &name, by_name), entry);
+    sorted_insert(&folder->by_cookie, folder->by_cookie.count, entry);
+    LIST_INSERT_HEAD(&node->names, entry, next_name);
+    LIST_INSERT_HEAD(&fs->added, entry, next_change);
+    fs->entry_count++;
+    if (node->links++)
+        fs->used += node->content.size;
+}
+
+static void keep_as_removed(struct fs *fs, struct entry *entry)
+{
+    LIST_INSERT_HEAD(&fs->removed, entry, next_change);
+    if (entry->type == FS_FOLDER) {
+        entry->node->origin = entry;
+        entry->node->holds++;
+    } else {
+        entry->node = NULL;
+    }
+}
+
+void entry_detach(struct fs *fs, struct entry *entry)
+{
+    struct node *folder = entry->folder, *node = entry->node;
+    isolet_bytes name = entry_name(entry);
+    sorted_remove(&folder->by_name, sorted_position(&folder->by_name, &name, by_name));
+    sorted_remove(&folder->by_cookie, sorted_position(&folder->by_cookie, &entry->cookie, by_cookie));
+    LIST_REMOVE(entry, next_name);
+    if (entry->is_added) {
+        LIST_REMOVE(entry, next_change);
+        free(entry);
+    } else {
+        keep_as_removed(fs, entry);
+    }
+    fs->entry_count--;
+    if (--node->links)
+        fs->used -= node->content.size;
+    node_free_if_unused(fs, node);
+}
+
+enum guest_error tree_link(struct fs *fs, struct node *folder, isolet_bytes name, struct node *node)
+{
+    if (fs->entry_count >= FS_ENTRIES_MAX || (node->links && node->content.size > fs_room(fs)))
+        return GUEST_ENOSPC;
+    struct entry *entry = NULL;
+    CHECK(entry_new(folder, name, &entry));
+    entry_attach(fs, entry, node);
+    return GUEST_OK;
+}
+
+void tree_forget_changes(struct fs *fs)
+{
+    for (struct entry *entry = LIST_FIRST(&fs->added); entry; entry = LIST_NEXT(entry, next_change))
+        entry->is_added = false;
+    for (struct node *node = LIST_FIRST(&fs->written); node; node = LIST_NEXT(node, next_written))
+        node->is_written = false;
+    for (struct entry *entry = LIST_FIRST(&fs->removed), *next = NULL; entry; entry = next) {
+        next = LIST_NEXT(entry, next_change);
+        if (entry->node)
+            entry->node->origin = NULL;
+        fs_release(fs, NODE_FILE(entry->node));
+        free(entry);
+    }
+    LIST_INIT(&fs->added);
+    LIST_INIT(&fs->written);
+    LIST_INIT(&fs->removed);
+}
