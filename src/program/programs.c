@@ -1,11 +1,54 @@
+/* Each compilation has a thread, which waits for the helper and loads its output. All else is done by the
+ * runs that poll, under runtime_lock; entries are destroyed outside it. */
 #include "program/programs.h"
 
+#include "base/digest.h"
 #include "base/error.h"
+#include "base/options.h"
+#include "engine/runtime.h"
+#include "program/program.h"
+#include "run/engine.h"
 
+#include <search.h>
 #include <stdlib.h>
+#include <sys/queue.h>
+#include <unistd.h>
+
+/* What an entry counts for beside its code: Wasmtime's tables, and a few of the process's limited mappings. */
+enum { ENTRY_OVERHEAD = 64 << 10 };
+
+enum state {
+    QUEUED,
+    COMPILING,
+    COMPILED, /* its thread is done, but no run has seen that */
+    SETTLED,
+};
+
+struct entry {
+    isolet_bytes key; /* first, so that a key can be compared with an entry */
+    char key_text[SCOPE_MAX + sizeof ":" + 2 * sizeof(struct sha256)];
+    struct programs *programs;
+    enum state state;
+    size_t holders; /* runs */
+    bool listed;    /* it can be found; if SETTLED too, it is in `by_age` */
+    pid_t process;  /* in which its thread runs */
+    atomic_bool abandoned;
+    struct buffer module; /* until it is SETTLED */
+    struct program program;
+    TAILQ_ENTRY(entry) link;
+};
+
+TAILQ_HEAD(entries, entry);
 
 struct programs {
-    size_t cache_bytes;
+    atomic_size_t references; /* the engine, and each entry */
+    struct platform platform;
+    void *by_key;
+    struct entries by_age;
+    size_t capacity;
+    isolet_cache_stats stats;
+    pid_t process; /* in which `compiling` was counted */
+    long compiling, compiling_max;
 };
 
 isolet_status programs_new(size_t cache_bytes, struct programs **out)
@@ -13,12 +56,240 @@ isolet_status programs_new(size_t cache_bytes, struct programs **out)
     struct programs *programs = calloc(1, sizeof *programs);
     if (!programs)
         return fail_nomem();
-    programs->cache_bytes = cache_bytes;
+    programs->references = 1;
+    programs->capacity = cache_bytes;
+    TAILQ_INIT(&programs->by_age);
     *out = programs;
     return ISOLET_OK;
 }
 
+static void release_programs(struct programs *programs)
+{
+    if (atomic_fetch_sub(&programs->references, 1) > 1)
+        return;
+    platform_clear(&programs->platform);
+    free(programs);
+}
+
+static void destroy_all(struct entries *doomed)
+{
+    for (struct entry *entry = TAILQ_FIRST(doomed), *next = NULL; entry; entry = next) {
+        next = TAILQ_NEXT(entry, link);
+        program_clear(&entry->program);
+        buffer_clear(&entry->module);
+        release_programs(entry->programs);
+        free(entry);
+    }
+}
+
+static int compare_keys(const void *left, const void *right)
+{
+    const isolet_bytes *a = left;
+    const isolet_bytes *b = right;
+    if (a->size != b->size)
+        return a->size < b->size ? -1 : 1;
+    return memcmp(a->data, b->data, a->size);
+}
+
+static size_t cost_of(const struct entry *entry)
+{
+    return ENTRY_OVERHEAD + entry->program.code_size;
+}
+
+static void unlist(struct entry *entry)
+{
+    struct programs *programs = entry->programs;
+    tdelete(entry, &programs->by_key, compare_keys);
+    entry->listed = false;
+    if (entry->state != SETTLED)
+        return;
+    TAILQ_REMOVE(&programs->by_age, entry, link);
+    programs->stats.programs--;
+    programs->stats.bytes -= cost_of(entry);
+}
+
+static void doom_if_unused(struct entry *entry, struct entries *doomed)
+{
+    if (!entry->listed && !entry->holders && entry->state != COMPILING)
+        TAILQ_INSERT_TAIL(doomed, entry, link);
+}
+
+static void evict_down_to(struct programs *programs, size_t bytes, struct entries *doomed)
+{
+    while (programs->stats.bytes > bytes) {
+        struct entry *oldest = TAILQ_FIRST(&programs->by_age);
+        unlist(oldest);
+        doom_if_unused(oldest, doomed);
+    }
+}
+
 void programs_free(struct programs *programs)
 {
-    free(programs);
+    struct entries doomed = TAILQ_HEAD_INITIALIZER(doomed);
+    runtime_lock();
+    evict_down_to(programs, 0, &doomed);
+    runtime_unlock();
+    destroy_all(&doomed);
+    release_programs(programs);
+}
+
+static void write_key(struct entry *entry, isolet_bytes scope, const struct sha256 *digest)
+{
+    memcpy(entry->key_text, scope.data, scope.size);
+    entry->key_text[scope.size] = ':';
+    hex_encode(entry->key_text + scope.size + 1, digest->bytes, sizeof digest->bytes);
+    entry->key = isolet_text(entry->key_text);
+}
+
+/* Finds the entry that has the key of `wanted`. With `add`, that is `wanted` itself if there is none. */
+static struct entry *hold(struct programs *programs, struct entry *wanted, bool add)
+{
+    runtime_lock();
+    struct entry **found =
+        add ? tsearch(wanted, &programs->by_key, compare_keys) : tfind(wanted, &programs->by_key, compare_keys);
+    struct entry *entry = found ? *found : NULL;
+    if (entry)
+        entry->holders++;
+    if (entry && entry->state == SETTLED) {
+        TAILQ_REMOVE(&programs->by_age, entry, link);
+        TAILQ_INSERT_TAIL(&programs->by_age, entry, link);
+    }
+    runtime_unlock();
+    return entry;
+}
+
+isolet_status programs_acquire(struct programs *programs, isolet_bytes scope, const struct sha256 *digest,
+                               isolet_bytes module, struct entry **out)
+{
+    struct entry *fresh = calloc(1, sizeof *fresh);
+    if (!fresh)
+        return fail_nomem();
+    write_key(fresh, scope, digest);
+    fresh->programs = programs;
+    fresh->listed = true;
+    fresh->module = BUFFER(SIZE_MAX);
+    struct entry *entry = hold(programs, fresh, false);
+    if (!entry) {
+        buffer_put_bytes(&fresh->module, module);
+        entry = fresh->module.status ? NULL : hold(programs, fresh, true);
+    }
+    if (entry == fresh) {
+        programs->references++;
+    } else {
+        buffer_clear(&fresh->module);
+        free(fresh);
+    }
+    *out = entry;
+    return entry ? ISOLET_OK : fail_nomem();
+}
+
+static void *compile(void *context)
+{
+    struct entry *entry = context;
+    struct entries doomed = TAILQ_HEAD_INITIALIZER(doomed);
+    struct program program;
+    /* Scopes may hold a colon too, so only the length tells the empty one. */
+    bool scoped = entry->key.size > 1 + 2 * sizeof(struct sha256);
+    program_compile(&program, &entry->programs->platform, buffer_bytes(&entry->module), scoped, &entry->abandoned);
+    runtime_lock();
+    entry->program = program;
+    entry->state = COMPILED;
+    entry->programs->compiling--;
+    doom_if_unused(entry, &doomed);
+    runtime_unlock();
+    destroy_all(&doomed);
+    return NULL;
+}
+
+/* Starts the entry's thread, if it has none in this process and there is room. */
+static void launch(struct entry *entry)
+{
+    struct programs *programs = entry->programs;
+    pid_t process = getpid();
+    if (programs->process != process) {
+        programs->process = process;
+        programs->compiling = 0;
+        programs->compiling_max = 1 + (sysconf(_SC_NPROCESSORS_ONLN) + 1) / 2;
+    }
+    if (entry->process == process || programs->compiling >= programs->compiling_max)
+        return;
+    if (!runtime_spawn(compile, entry)) {
+        entry->state = COMPILED;
+        entry->program = (struct program){.verdict = VERDICT_FAILED, .reason = BUFFER(SIZE_MAX)};
+        buffer_put_bytes(&entry->program.reason, LITERAL("cannot start a thread for the compiler"));
+        return;
+    }
+    entry->state = COMPILING;
+    entry->process = process;
+    programs->compiling++;
+    programs->stats.compilations++;
+}
+
+/* A refusal is kept like a program, so that asking again costs nothing. One that is down to the host is not. */
+static void settle(struct entry *entry, struct entries *doomed)
+{
+    struct programs *programs = entry->programs;
+    if (entry->program.verdict >= VERDICT_LATE || cost_of(entry) > programs->capacity) {
+        unlist(entry);
+    } else {
+        evict_down_to(programs, programs->capacity - cost_of(entry), doomed);
+        TAILQ_INSERT_TAIL(&programs->by_age, entry, link);
+        programs->stats.programs++;
+        programs->stats.bytes += cost_of(entry);
+    }
+    entry->state = SETTLED;
+    buffer_clear(&entry->module);
+}
+
+const struct program *entry_poll(struct entry *entry)
+{
+    struct entries doomed = TAILQ_HEAD_INITIALIZER(doomed);
+    runtime_lock();
+    if (entry->state <= COMPILING)
+        launch(entry);
+    if (entry->state == COMPILED)
+        settle(entry, &doomed);
+    bool ready = entry->state == SETTLED;
+    runtime_unlock();
+    destroy_all(&doomed);
+    return ready ? &entry->program : NULL;
+}
+
+isolet_bytes entry_key(const struct entry *entry)
+{
+    return entry->key;
+}
+
+void entry_release(struct entry *entry)
+{
+    struct entries doomed = TAILQ_HEAD_INITIALIZER(doomed);
+    runtime_lock();
+    if (--entry->holders == 0 && entry->state != SETTLED) {
+        entry->abandoned = true;
+        unlist(entry);
+    }
+    doom_if_unused(entry, &doomed);
+    runtime_unlock();
+    destroy_all(&doomed);
+}
+
+isolet_status isolet_cache_describe(isolet_engine *engine, isolet_cache_stats *stats)
+{
+    isolet_cache_stats now = ISOLET_CACHE_STATS_INIT;
+    TRY(options_read(&now, stats, "isolet_cache_stats"));
+    runtime_lock();
+    now = engine->programs->stats;
+    runtime_unlock();
+    now.size = stats->size;
+    memcpy(stats, &now, now.size);
+    return ISOLET_OK;
+}
+
+bool isolet_cache_contains(isolet_engine *engine, isolet_bytes key)
+{
+    runtime_lock();
+    struct entry **found = tfind(&key, &engine->programs->by_key, compare_keys);
+    bool kept = found && (*found)->state == SETTLED;
+    runtime_unlock();
+    return kept;
 }

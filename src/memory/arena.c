@@ -1,0 +1,225 @@
+#include "memory/arena.h"
+
+#include "engine/runtime.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#define RESERVATION (UINT64_C(4) << 30)
+
+enum {
+    GUARD = 32 << 20,
+    WASM_PAGE = 64 << 10,
+    HUGE_PAGE = 2 << 20,
+    SPARES_MAX = 16,
+    /* The copying collector grows its heap only when a collection frees too little, so a heap that starts
+     * small is collected all the time. Only the part that a program reaches takes memory. */
+    FIRST_HEAP = 32 << 20,
+    /* A short run stays below these, where huge pages would cost it more than they save. */
+    SMALL_HEAP = 256 << 10,
+    SMALL_GROWTH = 2 << 20,
+    STACK_KEPT = 32 << 10,
+};
+
+enum kind { MEMORY, HEAP, STACK, KINDS };
+
+struct arena {
+    struct guest_memory open; /* the part that can be read and written */
+    enum kind kind;
+    void *mapping;
+    size_t span;
+    size_t huge_from;
+    bool is_huge;
+    struct arenas *owner;
+};
+
+/* Shared by all engines, under runtime_lock. */
+static struct {
+    struct arena *all[SPARES_MAX];
+    size_t count;
+} spares[KINDS];
+
+static void destroy(struct arena *arena)
+{
+    munmap(arena->mapping, arena->span);
+    free(arena);
+}
+
+static void use_huge_pages(struct arena *arena, size_t from)
+{
+    madvise(arena->open.base + from, RESERVATION - from, MADV_HUGEPAGE);
+}
+
+static struct arena *create(enum kind kind, size_t capacity)
+{
+    struct arena *arena = calloc(1, sizeof *arena);
+    if (!arena)
+        return NULL;
+    arena->kind = kind;
+    arena->span = capacity + (kind == STACK ? 2 * HUGE_PAGE : 2 * GUARD + HUGE_PAGE);
+    arena->mapping = mmap(NULL, arena->span, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (arena->mapping == MAP_FAILED) {
+        free(arena);
+        return NULL;
+    }
+    madvise(arena->mapping, arena->span, MADV_NOHUGEPAGE);
+    uintptr_t start = (uintptr_t)arena->mapping + (kind == STACK ? HUGE_PAGE : GUARD);
+    arena->open.base = (uint8_t *)((start + HUGE_PAGE - 1) & -(uintptr_t)HUGE_PAGE);
+    if (kind == HEAP) {
+        arena->open.base -= SMALL_HEAP;
+        use_huge_pages(arena, SMALL_HEAP);
+    }
+    return arena;
+}
+
+static bool resize(struct arena *arena, size_t size)
+{
+    struct guest_memory *open = &arena->open;
+    if (size > open->size && mprotect(open->base + open->size, size - open->size, PROT_READ | PROT_WRITE) != 0)
+        return false;
+    if (size < open->size && mprotect(open->base + size, open->size - size, PROT_NONE) != 0)
+        return false;
+    open->size = size;
+    return true;
+}
+
+static struct arena *acquire(enum kind kind, size_t size)
+{
+    runtime_lock();
+    struct arena *arena = spares[kind].count ? spares[kind].all[--spares[kind].count] : NULL;
+    runtime_unlock();
+    if (!arena)
+        arena = create(kind, kind == STACK ? size : RESERVATION);
+    if (!arena || resize(arena, size))
+        return arena;
+    destroy(arena);
+    return NULL;
+}
+
+/* The kernel takes back every page that a guest can read. Guests cannot read a fiber stack. */
+static void release(void *context)
+{
+    struct arena *arena = context;
+    size_t size = arena->open.size - (arena->kind == STACK ? STACK_KEPT : 0);
+    bool kept = !arena->is_huge && madvise(arena->open.base, size, MADV_DONTNEED) == 0;
+    runtime_lock();
+    kept = kept && spares[arena->kind].count < SPARES_MAX;
+    if (kept)
+        spares[arena->kind].all[spares[arena->kind].count++] = arena;
+    runtime_unlock();
+    if (!kept)
+        destroy(arena);
+}
+
+static void consider_huge_pages(struct arena *arena)
+{
+    if (arena->kind == MEMORY && !arena->is_huge && arena->open.size > arena->huge_from) {
+        use_huge_pages(arena, arena->huge_from);
+        arena->is_huge = true;
+    }
+}
+
+static bool has_room(const struct arenas *arenas, size_t from, size_t to)
+{
+    return to <= RESERVATION && to - from <= arenas->limit - arenas->used;
+}
+
+static uint8_t *describe_memory(void *context, size_t *size, size_t *capacity)
+{
+    const struct arena *arena = context;
+    *size = arena->open.size;
+    *capacity = RESERVATION;
+    return arena->open.base;
+}
+
+static wasmtime_error_t *grow_memory(void *context, size_t size)
+{
+    struct arena *arena = context;
+    size_t before = arena->open.size;
+    if (arena->kind == HEAP && size < 4 * before && has_room(arena->owner, before, 4 * before))
+        size = 4 * before;
+    if (!has_room(arena->owner, before, size) || !resize(arena, size)) {
+        arena->owner->refused |= arena->kind == MEMORY;
+        return wasmtime_error_new("the memory limit is reached");
+    }
+    arena->owner->used += size - before;
+    consider_huge_pages(arena);
+    return NULL;
+}
+
+/* A size from which doubling reaches the limit, since a heap cannot grow by less. */
+static size_t first_heap_size(const struct arenas *arenas)
+{
+    uint64_t pages = (arenas->limit < RESERVATION ? arenas->limit : RESERVATION) / WASM_PAGE / 4;
+    while (pages > FIRST_HEAP / WASM_PAGE)
+        pages /= 2;
+    return pages * WASM_PAGE;
+}
+
+static wasmtime_error_t *new_memory(void *unused, const wasm_memorytype_t *type, size_t minimum, size_t maximum,
+                                    size_t reserved, size_t guard, wasmtime_linear_memory_t *out)
+{
+    (void)unused, (void)type, (void)maximum, (void)reserved, (void)guard;
+    struct arenas *arenas = isolate_current()->owner;
+    enum kind kind = minimum == 0 && arenas->empty_is_heap ? HEAP : MEMORY;
+    size_t size = kind == HEAP ? first_heap_size(arenas) : minimum;
+    if (arenas->count == ARENAS_MAX)
+        return wasmtime_error_new("the module has too many memories");
+    if (!has_room(arenas, 0, size)) {
+        arenas->refused = true;
+        return wasmtime_error_new("the module's initial memory is past the memory limit");
+    }
+    struct arena *arena = acquire(kind, size);
+    if (!arena)
+        return wasmtime_error_new("the host has no address space for another isolate");
+    arena->owner = arenas;
+    arena->huge_from = arenas->dense && size >= HUGE_PAGE ? 0 : size + SMALL_GROWTH;
+    consider_huge_pages(arena);
+    arenas->used += size;
+    arenas->all[arenas->count++] = arena;
+    *out = (wasmtime_linear_memory_t){arena, describe_memory, grow_memory, release};
+    return NULL;
+}
+
+static uint8_t *describe_stack(void *context, size_t *size)
+{
+    const struct arena *arena = context;
+    *size = arena->open.size;
+    return arena->open.base + arena->open.size;
+}
+
+static wasmtime_error_t *new_stack(void *unused, size_t size, bool zeroed, wasmtime_stack_memory_t *out)
+{
+    (void)unused, (void)zeroed;
+    struct arena *arena = acquire(STACK, size);
+    if (!arena)
+        return wasmtime_error_new("the host has no address space for another stack");
+    *out = (wasmtime_stack_memory_t){arena, describe_stack, release};
+    return NULL;
+}
+
+void arena_configure(wasm_config_t *config)
+{
+    wasmtime_config_memory_reservation_set(config, RESERVATION);
+    wasmtime_config_memory_guard_size_set(config, GUARD);
+    wasmtime_config_memory_may_move_set(config, false);
+    wasmtime_config_memory_init_cow_set(config, false);
+    wasmtime_config_host_memory_creator_set(config, &(wasmtime_memory_creator_t){.new_memory = new_memory});
+    wasmtime_config_host_stack_creator_set(config, &(wasmtime_stack_creator_t){.new_stack = new_stack});
+}
+
+const struct guest_memory *arena_of_caller(const struct isolate *isolate)
+{
+    wasmtime_extern_t item;
+    if (!isolate->caller || !wasmtime_caller_export_get(isolate->caller, "memory", strlen("memory"), &item))
+        return NULL;
+    const uint8_t *base = item.kind == WASMTIME_EXTERN_MEMORY
+                              ? wasmtime_memory_data(wasmtime_caller_context(isolate->caller), &item.of.memory)
+                              : NULL;
+    wasmtime_extern_delete(&item);
+    const struct arenas *arenas = isolate->owner;
+    for (size_t i = 0; i < arenas->count; i++)
+        if (arenas->all[i]->open.base == base)
+            return &arenas->all[i]->open;
+    return NULL;
+}
