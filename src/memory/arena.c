@@ -75,7 +75,8 @@ static struct arena *create(enum kind kind, size_t capacity)
 static bool resize(struct arena *arena, size_t size)
 {
     struct guest_memory *open = &arena->open;
-    if (size > open->size && mprotect(open->base + open->size, size - open->size, PROT_READ | PROT_WRITE) != 0)
+    if (size > open->size &&
+        mprotect(open->base + open->size, size - open->size, PROT_READ | PROT_WRITE) != 0)
         return false;
     if (size < open->size && mprotect(open->base + size, open->size - size, PROT_NONE) != 0)
         return false;
@@ -156,8 +157,9 @@ static size_t first_heap_size(const struct arenas *arenas)
     return pages * WASM_PAGE;
 }
 
-static wasmtime_error_t *new_memory(void *unused, const wasm_memorytype_t *type, size_t minimum, size_t maximum,
-                                    size_t reserved, size_t guard, wasmtime_linear_memory_t *out)
+static wasmtime_error_t *new_memory(void *unused, const wasm_memorytype_t *type, size_t minimum,
+                                    size_t maximum, size_t reserved, size_t guard,
+                                    wasmtime_linear_memory_t *out)
 {
     (void)unused, (void)type, (void)maximum, (void)reserved, (void)guard;
     struct arenas *arenas = isolate_current()->owner;
@@ -213,9 +215,10 @@ const struct guest_memory *arena_of_caller(const struct isolate *isolate)
     wasmtime_extern_t item;
     if (!isolate->caller || !wasmtime_caller_export_get(isolate->caller, "memory", strlen("memory"), &item))
         return NULL;
-    const uint8_t *base = item.kind == WASMTIME_EXTERN_MEMORY
-                              ? wasmtime_memory_data(wasmtime_caller_context(isolate->caller), &item.of.memory)
-                              : NULL;
+    const uint8_t *base =
+        item.kind == WASMTIME_EXTERN_MEMORY
+            ? wasmtime_memory_data(wasmtime_caller_context(isolate->caller), &item.of.memory)
+            : NULL;
     wasmtime_extern_delete(&item);
     const struct arenas *arenas = isolate->owner;
     for (size_t i = 0; i < arenas->count; i++)

@@ -59,26 +59,27 @@ isolet_status adapter_open(struct adapter *adapter, struct yuyan *yuyan)
         buffer_put(&adapter->args, "", 1);
     }
     TRY(buffer_check(&adapter->args, "the list of arguments"));
-    adapter->setup = (struct wasi_setup){
-        .host = &host, .bare = true, .args = buffer_bytes(&adapter->args), .env = LITERAL(""), .input = LITERAL("")};
+    adapter->setup = (struct wasi_setup){.host = &host,
+                                         .bare = true,
+                                         .args = buffer_bytes(&adapter->args),
+                                         .env = LITERAL(""),
+                                         .input = LITERAL("")};
     TRY(wasi_new(&adapter->setup, wasi));
     TRY(write_files(*wasi, &yuyan->files));
     TRY(wasi_make_folder(*wasi, "数据"));
     return wasi_make_folder(*wasi, "响应");
 }
 
-static isolet_status apply_change(void *context, const char *path, const isolet_bytes *content)
+/* `content` is NULL for a file that is gone. */
+static isolet_status apply_change(struct yuyan *yuyan, const char *path, const isolet_bytes *content)
 {
-    struct yuyan *yuyan = context;
     table_normalise(isolet_text(path), &yuyan->scratch);
     TRY(buffer_check(&yuyan->scratch, "a path"));
     isolet_bytes normal = buffer_bytes(&yuyan->scratch);
-    if (!table_is_returned(normal))
-        return ISOLET_OK;
-    if (!content) {
+    if (!content)
         table_delete(&yuyan->files, normal);
+    if (!content || !table_is_returned(normal))
         return ISOLET_OK;
-    }
     struct buffer copy = BUFFER(SIZE_MAX);
     buffer_put_bytes(&copy, *content);
     enum table_status status = table_write(&yuyan->files, normal, &copy);
@@ -90,5 +91,14 @@ static isolet_status apply_change(void *context, const char *path, const isolet_
 
 isolet_status adapter_collect(struct yuyan *yuyan)
 {
-    return wasi_changes(yuyan->execution.isolate.wasi, apply_change, yuyan);
+    struct buffer changes = BUFFER(SIZE_MAX);
+    isolet_status status = wasi_changes(yuyan->execution.isolate.wasi, &changes);
+    for (struct reader reader = {buffer_bytes(&changes), false}; reader.rest.size && status == ISOLET_OK;) {
+        const char *path = reader_string(&reader);
+        bool exists = reader_number(&reader);
+        isolet_bytes content = exists ? reader_field(&reader) : LITERAL("");
+        status = apply_change(yuyan, path, exists ? &content : NULL);
+    }
+    buffer_clear(&changes);
+    return status;
 }

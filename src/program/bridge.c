@@ -171,11 +171,11 @@ static isolet_status link_host(wasm_engine_t *engine, const wasmtime_module_t *m
                                wasmtime_instance_pre_t **out)
 {
     static const struct import imports[] = {
-        {"value", "iI:", value, false},      {"put", "i:", put, false},
-        {"lookup", ":i", lookup, false},     {"invoke", ":", invoke, false},
-        {"next", ":i", next, false},         {"get", "i:", get, false},
-        {"too_deep", ":", too_deep, false},  {"too_large", ":", too_large, false},
-        {"uncaught", ":", uncaught, false},  {"check", ":", check, false},
+        {"value", "iI:", value, false},     {"put", "i:", put, false},
+        {"lookup", ":i", lookup, false},    {"invoke", ":", invoke, false},
+        {"next", ":i", next, false},        {"get", "i:", get, false},
+        {"too_deep", ":", too_deep, false}, {"too_large", ":", too_large, false},
+        {"uncaught", ":", uncaught, false}, {"check", ":", check, false},
     };
     wasmtime_linker_t *linker = wasmtime_linker_new(engine);
     isolet_status status = imports_define(linker, "host", imports, COUNT_OF(imports));

@@ -57,7 +57,8 @@ static void report_trap(struct execution *execution)
     buffer_clear(&traceback);
 }
 
-/* Each language has its own way to die when it is refused memory, so any failure after that is put down to it. */
+/* Each language has its own way to die when it is refused memory, so any failure after that is put down to
+ * it. */
 static void report_ending(struct execution *execution, enum ending ending)
 {
     isolet_run *run = &execution->run;
@@ -65,17 +66,21 @@ static void report_ending(struct execution *execution, enum ending ending)
         run_set_stopped(run, execution->stopped);
     } else if (ending == ENDING_NO_START) {
         run_set_error(run, ISOLET_OUTCOME_CRASH, LITERAL("LinkError"),
-                      LITERAL("the module exports no function '_start': build it as a WASI command"), LITERAL(""));
+                      LITERAL("the module exports no function '_start': build it as a WASI command"),
+                      LITERAL(""));
     } else if (ending == ENDING_EXITED && execution->exit_code == 0) {
         return;
-    } else if (execution->arenas.refused || (ending == ENDING_TRAPPED && execution_failed_allocation(execution))) {
+    } else if (execution->arenas.refused ||
+               (ending == ENDING_TRAPPED && execution_failed_allocation(execution))) {
         run_set_stopped(run, ISOLET_OUTCOME_MEMORY);
     } else if (ending == ENDING_TRAPPED) {
         report_trap(execution);
     } else {
         char message[64];
-        (void)snprintf(message, sizeof message, "the program exited with code %" PRId64, execution->exit_code);
-        run_set_error(run, ISOLET_OUTCOME_EXCEPTION, LITERAL("SystemExit"), isolet_text(message), LITERAL(""));
+        (void)snprintf(message, sizeof message, "the program exited with code %" PRId64,
+                       execution->exit_code);
+        run_set_error(run, ISOLET_OUTCOME_EXCEPTION, LITERAL("SystemExit"), isolet_text(message),
+                      LITERAL(""));
     }
     if (ending == ENDING_EXITED)
         run->result.exit_code = execution->exit_code;
@@ -89,8 +94,8 @@ static isolet_status check_verdict(const struct program *program)
     if (program->verdict == VERDICT_FAILED)
         return fail(ISOLET_E_SYSTEM, "%.*s", (int)reason.size, reason.data);
     return fail(ISOLET_E_MODULE, "the module %s: %.*s",
-                program->verdict == VERDICT_INVALID ? "is not valid WebAssembly" : "was refused", (int)reason.size,
-                reason.data);
+                program->verdict == VERDICT_INVALID ? "is not valid WebAssembly" : "was refused",
+                (int)reason.size, reason.data);
 }
 
 static isolet_status finish(struct execution *execution, enum ending ending, isolet_event *event)
@@ -127,7 +132,8 @@ static void destroy(isolet_run *run)
     buffer_clear(&command->input);
 }
 
-static isolet_status put_strings(struct buffer *out, const char *const *strings, size_t count, const char *what)
+static isolet_status put_strings(struct buffer *out, const char *const *strings, size_t count,
+                                 const char *what)
 {
     for (size_t i = 0; i < count; i++) {
         if (!strings || !strings[i])

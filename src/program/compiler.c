@@ -40,7 +40,8 @@ static int spawn(char *path, int socket, pid_t *process)
     sigset_t signals;
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETPGROUP);
+    posix_spawnattr_setflags(&attributes,
+                             POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETPGROUP);
     sigemptyset(&signals);
     posix_spawnattr_setsigmask(&attributes, &signals);
     sigfillset(&signals);
@@ -51,8 +52,9 @@ static int spawn(char *path, int socket, pid_t *process)
                    posix_spawn_file_actions_adddup2(&actions, socket, STDOUT_FILENO) == 0 &&
                    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0) == 0 &&
                    posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1) == 0;
-    int error =
-        planned ? posix_spawn(process, path, &actions, &attributes, (char *[]){path, NULL}, environment) : ENOMEM;
+    int error = planned
+                    ? posix_spawn(process, path, &actions, &attributes, (char *[]){path, NULL}, environment)
+                    : ENOMEM;
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
     return error;

@@ -54,8 +54,8 @@ static void instantiate(struct execution *execution)
         isolate_instantiate(isolate, program->command);
     else
         isolate->future = wasmtime_linker_instantiate_async(
-            program->is_bridged ? execution->linker : program->platform->wasi, isolate->context, program->module,
-            &isolate->instance, &isolate->trap, &isolate->error);
+            program->is_bridged ? execution->linker : program->platform->wasi, isolate->context,
+            program->module, &isolate->instance, &isolate->trap, &isolate->error);
 }
 
 void execution_begin(struct execution *execution)
@@ -97,13 +97,6 @@ static enum ending proceed(struct execution *execution)
     return ENDING_NONE;
 }
 
-static enum ending ending_of_abort(const struct execution *execution)
-{
-    if (execution->stopped)
-        return ENDING_STOPPED;
-    return execution->exited ? ENDING_EXITED : ENDING_ABORTED;
-}
-
 enum ending execution_advance(struct execution *execution, isolet_event *event)
 {
     isolet_run *run = &execution->run;
@@ -125,7 +118,7 @@ enum ending execution_advance(struct execution *execution, isolet_event *event)
             isolate_wake(isolate, 0);
         state = run_poll(run, isolate, &run->cpu);
         if (state == ISOLATE_ABORTED)
-            return ending_of_abort(execution);
+            return execution->exited ? ENDING_EXITED : ENDING_ABORTED;
         if (state == ISOLATE_TRAPPED)
             return ENDING_TRAPPED;
         enum ending ending = state == ISOLATE_RETURNED ? proceed(execution) : ENDING_NONE;
@@ -141,7 +134,8 @@ void execution_exit(struct execution *execution, int64_t code)
     isolate_abort(&execution->isolate);
 }
 
-/* The C API tells this error from others only by its words. The size in them is for both halves of the heap. */
+/* The C API tells this error from others only by its words. The size in them is for both halves of the heap.
+ */
 uint64_t execution_failed_allocation(const struct execution *execution)
 {
     static const char words[] = "GC heap out of memory: no capacity for allocation of ";

@@ -23,7 +23,7 @@ enum phase { PHASE_BRIDGING, PHASE_INSTANTIATING, PHASE_RUNNING };
 /* The first member of each kind's own struct. */
 struct execution {
     isolet_run run;
-    struct entry *entry;
+    struct cache_entry *entry;
     const struct program *program; /* NULL until it is compiled */
     struct isolate isolate;
     struct arenas arenas;

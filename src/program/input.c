@@ -35,7 +35,8 @@ static bool unescape_surrogates(struct buffer *json)
             continue;
         }
         unsigned unit = escaped_unit(at, end);
-        bool is_pair = unit >> 10 == 0xd800 >> 10 && escaped_unit(at + ESCAPE_SIZE, end) >> 10 == 0xdc00 >> 10;
+        bool is_pair =
+            unit >> 10 == 0xd800 >> 10 && escaped_unit(at + ESCAPE_SIZE, end) >> 10 == 0xdc00 >> 10;
         if (unit >> 11 == 0xd800 >> 11 && !is_pair) {
             *out++ = '\xed';
             *out++ = (char)(0x80 | (unit >> 6 & 0x3f));
@@ -116,7 +117,8 @@ static int compare_keys(const void *left, const void *right)
     return order ? order : (a->value > b->value) - (a->value < b->value);
 }
 
-/* Lists an object's properties in order, and returns their number. Of a repeated key, the last value counts. */
+/* Lists an object's properties in order, and returns their number. Of a repeated key, the last value counts.
+ */
 static size_t list_properties(yyjson_val *object, struct property *properties)
 {
     size_t count = 0;
@@ -181,8 +183,9 @@ isolet_status input_read(isolet_bytes text, struct input *input)
     yyjson_doc *document = NULL;
     utf8_put_lossy(&json, text_without_bom(text));
     if (!json.status && json.size && unescape_surrogates(&json))
-        document = yyjson_read_opts(json.data, json.size,
-                                    YYJSON_READ_NUMBER_AS_RAW | YYJSON_READ_ALLOW_INVALID_UNICODE, NULL, &error);
+        document =
+            yyjson_read_opts(json.data, json.size,
+                             YYJSON_READ_NUMBER_AS_RAW | YYJSON_READ_ALLOW_INVALID_UNICODE, NULL, &error);
     bool starved = json.status || error.code == YYJSON_READ_ERROR_MEMORY_ALLOCATION;
     buffer_clear(&json);
     if (!document) {

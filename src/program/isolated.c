@@ -37,7 +37,9 @@ static void refuse_for_verdict(struct isolated *call, const struct program *prog
     if (program->verdict == VERDICT_INVALID)
         refuse(call, ISOLET_ISOLATED_PROGRAM_NOT_WASM, LITERAL(""));
     else
-        refuse(call, program->verdict == VERDICT_FAILED ? ISOLET_ISOLATED_HOST_FAILURE : ISOLET_ISOLATED_COMPILER_LIMIT,
+        refuse(call,
+               program->verdict == VERDICT_FAILED ? ISOLET_ISOLATED_HOST_FAILURE
+                                                  : ISOLET_ISOLATED_COMPILER_LIMIT,
                buffer_bytes(&program->reason));
 }
 
@@ -180,7 +182,8 @@ static isolet_status prepare(struct isolated *call, const isolet_isolated_option
     isolet_isolated_code code = request_check(request, &call->module, &digest);
     TRY(buffer_check(&call->module, "the program"));
     if (code) {
-        bool names_runner = code == ISOLET_ISOLATED_RUNNER_NOT_PERMITTED || code == ISOLET_ISOLATED_RUNNER_NOT_BOUND;
+        bool names_runner =
+            code == ISOLET_ISOLATED_RUNNER_NOT_PERMITTED || code == ISOLET_ISOLATED_RUNNER_NOT_BOUND;
         refuse(call, code, names_runner ? request->runner : LITERAL(""));
         return ISOLET_OK;
     }
@@ -188,8 +191,8 @@ static isolet_status prepare(struct isolated *call, const isolet_isolated_option
     TRY(input_read(request->input, &input));
     call->input_code = input.code;
     call->yuyan.arg_count = input.arg_count;
-    TRY(programs_acquire(execution->run.engine->programs, request->scope, &digest, buffer_bytes(&call->module),
-                         &execution->entry));
+    TRY(programs_acquire(execution->run.engine->programs, request->scope, &digest,
+                         buffer_bytes(&call->module), &execution->entry));
     call->reply.key = entry_key(execution->entry);
     return ISOLET_OK;
 }

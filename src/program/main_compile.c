@@ -69,8 +69,10 @@ static void set_limits(size_t module_size)
 {
     unsigned seconds = BASE_SECONDS + (unsigned)(SECONDS_PER_MIB * module_size / MIB);
     size_t memory = BASE_MEMORY + MEMORY_PER_BYTE * module_size;
-    (void)snprintf(out_of_cpu, REASON_MAX, "compiling it needs more than the limit of %u s of CPU time", seconds);
-    (void)snprintf(out_of_wall, REASON_MAX, "compiling it did not end in %u s; try again when the host is less busy",
+    (void)snprintf(out_of_cpu, REASON_MAX, "compiling it needs more than the limit of %u s of CPU time",
+                   seconds);
+    (void)snprintf(out_of_wall, REASON_MAX,
+                   "compiling it did not end in %u s; try again when the host is less busy",
                    WALL_PER_CPU * seconds);
     (void)snprintf(out_of_memory, REASON_MAX,
                    "compiling it needs more than the limit of %zu MiB of memory, or breaks the compiler",

@@ -1,4 +1,5 @@
-/* The Wasmtime engine of compiled programs, and what they link against. Each part is made when first needed. */
+/* The Wasmtime engine of compiled programs, and what they link against. Each part is made when first needed.
+ */
 #ifndef ISOLET_PROGRAM_PLATFORM_H
 #define ISOLET_PROGRAM_PLATFORM_H
 

@@ -3,13 +3,14 @@
 #include "base/time.h"
 #include "base/utf8.h"
 #include "program/text.h"
+#include "program/world.h"
 #include "program/yuyan.h"
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
 
-#define PRIMITIVE(name) static void name(struct yuyan *yuyan, struct argument *arguments __attribute__((unused)))
+#define PRIMITIVE(name)                                                                                      \
+    static void name(struct yuyan *yuyan, struct argument *arguments __attribute__((unused)))
 #define NOTHING LITERAL("")
 
 /* ---- Process, streams and environment ---- */
@@ -118,7 +119,7 @@ PRIMITIVE(format_now)
 static uint64_t random_bits(void)
 {
     uint64_t bits = 0;
-    arc4random_buf(&bits, sizeof bits);
+    world_random(NULL, &bits, sizeof bits);
     return bits;
 }
 
@@ -164,7 +165,8 @@ PRIMITIVE(write_file)
     if (status == TABLE_NOMEM)
         yuyan->status = fail_nomem();
     if (status != TABLE_OK)
-        yuyan_fail(yuyan, status == TABLE_PATHS_FULL ? "文件路径合计超过 64 MiB 上限" : "编译文件超过 128 MiB 上限",
+        yuyan_fail(yuyan,
+                   status == TABLE_PATHS_FULL ? "文件路径合计超过 64 MiB 上限" : "编译文件超过 128 MiB 上限",
                    NOTHING);
 }
 
@@ -338,7 +340,8 @@ PRIMITIVE(quote)
         } else {
             /* Both start with this byte. */
             const char *next = memchr(text.rest.data + 1, 0xe3, text.rest.size - 1);
-            buffer_put_bytes(out, reader_take(&text, next ? (size_t)(next - text.rest.data) : text.rest.size));
+            buffer_put_bytes(out,
+                             reader_take(&text, next ? (size_t)(next - text.rest.data) : text.rest.size));
         }
     }
     buffer_put_bytes(out, LITERAL("』"));

@@ -37,17 +37,19 @@ static bool imports_wasi(const wasmtime_module_t *module)
     return found;
 }
 
-static isolet_status load(struct program *program, struct platform *platform, isolet_bytes code, bool may_bridge)
+static isolet_status load(struct program *program, struct platform *platform, isolet_bytes code,
+                          bool may_bridge)
 {
-    TRY(runtime_check(
-        wasmtime_module_deserialize(platform->engine, (const uint8_t *)code.data, code.size, &program->module),
-        ISOLET_E_SYSTEM, "cannot load the compiler's output"));
+    TRY(runtime_check(wasmtime_module_deserialize(platform->engine, (const uint8_t *)code.data, code.size,
+                                                  &program->module),
+                      ISOLET_E_SYSTEM, "cannot load the compiler's output"));
     program->code_size = code.size;
     program->is_bridged = may_bridge && !imports_wasi(program->module);
     if (program->is_bridged)
         return ISOLET_OK;
     /* A module that does not link says why when it is run. */
-    wasmtime_error_t *error = wasmtime_linker_instantiate_pre(platform->wasi, program->module, &program->command);
+    wasmtime_error_t *error =
+        wasmtime_linker_instantiate_pre(platform->wasi, program->module, &program->command);
     if (error)
         wasmtime_error_delete(error);
     return ISOLET_OK;

@@ -14,7 +14,8 @@
 #include <sys/queue.h>
 #include <unistd.h>
 
-/* What an entry counts for beside its code: Wasmtime's tables, and a few of the process's limited mappings. */
+/* What an entry counts for beside its code: Wasmtime's tables, and a few of the process's limited mappings.
+ */
 enum { ENTRY_OVERHEAD = 64 << 10 };
 
 enum state {
@@ -24,7 +25,7 @@ enum state {
     SETTLED,
 };
 
-struct entry {
+struct cache_entry {
     isolet_bytes key; /* first, so that a key can be compared with an entry */
     char key_text[SCOPE_MAX + sizeof ":" + 2 * sizeof(struct sha256)];
     struct programs *programs;
@@ -35,10 +36,10 @@ struct entry {
     atomic_bool abandoned;
     struct buffer module; /* until it is SETTLED */
     struct program program;
-    TAILQ_ENTRY(entry) link;
+    TAILQ_ENTRY(cache_entry) link;
 };
 
-TAILQ_HEAD(entries, entry);
+TAILQ_HEAD(entries, cache_entry);
 
 struct programs {
     atomic_size_t references; /* the engine, and each entry */
@@ -73,7 +74,7 @@ static void release_programs(struct programs *programs)
 
 static void destroy_all(struct entries *doomed)
 {
-    for (struct entry *entry = TAILQ_FIRST(doomed), *next = NULL; entry; entry = next) {
+    for (struct cache_entry *entry = TAILQ_FIRST(doomed), *next = NULL; entry; entry = next) {
         next = TAILQ_NEXT(entry, link);
         program_clear(&entry->program);
         buffer_clear(&entry->module);
@@ -91,12 +92,12 @@ static int compare_keys(const void *left, const void *right)
     return memcmp(a->data, b->data, a->size);
 }
 
-static size_t cost_of(const struct entry *entry)
+static size_t cost_of(const struct cache_entry *entry)
 {
     return ENTRY_OVERHEAD + entry->program.code_size;
 }
 
-static void unlist(struct entry *entry)
+static void unlist(struct cache_entry *entry)
 {
     struct programs *programs = entry->programs;
     tdelete(entry, &programs->by_key, compare_keys);
@@ -108,7 +109,7 @@ static void unlist(struct entry *entry)
     programs->stats.bytes -= cost_of(entry);
 }
 
-static void doom_if_unused(struct entry *entry, struct entries *doomed)
+static void doom_if_unused(struct cache_entry *entry, struct entries *doomed)
 {
     if (!entry->listed && !entry->holders && entry->state != COMPILING)
         TAILQ_INSERT_TAIL(doomed, entry, link);
@@ -117,7 +118,7 @@ static void doom_if_unused(struct entry *entry, struct entries *doomed)
 static void evict_down_to(struct programs *programs, size_t bytes, struct entries *doomed)
 {
     while (programs->stats.bytes > bytes) {
-        struct entry *oldest = TAILQ_FIRST(&programs->by_age);
+        struct cache_entry *oldest = TAILQ_FIRST(&programs->by_age);
         unlist(oldest);
         doom_if_unused(oldest, doomed);
     }
@@ -133,7 +134,7 @@ void programs_free(struct programs *programs)
     release_programs(programs);
 }
 
-static void write_key(struct entry *entry, isolet_bytes scope, const struct sha256 *digest)
+static void write_key(struct cache_entry *entry, isolet_bytes scope, const struct sha256 *digest)
 {
     memcpy(entry->key_text, scope.data, scope.size);
     entry->key_text[scope.size] = ':';
@@ -142,12 +143,12 @@ static void write_key(struct entry *entry, isolet_bytes scope, const struct sha2
 }
 
 /* Finds the entry that has the key of `wanted`. With `add`, that is `wanted` itself if there is none. */
-static struct entry *hold(struct programs *programs, struct entry *wanted, bool add)
+static struct cache_entry *hold(struct programs *programs, struct cache_entry *wanted, bool add)
 {
     runtime_lock();
-    struct entry **found =
-        add ? tsearch(wanted, &programs->by_key, compare_keys) : tfind(wanted, &programs->by_key, compare_keys);
-    struct entry *entry = found ? *found : NULL;
+    struct cache_entry **found = add ? tsearch(wanted, &programs->by_key, compare_keys)
+                                     : tfind(wanted, &programs->by_key, compare_keys);
+    struct cache_entry *entry = found ? *found : NULL;
     if (entry)
         entry->holders++;
     if (entry && entry->state == SETTLED) {
@@ -159,16 +160,16 @@ static struct entry *hold(struct programs *programs, struct entry *wanted, bool 
 }
 
 isolet_status programs_acquire(struct programs *programs, isolet_bytes scope, const struct sha256 *digest,
-                               isolet_bytes module, struct entry **out)
+                               isolet_bytes module, struct cache_entry **out)
 {
-    struct entry *fresh = calloc(1, sizeof *fresh);
+    struct cache_entry *fresh = calloc(1, sizeof *fresh);
     if (!fresh)
         return fail_nomem();
     write_key(fresh, scope, digest);
     fresh->programs = programs;
     fresh->listed = true;
     fresh->module = BUFFER(SIZE_MAX);
-    struct entry *entry = hold(programs, fresh, false);
+    struct cache_entry *entry = hold(programs, fresh, false);
     if (!entry) {
         buffer_put_bytes(&fresh->module, module);
         entry = fresh->module.status ? NULL : hold(programs, fresh, true);
@@ -185,12 +186,13 @@ isolet_status programs_acquire(struct programs *programs, isolet_bytes scope, co
 
 static void *compile(void *context)
 {
-    struct entry *entry = context;
+    struct cache_entry *entry = context;
     struct entries doomed = TAILQ_HEAD_INITIALIZER(doomed);
     struct program program;
     /* Scopes may hold a colon too, so only the length tells the empty one. */
     bool scoped = entry->key.size > 1 + 2 * sizeof(struct sha256);
-    program_compile(&program, &entry->programs->platform, buffer_bytes(&entry->module), scoped, &entry->abandoned);
+    program_compile(&program, &entry->programs->platform, buffer_bytes(&entry->module), scoped,
+                    &entry->abandoned);
     runtime_lock();
     entry->program = program;
     entry->state = COMPILED;
@@ -202,7 +204,7 @@ static void *compile(void *context)
 }
 
 /* Starts the entry's thread, if it has none in this process and there is room. */
-static void launch(struct entry *entry)
+static void launch(struct cache_entry *entry)
 {
     struct programs *programs = entry->programs;
     pid_t process = getpid();
@@ -225,8 +227,9 @@ static void launch(struct entry *entry)
     programs->stats.compilations++;
 }
 
-/* A refusal is kept like a program, so that asking again costs nothing. One that is down to the host is not. */
-static void settle(struct entry *entry, struct entries *doomed)
+/* A refusal is kept like a program, so that asking again costs nothing. One that is down to the host is not.
+ */
+static void settle(struct cache_entry *entry, struct entries *doomed)
 {
     struct programs *programs = entry->programs;
     if (entry->program.verdict >= VERDICT_LATE || cost_of(entry) > programs->capacity) {
@@ -241,7 +244,7 @@ static void settle(struct entry *entry, struct entries *doomed)
     buffer_clear(&entry->module);
 }
 
-const struct program *entry_poll(struct entry *entry)
+const struct program *entry_poll(struct cache_entry *entry)
 {
     struct entries doomed = TAILQ_HEAD_INITIALIZER(doomed);
     runtime_lock();
@@ -255,12 +258,12 @@ const struct program *entry_poll(struct entry *entry)
     return ready ? &entry->program : NULL;
 }
 
-isolet_bytes entry_key(const struct entry *entry)
+isolet_bytes entry_key(const struct cache_entry *entry)
 {
     return entry->key;
 }
 
-void entry_release(struct entry *entry)
+void entry_release(struct cache_entry *entry)
 {
     struct entries doomed = TAILQ_HEAD_INITIALIZER(doomed);
     runtime_lock();
@@ -288,7 +291,7 @@ isolet_status isolet_cache_describe(isolet_engine *engine, isolet_cache_stats *s
 bool isolet_cache_contains(isolet_engine *engine, isolet_bytes key)
 {
     runtime_lock();
-    struct entry **found = tfind(&key, &engine->programs->by_key, compare_keys);
+    struct cache_entry **found = tfind(&key, &engine->programs->by_key, compare_keys);
     bool kept = found && (*found)->state == SETTLED;
     runtime_unlock();
     return kept;

@@ -45,7 +45,8 @@ static bool decode_groups(const char *text, size_t groups, struct buffer *out)
 
 static bool decode_unspaced(isolet_bytes text, struct buffer *out)
 {
-    for (size_t padding = text.size % 4 ? 0 : 2; padding && text.size && text.data[text.size - 1] == '='; padding--)
+    for (size_t padding = text.size % 4 ? 0 : 2; padding && text.size && text.data[text.size - 1] == '=';
+         padding--)
         text.size--;
     char last[4] = {'A', 'A', 'A', 'A'};
     size_t spare = text.size % 4;

@@ -67,7 +67,8 @@ static int compare_bytes(const void *left, const void *right)
     return order ? order : (a->size > b->size) - (a->size < b->size);
 }
 
-/* In the order of compare_bytes, but equal to every file below the folder. The root is the empty path here. */
+/* In the order of compare_bytes, but equal to every file below the folder. The root is the empty path here.
+ */
 static int compare_folder(const void *left, const void *right)
 {
     const isolet_bytes *folder = left;

@@ -7,7 +7,7 @@
 #include <sys/queue.h>
 
 struct table_file {
-    isolet_bytes path; /* normalised; one from the input may hold lone surrogates */
+    isolet_bytes path;  /* normalised; one from the input may hold lone surrogates */
     isolet_bytes shown; /* the same, as UTF-8 */
     isolet_bytes content;
     int64_t time;

@@ -99,7 +99,8 @@ void text_put_rounded(struct buffer *out, int64_t integer)
     buffer_printf(out, "%s%" PRIu64, integer < 0 ? "-" : "", shortest);
 }
 
-/* printf follows the rounding mode. One digit more than is wanted, cut and not rounded, shows which to use. */
+/* printf follows the rounding mode. One digit more than is wanted, cut and not rounded, shows which to use.
+ */
 static void put_float(struct buffer *out, double real, bool fixed)
 {
     if (signbit(real) && !isnan(real))

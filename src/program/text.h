@@ -1,4 +1,5 @@
-/* Text and numbers as JavaScript treats them, since the isolated-run interface's reference is written in it. */
+/* Text and numbers as JavaScript treats them, since the isolated-run interface's reference is written in it.
+ */
 #ifndef ISOLET_PROGRAM_TEXT_H
 #define ISOLET_PROGRAM_TEXT_H
 
@@ -33,7 +34,8 @@ void text_put_rounded(struct buffer *out, int64_t integer);
 void text_put_fixed(struct buffer *out, double real);
 void text_put_exact(struct buffer *out, double real);
 
-/* Each skips white space and reads the longest decimal number there, or gives 0. A NUL must follow the text. */
+/* Each skips white space and reads the longest decimal number there, or gives 0. A NUL must follow the text.
+ */
 int64_t text_to_integer(isolet_bytes text);
 double text_to_float(isolet_bytes text);
 

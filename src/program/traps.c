@@ -14,7 +14,8 @@ enum {
     ARRAY_INIT_DATA = 0xfb12,
 };
 
-/* V8 tells apart some traps that Wasmtime does not, and for those the instruction decides. First match wins. */
+/* V8 tells apart some traps that Wasmtime does not, and for those the instruction decides. First match wins.
+ */
 static const struct {
     wasmtime_trap_code_t code;
     int instruction;

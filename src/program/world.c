@@ -3,9 +3,9 @@
 #include "base/time.h"
 #include "program/execution.h"
 
+#include <errno.h>
 #include <stdlib.h>
-
-enum { RANDOM_CHUNK = 64 << 10 };
+#include <sys/random.h>
 
 /* The monotonic clock counts from the run's start, so that it tells nothing of the host's. */
 int64_t world_clock(struct isolate *isolate, enum wasi_clock clock)
@@ -16,22 +16,16 @@ int64_t world_clock(struct isolate *isolate, enum wasi_clock clock)
     return clock == WASI_CLOCK_MONOTONIC ? time_now() - run->began : time_read(CLOCK_REALTIME);
 }
 
-/* Filling all of a large memory takes seconds, and nothing interrupts a host function. */
+/* Only a signal makes getrandom stop short. */
 void world_random(struct isolate *isolate, void *out, size_t size)
 {
-    struct execution *execution = execution_of(isolate);
-    const struct meter *cpu = &execution->run.cpu;
-    int64_t start = size > RANDOM_CHUNK ? time_read(CLOCK_THREAD_CPUTIME_ID) : 0;
-    for (; size > RANDOM_CHUNK; size -= RANDOM_CHUNK, out = (char *)out + RANDOM_CHUNK) {
-        arc4random_buf(out, RANDOM_CHUNK);
-        bool spent = cpu->used + time_read(CLOCK_THREAD_CPUTIME_ID) - start >= cpu->budget;
-        execution->stopped = spent ? ISOLET_OUTCOME_CPU : run_overdue(&execution->run);
-        if (execution->stopped) {
-            isolate_abort(isolate);
-            return;
-        }
+    (void)isolate;
+    for (size_t filled = 0; filled < size;) {
+        ssize_t got = getrandom((char *)out + filled, size - filled, 0);
+        if (got < 0 && errno != EINTR)
+            abort();
+        filled += got < 0 ? 0 : (size_t)got;
     }
-    arc4random_buf(out, size);
 }
 
 void world_sleep(struct isolate *isolate, int64_t until)

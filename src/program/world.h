@@ -11,6 +11,10 @@ void world_sleep(struct isolate *isolate, int64_t until);
 void world_exit(struct isolate *isolate, uint32_t code);
 
 #define WORLD(writer)                                                                                        \
-    {.write = (writer), .clock = world_clock, .random = world_random, .sleep = world_sleep, .exit = world_exit}
+    {.write = (writer),                                                                                      \
+     .clock = world_clock,                                                                                   \
+     .random = world_random,                                                                                 \
+     .sleep = world_sleep,                                                                                   \
+     .exit = world_exit}
 
 #endif
