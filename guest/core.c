@@ -1,0 +1,81 @@
+/* The module `_isolet_core`: what the guest's Python needs from its C. lib/_isolet_core.pyi describes it. */
+#include "guest.h"
+
+PyObject *call_python(const char *module, const char *function, const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    PyObject *args = Py_VaBuildValue(format, values);
+    va_end(values);
+    PyObject *owner = args ? PyObject_GetAttrString(guest.package, module) : NULL;
+    PyObject *callable = owner ? PyObject_GetAttrString(owner, function) : NULL;
+    PyObject *result = callable ? PyObject_Call(callable, args, NULL) : NULL;
+    Py_XDECREF(callable);
+    Py_XDECREF(owner);
+    Py_XDECREF(args);
+    return result;
+}
+
+int discard(PyObject *result)
+{
+    Py_XDECREF(result);
+    return result ? 0 : -1;
+}
+
+static PyObject *core_source(PyObject *Py_UNUSED(module), PyObject *name)
+{
+    if (!PyUnicode_Check(name))
+        Py_RETURN_NONE;
+    if (guest.source && PyUnicode_Compare(name, guest.name) == 0)
+        return PyBytes_FromStringAndSize(guest.source, (Py_ssize_t)guest.source_size);
+    PyObject *source;
+    return PyDict_GetItemRef(guest.sources, name, &source) ? source : Py_None;
+}
+
+static PyObject *core_close_later(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
+{
+    guest.needs_close = true;
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef functions[] = {
+    {"source", core_source, METH_O, NULL},
+    {"close_later", core_close_later, METH_NOARGS, NULL},
+    {0},
+};
+
+static int share(PyObject *module, const char *name, PyObject **slot, PyObject *value)
+{
+    *slot = value;
+    return PyModule_AddObjectRef(module, name, value);
+}
+
+static int fill(PyObject *module)
+{
+    PyObject *script = PyImport_AddModuleRef("__main__");
+    if (!script || PyModule_AddType(module, &tool_type) < 0 ||
+        PyModule_AddFunctions(module, tool_functions) < 0)
+        return -1;
+    PyObject *tool_error = PyErr_NewExceptionWithDoc(
+        "builtins.ToolError", "A tool failed, or the call was refused.", PyExc_RuntimeError, NULL);
+    /* asyncio lets no other kind of exception out of a task. */
+    PyObject *finished = PyErr_NewException("_isolet_core.Finished", PyExc_SystemExit, NULL);
+    return share(module, "namespace", &guest.namespace, PyModule_GetDict(script)) |
+           share(module, "tools", &guest.tools, PyDict_New()) |
+           share(module, "reserved", &guest.reserved, PySet_New(NULL)) |
+           share(module, "sources", &guest.sources, PyDict_New()) |
+           share(module, "waiting_threads", &guest.threads, PyList_New(0)) |
+           share(module, "files", &guest.files, PyList_New(0)) |
+           share(module, "ToolError", &guest.tool_error, tool_error) |
+           share(module, "Finished", &guest.finished, finished);
+}
+
+PyObject *core_create(void)
+{
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_isolet_core", .m_size = -1,
+                                     .m_methods = functions};
+    PyObject *module = PyModule_Create(&definition);
+    if (module && fill(module) < 0)
+        Py_CLEAR(module);
+    return module;
+}

@@ -1,0 +1,61 @@
+"""Makes the image: loads and adapts the library, and rehearses common work so that its code is specialised."""
+
+import _isolet_core as core
+import atexit
+import gc
+import importlib
+import importlib.util
+import json
+import linecache
+import re
+import sys
+
+from . import errors, hashing, loop, refusals, rehearsal, source, system, threads, tools, turn  # noqa: F401
+
+# A module costs a run nothing until it is used: the image's pages are shared.
+_PRELOADED = """
+    abc argparse array ast asyncio base64 binascii bisect bz2 calendar cmath codecs collections collections.abc
+    concurrent.futures concurrent.futures.thread configparser contextlib copy csv dataclasses datetime decimal difflib
+    email.message email.utils enum fnmatch fractions functools glob graphlib gzip hashlib heapq hmac html html.parser
+    inspect io ipaddress itertools json logging lzma math mimetypes numbers operator os os.path pathlib pickle platform
+    pprint queue random re secrets shlex shutil sqlite3 statistics string struct tarfile tempfile textwrap threading
+    time timeit tomllib traceback types typing unicodedata unittest urllib.parse uuid warnings weakref
+    xml.etree.ElementTree zipfile zlib zoneinfo _strptime
+    encodings.ascii encodings.cp437 encodings.cp1252 encodings.latin_1 encodings.utf_8_sig encodings.utf_16
+    encodings.unicode_escape
+"""
+_ROUNDS = 20
+
+_pristine = {**core.namespace, "inputs": {}}
+
+
+def prepare() -> list[bytes]:
+    """Returns the requests to rehearse."""
+    sys.modules.update({name: importlib.import_module(name) for name in _PRELOADED.split()})
+    for part in (errors, hashing, loop, refusals, source, system, threads, tools):
+        part.install()
+    for optional in ("_isolet.scout",):
+        if importlib.util.find_spec(optional):
+            importlib.import_module(optional)
+    header = json.dumps({"message": 1 << 20, "tools": [["lookup", 0, "", ""], ["fetch", 1, "", ""]]})
+    return [f'{header}\0{{"n":3}}\0{program}\0'.encode() for program in rehearsal.PROGRAMS] * _ROUNDS
+
+
+def check(reply: bytes) -> None:
+    status, _ = json.loads(reply)
+    if status and status["message"] != "rehearsed":
+        raise RuntimeError(f"a rehearsal failed:\n{status['traceback']}")
+
+
+def finish() -> None:
+    """Removes every trace of the rehearsal that a program could see."""
+    core.tools.clear()
+    core.namespace.clear()
+    core.namespace.update(_pristine)
+    sys.argv[:] = [_pristine["__file__"]]
+    sys.path.insert(0, "/workspace")
+    loop.reset()
+    re.purge()
+    linecache.clearcache()
+    atexit._clear()
+    gc.collect()

@@ -1,0 +1,146 @@
+"""Threads without threads: the work runs on the one stack there is.
+
+A pool runs each job as it is submitted. A started thread runs, to its end, when something first waits or
+when the turn ends; by then its queue is usually filled and its stop flag set.
+"""
+
+import _isolet_core as core
+import _thread
+import asyncio
+import contextlib
+import contextvars
+import queue
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+# This reaches into the private state of `threading`, which the pinned CPython fixes.
+_threading: Any = threading
+
+
+class _Abandoned(BaseException):
+    """Unwinds a daemon thread that waits for something that cannot come."""
+
+
+class _Handle:
+    """What `threading` knows of a thread's life."""
+
+    def __init__(self) -> None:
+        self.done = threading.Event()
+
+    def is_done(self) -> bool:
+        return self.done.is_set()
+
+    def join(self, timeout: float | None = None) -> None:
+        self.done.wait(timeout)
+
+
+@contextlib.contextmanager
+def outside_loop() -> Iterator[None]:
+    """Runs its body as another thread would: outside any running loop."""
+    running = asyncio._get_running_loop()
+    current = getattr(asyncio.get_event_loop_policy(), "_local", None)
+    saved = dict(vars(current)) if current else {}
+    asyncio._set_running_loop(None)
+    try:
+        yield
+    finally:
+        asyncio._set_running_loop(running)
+        if current:
+            vars(current).clear()
+            vars(current).update(saved)
+
+
+def _start(thread: Any) -> None:
+    if not thread._initialized:
+        raise RuntimeError("thread.__init__() not called")
+    if thread._started.is_set():
+        raise RuntimeError("threads can only be started once")
+    thread._handle = _Handle()
+    thread._set_ident()
+    thread._started.set()
+    _threading._limbo[thread] = thread
+    core.waiting_threads.append(thread)
+
+
+def _is_alive(thread: Any) -> bool:
+    if thread in core.waiting_threads and not thread.daemon:
+        _run(thread)
+    return bool(thread._started.is_set() and not thread._handle.is_done())
+
+
+def _run(thread: Any) -> None:
+    core.waiting_threads.remove(thread)
+    outer = threading.current_thread()
+    _threading._active[thread.ident] = thread
+    try:
+        with outside_loop():
+            contextvars.Context().run(thread.run)
+    except _Abandoned:
+        pass
+    except core.Finished:
+        raise
+    except BaseException:
+        thread._invoke_excepthook(thread)
+    finally:
+        _threading._active[thread.ident] = outer
+        del _threading._limbo[thread]
+        thread._handle.done.set()
+
+
+def run_waiting() -> None:
+    """Runs the started threads that a process would wait for before it exits."""
+    while thread := next((each for each in core.waiting_threads if not each.daemon), None):
+        _run(thread)
+
+
+def unblock(timeout: float) -> bool:
+    """Runs one thread for a caller that wants a held lock. With none left, sleeps and returns False."""
+    if core.waiting_threads:
+        _run(core.waiting_threads[0])
+        return True
+    if timeout >= 0:
+        time.sleep(timeout)
+        return False
+    if threading.current_thread().daemon:
+        raise _Abandoned
+    raise RuntimeError(
+        "this wait can never end: threads run one after another in this sandbox, and none is left to end it. "
+        "Use asyncio for work that takes turns"
+    )
+
+
+def _submit(pool: Any, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+    if pool._shutdown:
+        raise RuntimeError("cannot schedule new futures after shutdown")
+    future: Future[Any] = Future()
+    try:
+        with outside_loop():
+            initializer, pool._initializer = pool._initializer, None
+            if initializer:
+                initializer(*pool._initargs)
+            future.set_result(function(*args, **kwargs))
+    except core.Finished:
+        raise
+    except BaseException as error:
+        future.set_exception(error)
+    return future
+
+
+def _start_new_thread(function: Callable[..., Any], args: tuple[Any, ...], kwargs: Any = None) -> int:
+    threading.Thread(target=function, args=args, kwargs=kwargs).start()
+    return threading.get_ident()
+
+
+def install() -> None:
+    for owner, name, value in (
+        (threading.Thread, "start", _start),
+        (threading.Thread, "is_alive", _is_alive),
+        (ThreadPoolExecutor, "submit", _submit),
+        (_thread, "start_new_thread", _start_new_thread),
+        # The C class parks without a lock, where no waiting thread could be run.
+        (queue, "SimpleQueue", vars(queue)["_PySimpleQueue"]),
+    ):
+        setattr(owner, name, value)

@@ -1,0 +1,47 @@
+"""The end of a turn that left something behind: what a process would do as it exits."""
+
+import _isolet_core as core
+import atexit
+import contextlib
+import gc
+import sys
+from typing import IO, Any
+
+from . import calls, loop
+
+
+def _open_files() -> list[IO[Any]]:
+    files = []
+    for reference in core.files:
+        with contextlib.suppress(ValueError):  # detached
+            if (file := reference()) and not file.closed:
+                files.append((reference, file))
+    core.files[:] = (reference for reference, _ in files)
+    return [file for _, file in files]
+
+
+def _exit() -> None:
+    loop.close()
+    atexit._run_exitfuncs()
+    if _open_files():
+        # An archive that was never closed writes its end only when it is freed, and before its file is.
+        for name in reversed(list(core.namespace)):
+            core.namespace[name] = None
+        gc.collect()
+
+
+def close(last: bool, succeeded: bool) -> None:
+    """What this raises fails a turn that had succeeded."""
+    forgotten = calls.take_forgotten()
+    try:
+        if last:
+            _exit()
+    finally:
+        calls.abandon()
+        for stream in ("stdout", "stderr"):
+            with contextlib.suppress(AttributeError, ValueError):
+                getattr(sys, stream).flush()
+        for file in _open_files():
+            file.flush()
+    if forgotten and succeeded:
+        raise forgotten
