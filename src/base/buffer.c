@@ -108,6 +108,12 @@ isolet_status buffer_check(const struct buffer *buffer, const char *what)
     return buffer->status ? fail_nomem() : ISOLET_OK;
 }
 
+void buffer_remove(struct buffer *buffer, void *start, size_t size)
+{
+    buffer->size -= size;
+    memmove(start, (char *)start + size, (size_t)(buffer->data + buffer->size - (char *)start));
+}
+
 void buffer_truncate(struct buffer *buffer, size_t size)
 {
     buffer->size = size;

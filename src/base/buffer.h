@@ -39,6 +39,8 @@ void buffer_put_string(struct buffer *buffer, const char *text);
 /* Returns `status`, with an error message that calls the contents `what`. */
 isolet_status buffer_check(const struct buffer *buffer, const char *what);
 
+/* Takes out `size` bytes from the middle. */
+void buffer_remove(struct buffer *buffer, void *start, size_t size);
 /* Cuts the contents back and forgets any failure. */
 void buffer_truncate(struct buffer *buffer, size_t size);
 /* Frees the contents; the buffer can be used again. */

@@ -1,71 +1,70 @@
-/* Checking limits, and the words for a run that reached one. */
+#include "run/limits.h"
+
 #include "base/error.h"
 #include "base/options.h"
-#include "base/utf8.h"
-#include "run/run.h"
+#include "base/time.h"
 
 #include <inttypes.h>
-#include <stdio.h>
+#include <math.h>
 
 /* A reply's length has to fit a signed 32-bit result. */
 #define MESSAGE_MAX (UINT64_C(1) << 30)
+
+/* Saved state holds the times and then the sizes, in these orders. */
+#define TIMES(X) X(cpu) X(wall) X(replay)
+#define SIZES(X) X(memory) X(output) X(message) X(files) X(calls) X(journal)
+
+static isolet_status check_time(const char *name, double seconds)
+{
+    return seconds > 0 ? ISOLET_OK
+                       : fail(ISOLET_E_ARGUMENT, "the %s limit must be above 0 seconds, not %g", name, seconds);
+}
 
 isolet_status limits_read(isolet_limits *limits, const isolet_limits *given)
 {
     *limits = (isolet_limits)ISOLET_LIMITS_INIT;
     TRY(options_read(limits, given, "isolet_limits"));
-    const struct {
-        const char *name;
-        double seconds;
-    } times[] = {{"cpu", limits->cpu}, {"wall", limits->wall}, {"replay", limits->replay}};
-    for (size_t i = 0; i < COUNT_OF(times); i++)
-        if (!(times[i].seconds > 0))
-            return fail(ISOLET_E_ARGUMENT, "the %s limit must be above 0 seconds, not %g", times[i].name,
-                        times[i].seconds);
+#define CHECK(name) TRY(check_time(#name, limits->name));
+    TIMES(CHECK)
     if (limits->message == 0 || limits->message > MESSAGE_MAX)
         return fail(ISOLET_E_ARGUMENT, "the message limit must be from 1 to %" PRIu64 " bytes", MESSAGE_MAX);
     return ISOLET_OK;
 }
 
-const char *isolet_outcome_name(isolet_outcome outcome)
+void limits_save(const isolet_limits *limits, struct buffer *out)
 {
-    static const char *const names[] = {"ok", "paused", "exception", "cpu", "wall", "memory", "cancelled", "crash"};
-    return (size_t)outcome < COUNT_OF(names) ? names[outcome] : NULL;
+#define SAVE_TIME(name) buffer_put_number(out, (uint64_t)time_from_seconds(limits->name));
+#define SAVE_SIZE(name) buffer_put_number(out, limits->name);
+    TIMES(SAVE_TIME)
+    SIZES(SAVE_SIZE)
 }
 
-void run_set_error(isolet_run *run, isolet_outcome outcome, isolet_bytes type, isolet_bytes message,
-                   isolet_bytes traceback)
+static double load_time(struct reader *reader, double ceiling)
 {
-    const isolet_bytes given[] = {type, message, traceback};
-    isolet_bytes *kept[] = {&run->result.error_type, &run->result.error_message, &run->result.traceback};
-    size_t starts[COUNT_OF(given) + 1] = {0};
-    buffer_truncate(&run->error_text, 0);
-    for (size_t i = 0; i < COUNT_OF(given); i++) {
-        utf8_put_lossy(&run->error_text, given[i]);
-        starts[i + 1] = run->error_text.size;
-    }
-    for (size_t i = 0; i < COUNT_OF(given); i++)
-        *kept[i] = (isolet_bytes){buffer_bytes(&run->error_text).data + starts[i], starts[i + 1] - starts[i]};
-    run->result.outcome = outcome;
-    run->result.exit_code = 1;
+    uint64_t time = reader_number(reader);
+    return fmin(time >= FOREVER ? INFINITY : time_to_seconds(time ? (int64_t)time : 1), ceiling);
 }
 
-void run_set_stopped(isolet_run *run, isolet_outcome outcome)
+static uint64_t load_size(struct reader *reader, uint64_t ceiling)
 {
-    char message[160] = "the run was cancelled";
-    const char *type = "Cancelled";
-    if (outcome == ISOLET_OUTCOME_CPU) {
-        type = "TimeoutError";
-        (void)snprintf(message, sizeof message, "the program computed for longer than its cpu limit of %g s",
-                       run->limits.cpu);
-    } else if (outcome == ISOLET_OUTCOME_WALL) {
-        type = "TimeoutError";
-        (void)snprintf(message, sizeof message, "the run, with its sleeps and tools, passed its wall limit of %g s",
-                       run->limits.wall);
-    } else if (outcome == ISOLET_OUTCOME_MEMORY) {
-        type = "MemoryError";
-        (void)snprintf(message, sizeof message, "the program needed more than its memory limit of %g MiB",
-                       (double)run->limits.memory / (1 << 20));
-    }
-    run_set_error(run, outcome, isolet_text(type), isolet_text(message), LITERAL(""));
+    uint64_t size = reader_number(reader);
+    return size < ceiling ? size : ceiling;
+}
+
+isolet_limits limits_load(struct reader *reader, const isolet_limits *ceiling)
+{
+    isolet_limits limits = *ceiling;
+#define LOAD_TIME(name) limits.name = load_time(reader, ceiling->name);
+#define LOAD_SIZE(name) limits.name = load_size(reader, ceiling->name);
+    TIMES(LOAD_TIME)
+    SIZES(LOAD_SIZE)
+    limits.message += limits.message == 0;
+    return limits;
+}
+
+void limits_raise(isolet_limits *ceiling, const isolet_limits *limits)
+{
+#define RAISE(name) ceiling->name = limits->name > ceiling->name ? limits->name : ceiling->name;
+    TIMES(RAISE)
+    SIZES(RAISE)
 }

@@ -35,6 +35,11 @@ isolet_status run_new(isolet_engine *engine, const struct run_kind *kind, size_t
     return ISOLET_OK;
 }
 
+isolet_status run_new_bare(isolet_engine *engine, const isolet_limits *limits, isolet_run **out)
+{
+    return run_new(engine, NULL, sizeof(isolet_run), limits, 0, 1, out);
+}
+
 void run_start_wall(isolet_run *run, int64_t spent)
 {
     run->wall_deadline = time_now() - spent + time_from_seconds(run->limits.wall);
@@ -164,7 +169,8 @@ void isolet_run_free(isolet_run *run)
 {
     if (!run)
         return;
-    run->kind->destroy(run);
+    if (run->kind)
+        run->kind->destroy(run);
     output_clear(&run->output);
     struct buffer *buffers[] = {&run->value, &run->error_text, &run->files, &run->deleted, &run->file_bytes};
     for (size_t i = 0; i < COUNT_OF(buffers); i++)

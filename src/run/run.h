@@ -3,6 +3,7 @@
 #define ISOLET_RUN_RUN_H
 
 #include "engine/isolate.h"
+#include "run/limits.h"
 #include "run/output.h"
 
 #include <stdatomic.h>
@@ -41,12 +42,12 @@ struct isolet_run {
     struct buffer files, deleted, file_bytes; /* see run/files.h */
 };
 
-/* Fills `limits` from the caller's struct, or with the defaults for NULL, and checks each. */
-isolet_status limits_read(isolet_limits *limits, const isolet_limits *given);
-
 /* Allocates `size` zeroed bytes that start with a run. The wall clock does not run yet. */
 isolet_status run_new(isolet_engine *engine, const struct run_kind *kind, size_t size,
                       const isolet_limits *limits, uint32_t flags, double slice, isolet_run **out);
+
+/* A run with no events, for work on a guest that happens within one call. */
+isolet_status run_new_bare(isolet_engine *engine, const isolet_limits *limits, isolet_run **out);
 
 /* Starts the wall clock, with `spent` already gone. */
 void run_start_wall(isolet_run *run, int64_t spent);
@@ -64,6 +65,9 @@ isolet_event run_wait_event(const isolet_run *run, int64_t deadline);
 /* Sets the result's outcome and error. The exit code becomes 1. */
 void run_set_error(isolet_run *run, isolet_outcome outcome, isolet_bytes type, isolet_bytes message,
                    isolet_bytes traceback);
+
+/* Writes the standard words for MEMORY, and lends them. */
+isolet_bytes run_describe_memory(const isolet_run *run, char *words, size_t size);
 
 /* run_set_error with the standard words for CPU, WALL, MEMORY or CANCELLED. */
 void run_set_stopped(isolet_run *run, isolet_outcome outcome);

@@ -1,0 +1,107 @@
+#include "python/ending.h"
+
+#include "base/error.h"
+#include "base/json.h"
+
+struct ending {
+    yyjson_doc *doc;
+    yyjson_val *status; /* NULL for a plain success */
+    isolet_bytes value;
+};
+
+static bool parse(const struct guest *guest, struct ending *ending)
+{
+    isolet_bytes parts[2];
+    *ending = (struct ending){.value = buffer_bytes(&guest->final_value)};
+    if (ending->value.size)
+        return json_check(ending->value, YYJSON_TYPE_NONE, "the final answer") == ISOLET_OK;
+    if (!json_split(buffer_bytes(&guest->reply), parts, 2) || parts[1].size > guest->limits.message + sizeof "null")
+        return false;
+    ending->value = parts[1];
+    if (bytes_equal(parts[0], LITERAL("{}")))
+        return true;
+    ending->doc = yyjson_read(parts[0].data, parts[0].size, 0);
+    ending->status = yyjson_doc_get_root(ending->doc);
+    return yyjson_is_obj(ending->status);
+}
+
+static isolet_bytes text_of(const struct ending *ending, const char *key)
+{
+    yyjson_val *value = yyjson_obj_get(ending->status, key);
+    return yyjson_is_str(value) ? (isolet_bytes){yyjson_get_str(value), yyjson_get_len(value)} : LITERAL("");
+}
+
+static bool has(const struct ending *ending, const char *key)
+{
+    return yyjson_is_true(yyjson_obj_get(ending->status, key));
+}
+
+uint64_t ending_digest(const struct guest *guest)
+{
+    struct ending ending;
+    uint64_t digest = guest_digest(guest);
+    if (parse(guest, &ending)) {
+        /* A repr may hold an address. */
+        if (!has(&ending, "repr"))
+            digest = checksum_of(ending.value, digest);
+        digest = checksum_of(text_of(&ending, "type"), digest);
+    }
+    yyjson_doc_free(ending.doc);
+    return digest;
+}
+
+void ending_describe_failure(const struct guest *guest, struct buffer *out)
+{
+    if (guest->fault)
+        buffer_put_bytes(out, isolet_text(guest->fault));
+    else
+        isolate_describe_trap(&guest->instance->isolate, out);
+}
+
+static isolet_status report_failure(const struct guest *guest, isolet_run *run)
+{
+    if (guest->state == GUEST_FAILED && guest_lacks_memory(guest)) {
+        run_set_stopped(run, ISOLET_OUTCOME_MEMORY);
+        return ISOLET_OK;
+    }
+    struct buffer message = BUFFER(SIZE_MAX);
+    buffer_put_bytes(&message, LITERAL("the guest crashed: "));
+    ending_describe_failure(guest, &message);
+    run_set_error(run, ISOLET_OUTCOME_CRASH, LITERAL("Crash"), buffer_bytes(&message), LITERAL(""));
+    isolet_status status = buffer_check(&message, "the message");
+    buffer_clear(&message);
+    return status;
+}
+
+static void report_exception(const struct ending *ending, isolet_run *run)
+{
+    isolet_bytes message = text_of(ending, "message");
+    bool memory = has(ending, "memory");
+    char words[160];
+    if (memory && message.size == 0)
+        message = run_describe_memory(run, words, sizeof words);
+    run_set_error(run, memory ? ISOLET_OUTCOME_MEMORY : ISOLET_OUTCOME_EXCEPTION, text_of(ending, "type"), message,
+                  text_of(ending, "traceback"));
+    int64_t code = yyjson_get_sint(yyjson_obj_get(ending->status, "exit"));
+    if (code)
+        run->result.exit_code = code;
+}
+
+isolet_status ending_report(struct guest *guest, isolet_run *run)
+{
+    if (guest->state == GUEST_FAILED)
+        return report_failure(guest, run);
+    struct ending ending;
+    isolet_status status = ISOLET_OK;
+    if (!parse(guest, &ending)) {
+        guest->fault = "its reply is not the JSON that it should be";
+        status = report_failure(guest, run);
+    } else if (yyjson_obj_get(ending.status, "type")) {
+        report_exception(&ending, run);
+    } else {
+        buffer_put_bytes(&run->value, ending.value);
+        run->result.value_is_repr = has(&ending, "repr");
+    }
+    yyjson_doc_free(ending.doc);
+    return status;
+}

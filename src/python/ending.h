@@ -1,0 +1,17 @@
+/* How a turn ended, from the guest's hostile reply or its failure. */
+#ifndef ISOLET_PYTHON_ENDING_H
+#define ISOLET_PYTHON_ENDING_H
+
+#include "python/guest.h"
+
+/* Fills the result of `run` from a guest that has finished or failed. */
+isolet_status ending_report(struct guest *guest, isolet_run *run);
+
+/* What the END record holds for a finished guest. It leaves out an exception's message and traceback,
+ * whose words belong to one version of Python. */
+uint64_t ending_digest(const struct guest *guest);
+
+/* Appends why a guest failed. */
+void ending_describe_failure(const struct guest *guest, struct buffer *out);
+
+#endif
