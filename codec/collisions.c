@@ -99,7 +99,8 @@ static int add_to_set(struct model *model, uint32_t entry)
 
 int codec_check_collisions(const struct key *keys, size_t count, bool is_set, uint64_t *slack)
 {
-    struct model model = {.keys = keys, .is_set = is_set, .allowance = *slack + (uint64_t)count * WORK_PER_KEY};
+    struct model model = {
+        .keys = keys, .is_set = is_set, .allowance = *slack + (uint64_t)count * WORK_PER_KEY};
     int status = resize(&model, FIRST_SIZE, 0);
     for (uint32_t entry = 1; status == 0 && entry <= count; entry++)
         status = is_set ? add_to_set(&model, entry) : add_to_dict(&model, entry);

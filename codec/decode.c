@@ -120,7 +120,8 @@ static PyObject *decode_key(struct decoder *decoder, yyjson_val *json, struct ke
     PyObject *value = decode(decoder, json);
     if (!value)
         return NULL;
-    *key = (struct key){PyObject_Hash(value), (uint32_t)(decoder->weight - weight), decoder->costly != costly};
+    *key =
+        (struct key){PyObject_Hash(value), (uint32_t)(decoder->weight - weight), decoder->costly != costly};
     if (key->hash == -1)
         Py_CLEAR(value);
     return value;
@@ -336,8 +337,8 @@ static PyObject *decode_tagged(struct decoder *decoder, yyjson_val *object)
     for (const struct tag *tag = tags; tag < tags + COUNT(tags); tag++)
         if (strlen(tag->name) == size && memcmp(tag->name, name, size) == 0)
             return decode_content(decoder, tag, key + 1);
-    return PyErr_Format(PyExc_ValueError, "unknown tag " TAG_PREFIX "%.40s; write such an object as a $py:dict",
-                        name);
+    return PyErr_Format(PyExc_ValueError,
+                        "unknown tag " TAG_PREFIX "%.40s; write such an object as a $py:dict", name);
 }
 
 static PyObject *decode_container(struct decoder *decoder, yyjson_val *json)

@@ -60,13 +60,15 @@ static PyObject *path_to(const struct encoder *encoder, const struct place *plac
     PyObject *outer = path_to(encoder, place->parent);
     if (!outer || place->depth > PATH_STEPS_MAX + 1)
         return outer;
-    PyObject *path = place->depth > PATH_STEPS_MAX ? PyUnicode_FromFormat("%U...", outer) : add_step(outer, place);
+    PyObject *path =
+        place->depth > PATH_STEPS_MAX ? PyUnicode_FromFormat("%U...", outer) : add_step(outer, place);
     Py_DECREF(outer);
     return path;
 }
 
 /* `format` takes the path, and then the name of the value's type. */
-static int refuse(const struct encoder *encoder, const struct place *place, PyObject *error, const char *format)
+static int refuse(const struct encoder *encoder, const struct place *place, PyObject *error,
+                  const char *format)
 {
     PyObject *path = path_to(encoder, place);
     PyObject *type = path ? PyObject_GetAttrString((PyObject *)Py_TYPE(place->value), "__name__") : NULL;
@@ -154,7 +156,8 @@ static int encode_big_integer(struct codec_text *text, PyObject *integer)
     const char *ascii = digits ? PyUnicode_AsUTF8AndSize(digits, &size) : NULL;
     int status = -1;
     if (ascii)
-        status = decimal ? codec_put(text, ascii, (size_t)size) : put_tagged(text, "int", ascii, (size_t)size);
+        status =
+            decimal ? codec_put(text, ascii, (size_t)size) : put_tagged(text, "int", ascii, (size_t)size);
     Py_XDECREF(digits);
     return status;
 }
@@ -277,7 +280,8 @@ static int encode_dict(struct encoder *encoder, const struct place *place)
 
 static int encode_tuple(struct encoder *encoder, const struct place *place)
 {
-    if (open_tag(encoder->text, "tuple") < 0 || encode_sequence(encoder, place, PyTuple_Size, PyTuple_GetItem) < 0)
+    if (open_tag(encoder->text, "tuple") < 0 ||
+        encode_sequence(encoder, place, PyTuple_Size, PyTuple_GetItem) < 0)
         return -1;
     return PUT(encoder->text, "}");
 }
@@ -300,7 +304,8 @@ static int encode_plain(struct encoder *encoder, const struct place *place, cons
     if (!plain->tag)
         return encode(encoder, &data);
     data.hashed = false;
-    return open_tag(encoder->text, plain->tag) < 0 || encode(encoder, &data) < 0 ? -1 : PUT(encoder->text, "}");
+    return open_tag(encoder->text, plain->tag) < 0 || encode(encoder, &data) < 0 ? -1
+                                                                                 : PUT(encoder->text, "}");
 }
 
 static int encode_converted(struct encoder *encoder, const struct place *place)

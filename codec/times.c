@@ -75,7 +75,8 @@ static PyObject *load_zone(struct library *library, PyObject *key)
     PyObject *zone = is_zone_key(key) ? codec_library_call(library, LIB_ZONEINFO, key) : NULL;
     if (zone)
         return zone;
-    if (PyErr_Occurred() && (PyErr_ExceptionMatches(PyExc_MemoryError) || !PyErr_ExceptionMatches(PyExc_Exception)))
+    if (PyErr_Occurred() &&
+        (PyErr_ExceptionMatches(PyExc_MemoryError) || !PyErr_ExceptionMatches(PyExc_Exception)))
         return NULL;
     PyErr_Clear();
     Py_RETURN_NONE;

@@ -188,8 +188,9 @@ enum {
     ISOLET_RUN_SOURCE_IS_FILE = 1 << 1,  /* decode the source as Python does a file: a coding line counts */
     ISOLET_RUN_STREAMED_SOURCE = 1 << 2, /* more source follows through isolet_run_feed */
     ISOLET_RUN_NO_EARLY_READS = 1 << 3,
-    ISOLET_RUN_SAVABLE = 1 << 4, /* keep the journal that isolet_run_dump needs; a tool that pauses implies it */
-    ISOLET_RUN_SEEDED = 1 << 5,  /* derive all randomness from `seed` */
+    ISOLET_RUN_SAVABLE = 1
+        << 4, /* keep the journal that isolet_run_dump needs; a tool that pauses implies it */
+    ISOLET_RUN_SEEDED = 1 << 5, /* derive all randomness from `seed` */
 };
 
 typedef struct isolet_run_options {
@@ -279,7 +280,7 @@ typedef struct isolet_result {
     isolet_bytes value; /* JSON; "null" unless the outcome is OK */
     bool value_is_repr; /* the value could not cross, so this is its repr */
     isolet_bytes out, err;
-    bool truncated;                                   /* output was dropped at its limit */
+    bool truncated;                                    /* output was dropped at its limit */
     isolet_bytes error_type, error_message, traceback; /* empty when OK or PAUSED */
     int64_t exit_code;
     const isolet_file *files; /* made or changed below the working directory; no path has a ".." part */

@@ -16,8 +16,8 @@ static isolet_status driver_new(isolet_session *session, const isolet_run_option
                                 const isolet_limits *otherwise, bool is_single, struct driver **out)
 {
     isolet_run *run = NULL;
-    TRY(run_new(session->engine, &driver_kind, sizeof(struct driver), options->limits ? options->limits : otherwise,
-                options->flags, options->slice, &run));
+    TRY(run_new(session->engine, &driver_kind, sizeof(struct driver),
+                options->limits ? options->limits : otherwise, options->flags, options->slice, &run));
     struct driver *driver = *out = (struct driver *)run;
     session->references++;
     session->is_busy = true;
@@ -51,8 +51,10 @@ static isolet_status describe_turn(struct driver *driver, const isolet_run_optio
     const isolet_session *session = driver->session;
     const isolet_limits *limits = &driver->run.limits;
     if (limits->memory < session->engine->info.initial_memory)
-        return fail(ISOLET_E_ARGUMENT, "the memory limit of %" PRIu64 " bytes is below the %" PRIu64 " (%g MiB) that "
-                    "Python starts with", limits->memory, session->engine->info.initial_memory,
+        return fail(ISOLET_E_ARGUMENT,
+                    "the memory limit of %" PRIu64 " bytes is below the %" PRIu64 " (%g MiB) that "
+                    "Python starts with",
+                    limits->memory, session->engine->info.initial_memory,
                     (double)session->engine->info.initial_memory / (1 << 20));
     if (options->flags & ISOLET_RUN_SEEDED)
         driver->seed = sha256_of((isolet_bytes){(const char *)&options->seed, sizeof options->seed});
@@ -103,7 +105,8 @@ isolet_status isolet_run_start(isolet_engine *engine, const isolet_run_options *
     return status;
 }
 
-isolet_status isolet_session_start(isolet_session *session, const isolet_run_options *options, isolet_run **out)
+isolet_status isolet_session_start(isolet_session *session, const isolet_run_options *options,
+                                   isolet_run **out)
 {
     isolet_run_options chosen;
     TRY(read_options(&chosen, options));
@@ -125,7 +128,8 @@ isolet_status isolet_run_resume(isolet_engine *engine, isolet_bytes saved, const
     return status;
 }
 
-isolet_status isolet_session_resume(isolet_session *session, const isolet_run_options *options, isolet_run **out)
+isolet_status isolet_session_resume(isolet_session *session, const isolet_run_options *options,
+                                    isolet_run **out)
 {
     isolet_run_options chosen;
     TRY(read_options(&chosen, options));
@@ -147,8 +151,9 @@ static isolet_status answer(isolet_run *run, uint64_t id, isolet_call_state stat
     if (run->result.outcome == ISOLET_OUTCOME_PAUSED)
         return fail(ISOLET_E_STATE, "the run is paused: resume it before answering");
     if (content.size > run->limits.message) {
-        (void)snprintf(words, sizeof words, "the tool's answer is %zu bytes, past the message limit of %" PRIu64,
-                       content.size, run->limits.message);
+        (void)snprintf(words, sizeof words,
+                       "the tool's answer is %zu bytes, past the message limit of %" PRIu64, content.size,
+                       run->limits.message);
         content = isolet_text(words);
         state = ISOLET_CALL_FAILED;
     }
@@ -195,14 +200,16 @@ isolet_status isolet_run_dump(isolet_run *run, uint32_t flags, isolet_buffer *ou
     if (run->result.outcome == ISOLET_OUTCOME_PAUSED && !run->failure)
         return session->version == driver->version
                    ? saved_write(session, buffer_bytes(&session->pause), flags, out)
-                   : fail(ISOLET_E_STATE, "this turn has been resumed since it paused; save its session instead");
+                   : fail(ISOLET_E_STATE,
+                          "this turn has been resumed since it paused; save its session instead");
     if (driver->stage != STAGE_LIVE || session->guest->state != GUEST_BLOCKED)
         return fail(ISOLET_E_STATE, "only a run that is paused or waiting can be saved");
     if (!driver->is_recorded)
         return fail(ISOLET_E_STATE, "this run keeps no journal: start it with ISOLET_RUN_SAVABLE");
     struct buffer pause = BUFFER(SIZE_MAX);
     driver_save_pause(driver, &pause);
-    isolet_status status = buffer_check(&pause, "the waiting turn") ?: saved_write(session, buffer_bytes(&pause), flags, out);
+    isolet_status status =
+        buffer_check(&pause, "the waiting turn") ?: saved_write(session, buffer_bytes(&pause), flags, out);
     buffer_clear(&pause);
     return status;
 }

@@ -22,7 +22,8 @@ static struct parsed parse(isolet_bytes text, yyjson_read_flag flags)
     bool fits = text.size < sizeof pool && yyjson_read_max_memory_usage(text.size, flags) <= sizeof pool &&
                 yyjson_alc_pool_init(&small, pool, sizeof pool);
     struct parsed parsed;
-    yyjson_doc *doc = yyjson_read_opts((char *)text.data, text.size, flags, fits ? &small : NULL, &parsed.error);
+    yyjson_doc *doc =
+        yyjson_read_opts((char *)text.data, text.size, flags, fits ? &small : NULL, &parsed.error);
     parsed.size = yyjson_doc_get_read_size(doc);
     parsed.type = yyjson_get_type(yyjson_doc_get_root(doc));
     yyjson_doc_free(doc);
@@ -35,9 +36,11 @@ isolet_status json_check(isolet_bytes text, yyjson_type type, const char *what)
     if (parsed.type == YYJSON_TYPE_NONE && parsed.error.code == YYJSON_READ_ERROR_MEMORY_ALLOCATION)
         return fail_nomem();
     if (parsed.type == YYJSON_TYPE_NONE)
-        return fail(ISOLET_E_ARGUMENT, "%s: not JSON: %s at byte %zu", what, parsed.error.msg, parsed.error.pos);
+        return fail(ISOLET_E_ARGUMENT, "%s: not JSON: %s at byte %zu", what, parsed.error.msg,
+                    parsed.error.pos);
     if (type != YYJSON_TYPE_NONE && parsed.type != type)
-        return fail(ISOLET_E_ARGUMENT, "%s: must be a JSON %s", what, type == YYJSON_TYPE_OBJ ? "object" : "array");
+        return fail(ISOLET_E_ARGUMENT, "%s: must be a JSON %s", what,
+                    type == YYJSON_TYPE_OBJ ? "object" : "array");
     return ISOLET_OK;
 }
 

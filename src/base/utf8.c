@@ -1,7 +1,7 @@
 #include "base/utf8.h"
 
 struct sequence {
-    size_t size; /* bytes that belong together; at least one */
+    size_t size;   /* bytes that belong together; at least one */
     size_t wanted; /* bytes that its first one announces; 0 if that cannot start a character */
 };
 
@@ -20,7 +20,8 @@ static struct sequence sequence_at(const uint8_t *at, size_t left)
         low = first == 0xe0 ? 0xa0 : 0x90;
     if (first == 0xed || first == 0xf4)
         high = first == 0xed ? 0x9f : 0x8f;
-    while (found.size < found.wanted && found.size < left && at[found.size] >= low && at[found.size] <= high) {
+    while (found.size < found.wanted && found.size < left && at[found.size] >= low &&
+           at[found.size] <= high) {
         found.size++;
         low = 0x80;
         high = 0xbf;

@@ -78,6 +78,7 @@ bool home_cache_path(const char *name, char path[PATH_MAX])
             *slash = '/';
         }
     }
-    return stat(folder, &status) == 0 && status.st_uid == geteuid() && !(status.st_mode & (S_IWGRP | S_IWOTH)) &&
+    return stat(folder, &status) == 0 && status.st_uid == geteuid() &&
+           !(status.st_mode & (S_IWGRP | S_IWOTH)) &&
            snprintf(path, PATH_MAX, "%s%s", folder, name) < PATH_MAX;
 }

@@ -15,7 +15,8 @@ static wasm_trap_t *invoke(const struct import *import, struct isolate *isolate,
     return wasmtime_trap_new_code(WASMTIME_TRAP_CODE_INTERRUPT);
 }
 
-static wasm_trap_t *call_direct(void *import, wasmtime_caller_t *caller, wasmtime_val_raw_t *values, size_t count)
+static wasm_trap_t *call_direct(void *import, wasmtime_caller_t *caller, wasmtime_val_raw_t *values,
+                                size_t count)
 {
     int32_t result = 0;
     wasm_trap_t *trap = invoke(import, isolate_current(), caller, values, &result);
@@ -29,8 +30,8 @@ static bool is_awake(void *isolate)
     return !((struct isolate *)isolate)->blocked;
 }
 
-static void call_blocking(void *import, wasmtime_caller_t *caller, const wasmtime_val_t *arguments, size_t count,
-                          wasmtime_val_t *results, size_t result_count, wasm_trap_t **trap,
+static void call_blocking(void *import, wasmtime_caller_t *caller, const wasmtime_val_t *arguments,
+                          size_t count, wasmtime_val_t *results, size_t result_count, wasm_trap_t **trap,
                           wasmtime_async_continuation_t *continuation)
 {
     struct isolate *isolate = isolate_current();
@@ -63,10 +64,11 @@ static isolet_status define(wasmtime_linker_t *linker, const char *module, const
     wasm_functype_t *type = wasm_functype_new(&parameters, &results);
     const char *name = import->name;
     wasmtime_error_t *error =
-        import->blocks ? wasmtime_linker_define_async_func(linker, module, strlen(module), name, strlen(name), type,
-                                                           call_blocking, (void *)import, NULL)
-                       : wasmtime_linker_define_func_unchecked(linker, module, strlen(module), name, strlen(name),
-                                                               type, call_direct, (void *)import, NULL);
+        import->blocks
+            ? wasmtime_linker_define_async_func(linker, module, strlen(module), name, strlen(name), type,
+                                                call_blocking, (void *)import, NULL)
+            : wasmtime_linker_define_func_unchecked(linker, module, strlen(module), name, strlen(name), type,
+                                                    call_direct, (void *)import, NULL);
     wasm_functype_delete(type);
     return runtime_check(error, ISOLET_E_SYSTEM, name);
 }

@@ -49,8 +49,9 @@ void isolate_call(struct isolate *isolate, wasmtime_func_t function, size_t coun
     isolate->arguments[0] = (wasmtime_val_t){.kind = WASMTIME_I32, .of.i32 = (int32_t)a};
     isolate->arguments[1] = (wasmtime_val_t){.kind = WASMTIME_I32, .of.i32 = (int32_t)b};
     isolate->result = (wasmtime_val_t){.kind = WASMTIME_I32};
-    isolate->future = wasmtime_func_call_async(isolate->context, &isolate->function, isolate->arguments, count,
-                                               &isolate->result, results, &isolate->trap, &isolate->error);
+    isolate->future =
+        wasmtime_func_call_async(isolate->context, &isolate->function, isolate->arguments, count,
+                                 &isolate->result, results, &isolate->trap, &isolate->error);
 }
 
 enum isolate_state isolate_poll(struct isolate *isolate)

@@ -45,7 +45,8 @@ static void watch_forks(void)
     pthread_atfork(runtime_lock, runtime_unlock, after_fork_in_child);
 }
 
-/* `ticking` is cleared before `entered` is read, and runtime_enter does the reverse, so one sees the other. */
+/* `ticking` is cleared before `entered` is read, and runtime_enter does the reverse, so one sees the other.
+ */
 static void rest(void)
 {
     ticking = false;

@@ -41,7 +41,8 @@ static bool read_record(const struct archive *archive, uint32_t index, struct ar
 {
     if (index >= archive_count(archive))
         return false;
-    memcpy(record, archive->bytes.data + sizeof(struct archive_header) + index * sizeof *record, sizeof *record);
+    memcpy(record, archive->bytes.data + sizeof(struct archive_header) + index * sizeof *record,
+           sizeof *record);
     return slice(archive, record->name, record->name_size, name);
 }
 
@@ -57,7 +58,8 @@ bool archive_entry(const struct archive *archive, uint32_t index, struct archive
     out->is_folder = record.is_folder;
     if (!record.is_folder)
         return slice(archive, record.start, record.size, &out->content);
-    if (record.size && (record.start <= index || (uint64_t)record.start + record.size > archive_count(archive)))
+    if (record.size &&
+        (record.start <= index || (uint64_t)record.start + record.size > archive_count(archive)))
         return false;
     out->first_child = record.start;
     out->child_count = record.size;

@@ -12,7 +12,8 @@ struct archive {
 /* Takes constant time: entries are checked as they are used. Fails with ISOLET_E_IMAGE. */
 isolet_status archive_open(struct archive *archive, isolet_bytes bytes);
 
-/* Entries are numbered from the root, 0. A folder's children are consecutive, later than it, and in name order. */
+/* Entries are numbered from the root, 0. A folder's children are consecutive, later than it, and in name
+ * order. */
 struct archive_entry {
     isolet_bytes name, content;
     uint32_t parent;
@@ -33,7 +34,7 @@ struct archive_layer {
 
 /* Appends an archive of `base`, unless NULL, overlaid with each layer in turn.
  * The same names and contents always give the same bytes. */
-isolet_status archive_write(struct buffer *out, const struct archive *base, const struct archive_layer *layers,
-                            size_t count);
+isolet_status archive_write(struct buffer *out, const struct archive *base,
+                            const struct archive_layer *layers, size_t count);
 
 #endif

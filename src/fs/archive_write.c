@@ -64,7 +64,8 @@ static isolet_status add(struct buffer *items, struct item item)
 
 static struct item child_of(const struct item *parent, isolet_bytes name, bool is_folder)
 {
-    return (struct item){.path = join(parent->path, name), .depth = parent->depth + 1, .is_folder = is_folder};
+    return (struct item){
+        .path = join(parent->path, name), .depth = parent->depth + 1, .is_folder = is_folder};
 }
 
 static isolet_status add_base(struct buffer *items, const struct archive *base)
@@ -131,7 +132,8 @@ static isolet_status add_layer(struct buffer *items, const struct archive_layer 
     for (path_skip_slashes(&rest); rest.size;) {
         isolet_bytes name = path_take_name(&rest);
         if (!name_is_valid(name))
-            return fail(ISOLET_E_ARGUMENT, "the mount point \"%s\" has a part that is not a name", layer->mount);
+            return fail(ISOLET_E_ARGUMENT, "the mount point \"%s\" has a part that is not a name",
+                        layer->mount);
         TRY(add(items, child_of(item_at(items, item_count(items) - 1), name, true)));
     }
     size_t top = item_count(items) - 1;
@@ -197,7 +199,8 @@ static bool is_parent(const struct item *folder, const struct item *item)
 }
 
 /* Names come before all contents, so that a look-up touches few pages. */
-static void put_names(struct buffer *out, size_t origin, const struct buffer *items, struct archive_record *records)
+static void put_names(struct buffer *out, size_t origin, const struct buffer *items,
+                      struct archive_record *records)
 {
     records[0].is_folder = true;
     for (uint32_t index = 1, parent = 0; index < item_count(items); index++) {
@@ -252,8 +255,8 @@ static isolet_status put_items(struct buffer *out, const struct buffer *items)
     return status;
 }
 
-static isolet_status gather(struct buffer *items, const struct archive *base, const struct archive_layer *layers,
-                            size_t count)
+static isolet_status gather(struct buffer *items, const struct archive *base,
+                            const struct archive_layer *layers, size_t count)
 {
     TRY(add_root(items));
     if (base)
@@ -263,8 +266,8 @@ static isolet_status gather(struct buffer *items, const struct archive *base, co
     return merge(items);
 }
 
-isolet_status archive_write(struct buffer *out, const struct archive *base, const struct archive_layer *layers,
-                            size_t count)
+isolet_status archive_write(struct buffer *out, const struct archive *base,
+                            const struct archive_layer *layers, size_t count)
 {
     struct buffer items = BUFFER(SIZE_MAX);
     isolet_status status = gather(&items, base, layers, count);

@@ -1,4 +1,5 @@
-/* What a turn did to /workspace. It gathers every path that may have changed, and reports what is there now. */
+/* What a turn did to /workspace. It gathers every path that may have changed, and reports what is there now.
+ */
 #include "base/error.h"
 #include "fs/tree.h"
 
@@ -35,7 +36,8 @@ static void add_path(struct paths *paths, const struct entry *entry, bool at_sta
     paths->count++;
 }
 
-/* A folder that moved took its files along. Those that the turn added to it have their own place in the list. */
+/* A folder that moved took its files along. Those that the turn added to it have their own place in the list.
+ */
 static void add_entries(struct paths *paths, const struct entry_list *list, bool at_start)
 {
     for (const struct entry *entry = LIST_FIRST(list); entry; entry = LIST_NEXT(entry, next_change)) {
@@ -44,7 +46,8 @@ static void add_entries(struct paths *paths, const struct entry_list *list, bool
         if (entry->type != FS_FOLDER)
             continue;
         const struct node *top = entry->node;
-        for (const struct entry *below = folder_next(top, 0); below; below = tree_next(top, below, !below->is_added))
+        for (const struct entry *below = folder_next(top, 0); below;
+             below = tree_next(top, below, !below->is_added))
             if (below->type == FS_REGULAR && !below->is_added)
                 add_path(paths, below, at_start);
     }

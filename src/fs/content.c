@@ -73,7 +73,8 @@ static size_t grown(size_t current, size_t needed)
 }
 
 /* Makes room for a range of a block, which the caller must then fill. */
-static bool reserve(struct content *content, struct spare_blocks *spare, size_t index, size_t start, size_t end)
+static bool reserve(struct content *content, struct spare_blocks *spare, size_t index, size_t start,
+                    size_t end)
 {
     if (end <= capacity_of(content, index))
         return true;

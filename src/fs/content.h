@@ -15,7 +15,8 @@ struct content {
     uint32_t first_capacity; /* only the first block may be smaller than CONTENT_BLOCK */
 };
 
-/* Blocks that files have given up. Handing hundreds of megabytes back to the kernel takes too long for a call. */
+/* Blocks that files have given up. Handing hundreds of megabytes back to the kernel takes too long for a
+ * call. */
 struct spare_blocks {
     struct spare_blocks *next;
 };
@@ -23,7 +24,8 @@ struct spare_blocks {
 /* The range must be inside the content. */
 void content_read(const struct content *content, uint64_t offset, char *out, size_t size);
 /* Returns how many bytes it wrote, which is fewer only if the host is out of memory. */
-size_t content_write(struct content *content, struct spare_blocks *spare, uint64_t offset, isolet_bytes bytes);
+size_t content_write(struct content *content, struct spare_blocks *spare, uint64_t offset,
+                     isolet_bytes bytes);
 /* A size of 0 frees everything. Without `spare`, blocks are freed at once. */
 void content_resize(struct content *content, struct spare_blocks *spare, uint64_t size);
 

@@ -35,7 +35,8 @@ static enum guest_error fill_and_link(struct fs *fs, const struct place *place, 
     return GUEST_OK;
 }
 
-enum guest_error fs_create(struct fs *fs, struct place *place, enum fs_type type, isolet_bytes target, int64_t now)
+enum guest_error fs_create(struct fs *fs, struct place *place, enum fs_type type, isolet_bytes target,
+                           int64_t now)
 {
     if (type == FS_SYMLINK)
         CHECK(check_link_target(target));

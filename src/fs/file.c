@@ -22,17 +22,22 @@ enum fs_type fs_type(const struct fs *fs, struct file file)
     if (file.fixed < FS_ROOT)
         return file.fixed >= FS_STDIN ? FS_STREAM : FS_DEVICE;
     struct archive_entry entry;
-    return archive_entry(fs->archive, file.fixed - FS_ROOT, &entry) && entry.is_folder ? FS_FOLDER : FS_REGULAR;
+    return archive_entry(fs->archive, file.fixed - FS_ROOT, &entry) && entry.is_folder ? FS_FOLDER
+                                                                                       : FS_REGULAR;
 }
 
 struct fs_stat fs_stat(const struct fs *fs, struct file file)
 {
     const struct node *node = file.node;
     if (node)
-        return (struct fs_stat){WRITABLE_DEVICE, node->number, node->links, node->content.size, node->type,
-                                node->times};
-    return (struct fs_stat){
-        FIXED_DEVICE, file.fixed, 1, fixed_content(fs, file).size, fs_type(fs, file), {FIXED_TIME, FIXED_TIME, FIXED_TIME}};
+        return (struct fs_stat){WRITABLE_DEVICE,    node->number, node->links,
+                                node->content.size, node->type,   node->times};
+    return (struct fs_stat){FIXED_DEVICE,
+                            file.fixed,
+                            1,
+                            fixed_content(fs, file).size,
+                            fs_type(fs, file),
+                            {FIXED_TIME, FIXED_TIME, FIXED_TIME}};
 }
 
 enum guest_error fs_set_times(struct file file, uint64_t accessed, uint64_t modified, int64_t now)

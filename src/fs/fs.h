@@ -142,7 +142,8 @@ enum guest_error fs_resolve(struct fs *fs, struct file folder, isolet_bytes path
 enum guest_error fs_check_exists(const struct fs *fs, const struct place *place);
 
 /* Makes an empty file or folder, or a link to `target`, and sets `place->file`. */
-enum guest_error fs_create(struct fs *fs, struct place *place, enum fs_type type, isolet_bytes target, int64_t now);
+enum guest_error fs_create(struct fs *fs, struct place *place, enum fs_type type, isolet_bytes target,
+                           int64_t now);
 enum guest_error fs_link(struct fs *fs, struct file file, const struct place *to, int64_t now);
 enum guest_error fs_rename(struct fs *fs, const struct place *from, const struct place *to, int64_t now);
 enum guest_error fs_unlink(struct fs *fs, const struct place *place, int64_t now);
@@ -151,7 +152,8 @@ enum guest_error fs_remove_folder(struct fs *fs, const struct place *place, int6
 /* ---- Turns, as wasi.h describes them ---- */
 
 isolet_status fs_check_inputs(const isolet_file *files, size_t count, uint64_t limit);
-isolet_status fs_begin_turn(struct fs *fs, uint64_t limit, const isolet_file *files, size_t count, int64_t now);
+isolet_status fs_begin_turn(struct fs *fs, uint64_t limit, const isolet_file *files, size_t count,
+                            int64_t now);
 isolet_status fs_make_input_folder(struct fs *fs, const char *path);
 isolet_status fs_changes(const struct fs *fs, struct buffer *out);
 

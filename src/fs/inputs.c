@@ -28,8 +28,8 @@ static const char *path_fault(isolet_bytes path)
 
 static isolet_status fail_past_limit(uint64_t limit)
 {
-    return fail(ISOLET_E_LIMIT, "the files are past the \"files\" limit of %" PRIu64 " bytes and %d entries", limit,
-                FS_ENTRIES_MAX);
+    return fail(ISOLET_E_LIMIT, "the files are past the \"files\" limit of %" PRIu64 " bytes and %d entries",
+                limit, FS_ENTRIES_MAX);
 }
 
 static isolet_status check_path(const char *text)
@@ -108,13 +108,15 @@ static isolet_status explain(enum guest_error error, const char *path, uint64_t 
     case GUEST_EISDIR:
         return fail(ISOLET_E_ARGUMENT, "the file path \"%.200s\" is already a folder", path);
     case GUEST_ENOTDIR:
-        return fail(ISOLET_E_ARGUMENT, "the file path \"%.200s\" leads through something that is not a folder", path);
+        return fail(ISOLET_E_ARGUMENT,
+                    "the file path \"%.200s\" leads through something that is not a folder", path);
     default:
         return fail_nomem();
     }
 }
 
-isolet_status fs_begin_turn(struct fs *fs, uint64_t limit, const isolet_file *files, size_t count, int64_t now)
+isolet_status fs_begin_turn(struct fs *fs, uint64_t limit, const isolet_file *files, size_t count,
+                            int64_t now)
 {
     TRY(fs_check_inputs(files, count, limit));
     fs->limit = limit;

@@ -26,8 +26,8 @@ static inline bool name_is_dots(isolet_bytes name)
 /* Whether a folder could hold an entry of this name, whatever its encoding. */
 static inline bool name_is_valid(isolet_bytes name)
 {
-    return name.size && name.size <= FS_NAME_MAX && !name_is_dots(name) && !memchr(name.data, '/', name.size) &&
-           !memchr(name.data, '\0', name.size);
+    return name.size && name.size <= FS_NAME_MAX && !name_is_dots(name) &&
+           !memchr(name.data, '/', name.size) && !memchr(name.data, '\0', name.size);
 }
 
 static inline void path_skip_slashes(isolet_bytes *path)

@@ -128,7 +128,8 @@ static enum guest_error load_entry(struct fs *fs, struct reader *reader, struct 
     if (!folder || folder->type != FS_FOLDER || !node || (node->type == FS_FOLDER && node->links))
         return GUEST_EINVAL;
     uint64_t next_cookie = folder->next_cookie;
-    if (cookie < FIRST_COOKIE || cookie >= next_cookie || folder_next(folder, cookie) || folder_find(folder, name))
+    if (cookie < FIRST_COOKIE || cookie >= next_cookie || folder_next(folder, cookie) ||
+        folder_find(folder, name))
         return GUEST_EINVAL;
     folder->next_cookie = cookie;
     enum guest_error error = tree_link(fs, folder, name, node);

@@ -21,7 +21,8 @@ uint32_t sorted_position(const struct sorted *sorted, const void *key, sorted_co
 void *sorted_find(const struct sorted *sorted, const void *key, sorted_compare compare)
 {
     uint32_t position = sorted_position(sorted, key, compare);
-    return position < sorted->count && compare(key, sorted->items[position]) == 0 ? sorted->items[position] : NULL;
+    return position < sorted->count && compare(key, sorted->items[position]) == 0 ? sorted->items[position]
+                                                                                  : NULL;
 }
 
 static bool set_capacity(struct sorted *sorted, uint32_t capacity)

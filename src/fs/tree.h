@@ -7,8 +7,8 @@
 enum { WORKSPACE_NUMBER = 1, TMP_NUMBER, FIRST_NUMBER };
 enum { FIRST_COOKIE = 2 }; /* after "." and ".." */
 
-/* An entry that the turn began with stays on the `removed` list when it goes; its `node` is then NULL unless it
- * named a folder. */
+/* An entry that the turn began with stays on the `removed` list when it goes; its `node` is then NULL unless
+ * it named a folder. */
 struct entry {
     struct node *folder, *node;
     uint64_t cookie;
@@ -45,8 +45,8 @@ static inline uint64_t fs_room(const struct fs *fs)
     return fs->used < fs->limit ? fs->limit - fs->used : 0;
 }
 
-/* Each stamp of a node is later than its last, however coarse the clock: Python's importer rereads a folder only
- * if its time has moved. This step is one that a double can still tell. */
+/* Each stamp of a node is later than its last, however coarse the clock: Python's importer rereads a folder
+ * only if its time has moved. This step is one that a double can still tell. */
 enum { STAMP_STEP = 1000 };
 void node_stamp_changed(struct node *node, int64_t now, uint64_t step);
 void node_stamp_modified(struct node *node, int64_t now, uint64_t step);

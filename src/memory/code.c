@@ -13,11 +13,13 @@ enum { NAME_SIZE = 64, NAME_DIGEST_BYTES = 16 };
 static void choose_processor(wasm_config_t *config)
 {
 #ifdef __x86_64__
-    static const char *const flags[] = {"has_sse3", "has_ssse3", "has_sse41", "has_sse42", "has_popcnt", "has_avx",
-                                        "has_avx2", "has_fma",   "has_bmi1",  "has_bmi2",  "has_lzcnt"};
+    static const char *const flags[] = {"has_sse3",   "has_ssse3", "has_sse41", "has_sse42",
+                                        "has_popcnt", "has_avx",   "has_avx2",  "has_fma",
+                                        "has_bmi1",   "has_bmi2",  "has_lzcnt"};
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("bmi2") || !__builtin_cpu_supports("fma"))
         return;
-    if (runtime_check(wasmtime_config_target_set(config, "x86_64-unknown-linux-gnu"), ISOLET_E_SYSTEM, "target"))
+    if (runtime_check(wasmtime_config_target_set(config, "x86_64-unknown-linux-gnu"), ISOLET_E_SYSTEM,
+                      "target"))
         return;
     for (size_t i = 0; i < COUNT_OF(flags); i++)
         wasmtime_config_cranelift_flag_enable(config, flags[i]);
@@ -58,7 +60,8 @@ static isolet_status read_code(wasm_engine_t *engine, const char *path, wasmtime
 static isolet_status write_code(wasmtime_module_t *module, const char *path)
 {
     wasm_byte_vec_t code;
-    TRY(runtime_check(wasmtime_module_serialize(module, &code), ISOLET_E_SYSTEM, "cannot save compiled code"));
+    TRY(runtime_check(wasmtime_module_serialize(module, &code), ISOLET_E_SYSTEM,
+                      "cannot save compiled code"));
     isolet_status status = sealed_write(path, (isolet_bytes){code.data, code.size});
     wasm_byte_vec_delete(&code);
     return status;
@@ -78,12 +81,13 @@ static isolet_status compile(wasm_engine_t *engine, const struct image *image, w
     struct sha256 digest = sha256_of(image->module);
     if (memcmp(&digest, &image->module_digest, sizeof digest) != 0)
         return fail(ISOLET_E_IMAGE, "the image's module does not match its digest");
-    return runtime_check(wasmtime_module_new(engine, (const uint8_t *)image->module.data, image->module.size, out),
-                         ISOLET_E_IMAGE, "cannot compile the guest");
+    return runtime_check(
+        wasmtime_module_new(engine, (const uint8_t *)image->module.data, image->module.size, out),
+        ISOLET_E_IMAGE, "cannot compile the guest");
 }
 
-isolet_status code_load(wasm_engine_t *engine, const struct image *image, const isolet_engine_options *options,
-                        wasmtime_module_t **out)
+isolet_status code_load(wasm_engine_t *engine, const struct image *image,
+                        const isolet_engine_options *options, wasmtime_module_t **out)
 {
     char name[NAME_SIZE];
     char path[PATH_MAX];
@@ -91,7 +95,8 @@ isolet_status code_load(wasm_engine_t *engine, const struct image *image, const 
     if (home_path(name, path) == ISOLET_OK && read_code(engine, path, out) == ISOLET_OK)
         return ISOLET_OK;
     char message[512];
-    (void)snprintf(message, sizeof message, "compiling the guest for this machine, which takes some seconds (%.400s)",
+    (void)snprintf(message, sizeof message,
+                   "compiling the guest for this machine, which takes some seconds (%.400s)",
                    isolet_last_error());
     bool can_cache = home_cache_path(name, path);
     if (can_cache && read_code(engine, path, out) == ISOLET_OK)

@@ -46,8 +46,8 @@ isolet_status image_parse(struct image *image, isolet_bytes bytes)
     reader_take(&reader, padding_after(archive_size));
     image->snapshot = reader.rest;
     if (reader.failed || !is_memory_size(image->memory_size) || !is_memory_size(image->module_memory) ||
-        image->module_memory > image->memory_size || image->snapshot_start % PAGE || image->snapshot.size % PAGE ||
-        image->snapshot_start > image->memory_size ||
+        image->module_memory > image->memory_size || image->snapshot_start % PAGE ||
+        image->snapshot.size % PAGE || image->snapshot_start > image->memory_size ||
         image->snapshot.size > image->memory_size - image->snapshot_start)
         return fail(ISOLET_E_IMAGE, "its parts do not fit together");
     return archive_open(&image->archive, archive);

@@ -42,8 +42,9 @@ static wasmtime_error_t *grow_memory(void *slot, size_t size)
     return slot_grow(slot, size) ? NULL : wasmtime_error_new("the memory limit is reached");
 }
 
-static wasmtime_error_t *new_memory(void *unused, const wasm_memorytype_t *type, size_t minimum, size_t maximum,
-                                    size_t reserved, size_t guard, wasmtime_linear_memory_t *out)
+static wasmtime_error_t *new_memory(void *unused, const wasm_memorytype_t *type, size_t minimum,
+                                    size_t maximum, size_t reserved, size_t guard,
+                                    wasmtime_linear_memory_t *out)
 {
     (void)unused;
     struct slot *slot = slot_of(isolate_current());
@@ -104,7 +105,8 @@ static isolet_status instantiate(struct instance *instance, const struct bluepri
 {
     struct isolate *isolate = &instance->isolate;
     isolate_instantiate(isolate, blueprint->pre);
-    /* Filling the table is compiled code, so a tick can interrupt it; a start function would be a guest's own. */
+    /* Filling the table is compiled code, so a tick can interrupt it; a start function would be a guest's
+     * own. */
     enum isolate_state state = ISOLATE_INTERRUPTED;
     for (int ticks = 0; state == ISOLATE_INTERRUPTED && ticks < 100; ticks++)
         state = isolate_poll(isolate);

@@ -7,7 +7,8 @@
 /* An instruction with a prefix byte. */
 #define PREFIXED(prefix, number) ((uint32_t)(prefix) << 16 | (number))
 
-/* Reads one instruction with its immediates, and returns its opcode. One of another feature fails the reader. */
+/* Reads one instruction with its immediates, and returns its opcode. One of another feature fails the reader.
+ */
 uint32_t opcode_read(struct reader *code);
 
 #endif

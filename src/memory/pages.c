@@ -38,7 +38,8 @@ void slot_save(const struct slot *slot, struct buffer *out)
     struct saving saving = {slot, out};
     buffer_put_number(out, slot->size);
     size_t start = out->size;
-    if (out->status || (slot->content == SLOT_MAPPED && pagemap_written(slot->base, slot->size, save_range, &saving)))
+    if (out->status ||
+        (slot->content == SLOT_MAPPED && pagemap_written(slot->base, slot->size, save_range, &saving)))
         return;
     buffer_truncate(out, start);
     save_range(&saving, 0, slot->size, false);
@@ -51,15 +52,18 @@ isolet_status slot_load(struct slot *slot, isolet_bytes saved)
     if (size < slot->size || size % WASM_PAGE_SIZE)
         return fail(ISOLET_E_SAVED, "the saved memory has an impossible size");
     if (!slot_grow(slot, size))
-        return slot->was_refused ? fail(ISOLET_E_SAVED, "the saved memory is %" PRIu64 " bytes, past the memory limit "
-                                        "of %" PRIu64, size, slot->limit)
+        return slot->was_refused ? fail(ISOLET_E_SAVED,
+                                        "the saved memory is %" PRIu64 " bytes, past the memory limit "
+                                        "of %" PRIu64,
+                                        size, slot->limit)
                                  : fail_nomem();
     while (reader.rest.size) {
         uint64_t number = reader_number(&reader);
         isolet_bytes page = reader_take(&reader, PAGE);
         if (reader.failed || number >= size / PAGE)
             return fail(ISOLET_E_SAVED, "a saved page is cut short or outside the memory");
-        xor_pages(slot->base + number * PAGE, (const uint8_t *)page.data, image_page(slot->image, number * PAGE));
+        xor_pages(slot->base + number * PAGE, (const uint8_t *)page.data,
+                  image_page(slot->image, number * PAGE));
     }
     return ISOLET_OK;
 }

@@ -19,17 +19,20 @@ enum {
 static isolet_status find_image(const char *image, char path[PATH_MAX])
 {
     if (image && strchr(image, '/'))
-        return snprintf(path, PATH_MAX, "%s", image) < PATH_MAX ? ISOLET_OK
-                                                               : fail(ISOLET_E_ARGUMENT, "the image's path is too long");
+        return snprintf(path, PATH_MAX, "%s", image) < PATH_MAX
+                   ? ISOLET_OK
+                   : fail(ISOLET_E_ARGUMENT, "the image's path is too long");
     char name[NAME_MAX];
     (void)snprintf(name, sizeof name, "%.200s.image", image ? image : "default");
     TRY(home_path(name, path));
     if (access(path, F_OK) != 0)
-        return fail(ISOLET_E_IMAGE, "no image named '%s' is installed: there is no %s", image ? image : "default", path);
+        return fail(ISOLET_E_IMAGE, "no image named '%s' is installed: there is no %s",
+                    image ? image : "default", path);
     return ISOLET_OK;
 }
 
-static isolet_status open_pool(struct pool *pool, const isolet_engine_options *options, define_imports_fn define)
+static isolet_status open_pool(struct pool *pool, const isolet_engine_options *options,
+                               define_imports_fn define)
 {
     if (sysconf(_SC_PAGESIZE) != PAGE)
         return fail(ISOLET_E_SYSTEM, "Isolet needs a kernel with pages of 4 KiB");
@@ -144,8 +147,8 @@ static isolet_status prepare(struct pool *pool, struct instance *instance, enum 
     return instance_start(instance, &pool->blueprint);
 }
 
-isolet_status pool_acquire(struct pool *pool, enum slot_content content, isolet_bytes pages, uint64_t memory_limit,
-                           struct instance **out)
+isolet_status pool_acquire(struct pool *pool, enum slot_content content, isolet_bytes pages,
+                           uint64_t memory_limit, struct instance **out)
 {
     struct instance *instance = content == SLOT_MAPPED ? take_idle(pool) : NULL;
     if (!instance)
@@ -160,14 +163,16 @@ isolet_status pool_acquire(struct pool *pool, enum slot_content content, isolet_
     return status;
 }
 
-/* An instance remembers its memory's size and its stack pointer, so it is kept only if both are the image's. */
+/* An instance remembers its memory's size and its stack pointer, so it is kept only if both are the image's.
+ */
 isolet_status pool_release(struct pool *pool, struct instance *instance)
 {
     struct slot *slot = &instance->slot;
     bool resets = pool->restore == ISOLET_RESTORE_RESET;
     if (!resets || !instance_is_at_rest(instance) || slot->size != pool->image.memory_size)
         isolate_close(&instance->isolate);
-    if (!pool->verify && slot->size > pool->image.memory_size + SLOW_TO_FREE && runtime_spawn(destroy, instance))
+    if (!pool->verify && slot->size > pool->image.memory_size + SLOW_TO_FREE &&
+        runtime_spawn(destroy, instance))
         return ISOLET_OK;
     bool restored = slot->content == SLOT_MAPPED && (resets ? slot_reset(slot) : slot_drop(slot));
     isolet_status status = restored && pool->verify ? slot_verify(slot) : ISOLET_OK;

@@ -24,9 +24,10 @@ void pool_describe(const struct pool *pool, isolet_engine_info *info);
 /* What a fresh run starts from in the pool's restore mode. */
 enum slot_content pool_content(const struct pool *pool);
 
-/* An instance whose memory is the image, unless SLOT_BLANK, with `pages` from slot_save on top, unless empty. */
-isolet_status pool_acquire(struct pool *pool, enum slot_content content, isolet_bytes pages, uint64_t memory_limit,
-                           struct instance **out);
+/* An instance whose memory is the image, unless SLOT_BLANK, with `pages` from slot_save on top, unless empty.
+ */
+isolet_status pool_acquire(struct pool *pool, enum slot_content content, isolet_bytes pages,
+                           uint64_t memory_limit, struct instance **out);
 
 /* Takes an instance back, in whatever state, and restores or destroys it. Only verifying can fail. */
 isolet_status pool_release(struct pool *pool, struct instance *instance);

@@ -49,10 +49,12 @@ static isolet_status map(struct sealed *sealed, const char *path, const char *wh
 {
     struct stat status;
     struct seal seal;
-    if (fstat(sealed->descriptor, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size <= (off_t)sizeof seal ||
+    if (fstat(sealed->descriptor, &status) != 0 || !S_ISREG(status.st_mode) ||
+        status.st_size <= (off_t)sizeof seal ||
         pread(sealed->descriptor, &seal, sizeof seal, status.st_size - (off_t)sizeof seal) != sizeof seal ||
         memcmp(seal.magic, MAGIC, sizeof MAGIC) != 0 || seal.size != status.st_size - sizeof seal)
-        return fail(ISOLET_E_IMAGE, "%s %s is damaged: it is cut short, or is another kind of file", what, path);
+        return fail(ISOLET_E_IMAGE, "%s %s is damaged: it is cut short, or is another kind of file", what,
+                    path);
     void *bytes = mmap(NULL, seal.size, PROT_READ, MAP_PRIVATE, sealed->descriptor, 0);
     if (bytes == MAP_FAILED)
         return fail(ISOLET_E_NOMEM, "cannot map %s %s: %m", what, path);
@@ -96,7 +98,8 @@ isolet_status sealed_write(const char *path, isolet_bytes bytes)
         return fail(ISOLET_E_SYSTEM, "cannot write %s: %m", path);
     struct seal seal = {MAGIC, bytes.size, checksum_of(bytes, 0)};
     FILE *file = fdopen(descriptor, "wb");
-    bool written = file && fchmod(descriptor, 0644) == 0 && fwrite(bytes.data, 1, bytes.size, file) == bytes.size &&
+    bool written = file && fchmod(descriptor, 0644) == 0 &&
+                   fwrite(bytes.data, 1, bytes.size, file) == bytes.size &&
                    fwrite(&seal, sizeof seal, 1, file) == 1;
     written = (file ? fclose(file) : close(descriptor)) == 0 && written;
     if (written && rename(temporary, path) == 0)

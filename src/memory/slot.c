@@ -67,7 +67,8 @@ static isolet_status fill(struct slot *slot)
         (slot->content == SLOT_MAPPED && !map_snapshot(slot)))
         return fail(ISOLET_E_NOMEM, "cannot map the memory of another isolate (see vm.max_map_count): %m");
     if (slot->content == SLOT_COPIED)
-        memcpy(slot->base + slot->image->snapshot_start, slot->image->snapshot.data, slot->image->snapshot.size);
+        memcpy(slot->base + slot->image->snapshot_start, slot->image->snapshot.data,
+               slot->image->snapshot.size);
     return slot->content == SLOT_BLANK ? write_segments(slot) : ISOLET_OK;
 }
 
@@ -121,7 +122,8 @@ static bool shrink(struct slot *slot)
     size_t size = slot->image->memory_size;
     size_t grown = slot->size - size;
     slot->size = size;
-    return grown == 0 || (discard(slot->base + size, grown) && mprotect(slot->base + size, grown, PROT_NONE) == 0);
+    return grown == 0 ||
+           (discard(slot->base + size, grown) && mprotect(slot->base + size, grown, PROT_NONE) == 0);
 }
 
 /* The guest cannot read this stack, so this only saves memory. Any frame that reaches the page below the
@@ -197,6 +199,7 @@ isolet_status slot_verify(const struct slot *slot)
                     slot->image->memory_size);
     for (size_t offset = 0; offset < slot->size; offset += PAGE)
         if (!is_unchanged(slot, offset))
-            return fail(ISOLET_E_VERIFY, "a restored slot differs from the image in the page at %#zx", offset);
+            return fail(ISOLET_E_VERIFY, "a restored slot differs from the image in the page at %#zx",
+                        offset);
     return ISOLET_OK;
 }

@@ -38,7 +38,8 @@ bool slot_grow(struct slot *slot, size_t size);
 uint8_t *slot_stack(const struct slot *slot, size_t *size);
 
 /* Each makes a mapped slot the image again, size included, while no guest is on its stack. If one returns
- * false, the slot must be closed. slot_reset copies written pages back; slot_drop gives them to the kernel. */
+ * false, the slot must be closed. slot_reset copies written pages back; slot_drop gives them to the kernel.
+ */
 bool slot_reset(struct slot *slot);
 bool slot_drop(struct slot *slot);
 

@@ -1,4 +1,5 @@
-/* A run's calls as the host sees them: those that the program made, and reads that were started ahead of it. */
+/* A run's calls as the host sees them: those that the program made, and reads that were started ahead of it.
+ */
 #ifndef ISOLET_PYTHON_CALLS_H
 #define ISOLET_PYTHON_CALLS_H
 
@@ -27,8 +28,8 @@ struct calls {
     size_t next_event;
     uint64_t last_id, kept_bytes;
 
-    struct buffer recent; /* checksums of the program's reads since its last write */
-    bool lost_write;      /* one was dropped, and may still be going on */
+    struct buffer recent;        /* checksums of the program's reads since its last write */
+    bool lost_write;             /* one was dropped, and may still be going on */
     uint64_t answers, surprises; /* count what could let a scout see further */
 };
 

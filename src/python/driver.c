@@ -66,7 +66,8 @@ static isolet_status conclude(struct driver *driver)
     isolet_run *run = &driver->run;
     isolet_session *session = driver->session;
     isolet_outcome outcome = run->result.outcome;
-    bool is_kept = !driver->is_single && (outcome == ISOLET_OUTCOME_OK || outcome == ISOLET_OUTCOME_EXCEPTION);
+    bool is_kept =
+        !driver->is_single && (outcome == ISOLET_OUTCOME_OK || outcome == ISOLET_OUTCOME_EXCEPTION);
     bool pauses = outcome == ISOLET_OUTCOME_PAUSED;
     TRY(calls_finish(&driver->calls, pauses));
     if (driver->stage == STAGE_LIVE) {
@@ -125,8 +126,8 @@ static isolet_status begin_turn(struct driver *driver)
     struct record record = plan_turn(driver);
     driver->stage = STAGE_LIVE;
     journal_put(journal_of(driver), &record);
-    TRY(guest_begin(session->guest, &record, record.turn.declares ? driver->calls.tools : NULL, &session->ceiling,
-                    GUEST_PROGRAM));
+    TRY(guest_begin(session->guest, &record, record.turn.declares ? driver->calls.tools : NULL,
+                    &session->ceiling, GUEST_PROGRAM));
     buffer_clear(&driver->body);
     go_live(driver);
     return ISOLET_OK;
@@ -172,7 +173,8 @@ static isolet_status scout_ahead(struct driver *driver, const struct record *tur
 {
     isolet_session *session = driver->session;
     isolet_bytes body = buffer_bytes(&driver->body);
-    struct scouting scouting = {&driver->calls, &session->history, &session->ceiling, session->guest, turn, {0}};
+    struct scouting scouting = {
+        &driver->calls, &session->history, &session->ceiling, session->guest, turn, {0}};
     if (turn)
         scouting.source = (isolet_bytes){body.data + body.size - driver->source_size, driver->source_size};
     *again = INT64_MAX;
@@ -201,8 +203,9 @@ static isolet_status refuse_to_pause(struct driver *driver)
     for (size_t i = driver->calls.active.size / sizeof(struct call *); i--;) {
         const struct call *call = ((struct call **)driver->calls.active.data)[i];
         if (call->handle)
-            TRY(isolet_run_fail(&driver->run, call->public.id,
-                                LITERAL("the run has outgrown its journal limit, so it cannot pause for this tool")));
+            TRY(isolet_run_fail(
+                &driver->run, call->public.id,
+                LITERAL("the run has outgrown its journal limit, so it cannot pause for this tool")));
     }
     return ISOLET_OK;
 }

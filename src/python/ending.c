@@ -15,7 +15,8 @@ static bool parse(const struct guest *guest, struct ending *ending)
     *ending = (struct ending){.value = buffer_bytes(&guest->final_value)};
     if (ending->value.size)
         return json_check(ending->value, YYJSON_TYPE_NONE, "the final answer") == ISOLET_OK;
-    if (!json_split(buffer_bytes(&guest->reply), parts, 2) || parts[1].size > guest->limits.message + sizeof "null")
+    if (!json_split(buffer_bytes(&guest->reply), parts, 2) ||
+        parts[1].size > guest->limits.message + sizeof "null")
         return false;
     ending->value = parts[1];
     if (bytes_equal(parts[0], LITERAL("{}")))
@@ -80,8 +81,8 @@ static void report_exception(const struct ending *ending, isolet_run *run)
     char words[160];
     if (memory && message.size == 0)
         message = run_describe_memory(run, words, sizeof words);
-    run_set_error(run, memory ? ISOLET_OUTCOME_MEMORY : ISOLET_OUTCOME_EXCEPTION, text_of(ending, "type"), message,
-                  text_of(ending, "traceback"));
+    run_set_error(run, memory ? ISOLET_OUTCOME_MEMORY : ISOLET_OUTCOME_EXCEPTION, text_of(ending, "type"),
+                  message, text_of(ending, "traceback"));
     int64_t code = yyjson_get_sint(yyjson_obj_get(ending->status, "exit"));
     if (code)
         run->result.exit_code = code;

@@ -102,7 +102,8 @@ static isolet_status send_request(struct guest *guest, enum guest_export entry)
     return ISOLET_OK;
 }
 
-static isolet_status begin(struct guest *guest, const struct turn *turn, isolet_tools *tools, enum guest_role role)
+static isolet_status begin(struct guest *guest, const struct turn *turn, isolet_tools *tools,
+                           enum guest_role role)
 {
     if (tools || !guest->tools) {
         isolet_tools *last = guest->tools;
@@ -222,7 +223,8 @@ isolet_status guest_run(struct guest *guest, isolet_run *run, struct meter *mete
 
 bool guest_is_booting(const struct guest *guest)
 {
-    return guest->state == GUEST_RUNNING && (guest->calling == EXPORT_INITIALIZE || guest->calling == EXPORT_INIT);
+    return guest->state == GUEST_RUNNING &&
+           (guest->calling == EXPORT_INITIALIZE || guest->calling == EXPORT_INIT);
 }
 
 bool guest_lacks_memory(const struct guest *guest)

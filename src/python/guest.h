@@ -56,8 +56,8 @@ struct guest {
     uint64_t calls;
     unsigned hints;
 
-    isolet_run *run; /* gets its output; NULL for none */
-    bool is_recorded; /* keep the next two */
+    isolet_run *run;               /* gets its output; NULL for none */
+    bool is_recorded;              /* keep the next two */
     uint64_t digests[3], digested; /* of requests and each stream; bytes of output in them */
 
     struct buffer reply, final_value;

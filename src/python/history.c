@@ -4,7 +4,8 @@
 
 #include <stdlib.h>
 
-/* Copying takes about a nanosecond a byte. Even a small guest has written some pages, and has to be scanned. */
+/* Copying takes about a nanosecond a byte. Even a small guest has written some pages, and has to be scanned.
+ */
 enum { LEAST_COPY = 2 << 20, TURN_OVERHEAD = 10000 };
 
 void history_init(struct history *history)
@@ -79,8 +80,10 @@ isolet_status history_checkpoint(struct history *history, struct guest *guest, i
     if (history->journal.size == history->checkpoint_at)
         return ISOLET_OK;
     const struct slot *slot = &guest->instance->slot;
-    uint64_t copy = LEAST_COPY + slot->size - slot->image->memory_size + wasi_size(guest->instance->isolate.wasi);
-    return history->cost >= (int64_t)copy * patience ? take_checkpoint(history, guest, history->turns) : ISOLET_OK;
+    uint64_t copy =
+        LEAST_COPY + slot->size - slot->image->memory_size + wasi_size(guest->instance->isolate.wasi);
+    return history->cost >= (int64_t)copy * patience ? take_checkpoint(history, guest, history->turns)
+                                                     : ISOLET_OK;
 }
 
 isolet_status history_keep_turn(struct history *history, struct guest *guest, int64_t cost)

@@ -31,7 +31,8 @@ static isolet_status make(int count, char **arguments, struct buffer *archive)
     struct archive_layer layers[LAYERS_MAX];
     size_t layer_count = 0;
     if (count < FIXED_ARGUMENTS || count % 2 || count > FIXED_ARGUMENTS + 2 * LAYERS_MAX)
-        return fail(ISOLET_E_ARGUMENT, "usage: isolet-mkimage IMAGE GUEST.wasm PYTHON-VERSION [FOLDER MOUNT]...");
+        return fail(ISOLET_E_ARGUMENT,
+                    "usage: isolet-mkimage IMAGE GUEST.wasm PYTHON-VERSION [FOLDER MOUNT]...");
     for (int i = FIXED_ARGUMENTS; i < count; i += 2)
         layers[layer_count++] = (struct archive_layer){arguments[i], arguments[i + 1]};
     isolet_bytes wasm;

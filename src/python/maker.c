@@ -40,7 +40,8 @@ static isolet_status complete_draft(const char *draft, const char *path, const c
     if (status == ISOLET_OK) {
         status = boot(engine, run, &replay, path);
         for (isolet_stream stream = ISOLET_STDOUT; stream <= ISOLET_STDERR; stream++)
-            (void)fwrite(output_bytes(&run->output, stream).data, 1, output_bytes(&run->output, stream).size, stderr);
+            (void)fwrite(output_bytes(&run->output, stream).data, 1, output_bytes(&run->output, stream).size,
+                         stderr);
     }
     if (status == ISOLET_OK && code_folder)
         status = code_install(engine->pool->blueprint.module, &engine->pool->image, code_folder);
@@ -50,8 +51,8 @@ static isolet_status complete_draft(const char *draft, const char *path, const c
     return status;
 }
 
-static isolet_status write_draft(const struct stripped *stripped, isolet_bytes archive, const char *python_version,
-                                 const char *draft)
+static isolet_status write_draft(const struct stripped *stripped, isolet_bytes archive,
+                                 const char *python_version, const char *draft)
 {
     struct image image = {.python_version = python_version,
                           .module = buffer_bytes(&stripped->module),
@@ -60,13 +61,14 @@ static isolet_status write_draft(const struct stripped *stripped, isolet_bytes a
                           .module_memory = stripped->memory_size,
                           .archive = {archive}};
     char *zeros = calloc(1, stripped->memory_size);
-    isolet_status status = zeros ? image_write(&image, (isolet_bytes){zeros, stripped->memory_size}, draft) : fail_nomem();
+    isolet_status status =
+        zeros ? image_write(&image, (isolet_bytes){zeros, stripped->memory_size}, draft) : fail_nomem();
     free(zeros);
     return status;
 }
 
-isolet_status image_make(isolet_bytes wasm, isolet_bytes archive, const char *python_version, const char *path,
-                         const char *code_folder)
+isolet_status image_make(isolet_bytes wasm, isolet_bytes archive, const char *python_version,
+                         const char *path, const char *code_folder)
 {
     char draft[PATH_MAX];
     if (snprintf(draft, sizeof draft, "%s%s.draft", strchr(path, '/') ? "" : "./", path) >= PATH_MAX)

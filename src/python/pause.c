@@ -11,13 +11,14 @@ void pause_save(const struct calls *calls, const struct guest *guest, int64_t wa
 {
     const isolet_run *run = calls->run;
     limits_save(&run->limits, out);
-    const uint64_t numbers[] = {(uint64_t)run->cpu.used,  (uint64_t)wall,           guest_digest(guest),
-                                calls->last_id,           run->stats.early_started, run->stats.early_claimed,
-                                run->stats.early_wasted,  calls->lost_write};
+    const uint64_t numbers[] = {(uint64_t)run->cpu.used, (uint64_t)wall,           guest_digest(guest),
+                                calls->last_id,          run->stats.early_started, run->stats.early_claimed,
+                                run->stats.early_wasted, calls->lost_write};
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         buffer_put_number(out, numbers[i]);
     buffer_put_field(out, buffer_bytes(&calls->recent));
-    FOR_EACH_CALL (call, &calls->active) {
+    FOR_EACH_CALL(call, &calls->active)
+    {
         buffer_put_number(out, call->public.id);
         buffer_put_number(out, call->handle);
         buffer_put_number(out, call->public.early);
@@ -56,8 +57,8 @@ static isolet_status load_call(struct reader *reader, struct calls *calls, uint6
     isolet_bytes reply = reader_field(reader);
     struct request request;
     struct call *call = NULL;
-    if (reader->failed || id <= *last_id || id > calls->last_id || handle > INT32_MAX || (handle && reply.size) ||
-        !request_parse(text, &request))
+    if (reader->failed || id <= *last_id || id > calls->last_id || handle > INT32_MAX ||
+        (handle && reply.size) || !request_parse(text, &request))
         return wrong();
     *last_id = id;
     TRY(calls_add(calls, id, &request, &call));
@@ -73,7 +74,8 @@ isolet_status pause_load_calls(struct pause *pause, struct calls *calls)
 {
     struct reader *reader = &pause->calls;
     isolet_stats *stats = &calls->run->stats;
-    uint64_t *numbers[] = {&calls->last_id, &stats->early_started, &stats->early_claimed, &stats->early_wasted};
+    uint64_t *numbers[] = {&calls->last_id, &stats->early_started, &stats->early_claimed,
+                           &stats->early_wasted};
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         *numbers[i] = reader_number(reader) % ID_MAX;
     calls->lost_write = reader_number(reader);
@@ -98,15 +100,16 @@ static bool matches(struct guest *guest, const struct call *call)
 isolet_status pause_continue(struct calls *calls, struct guest *guest, uint64_t digest, uint64_t turn)
 {
     bool same = guest->state == GUEST_BLOCKED && guest_digest(guest) == digest;
-    FOR_EACH_FUTURE (future, &guest->futures)
-        future->noticed = false;
-    FOR_EACH_CALL (call, &calls->all)
-        same = same && (!call->handle || matches(guest, call));
-    FOR_EACH_FUTURE (future, &guest->futures)
-        same = same && (future->noticed || future->state != FUTURE_OPEN);
+    FOR_EACH_FUTURE(future, &guest->futures)
+    future->noticed = false;
+    FOR_EACH_CALL(call, &calls->all)
+    same = same && (!call->handle || matches(guest, call));
+    FOR_EACH_FUTURE(future, &guest->futures)
+    same = same && (future->noticed || future->state != FUTURE_OPEN);
     if (!same)
         return replay_diverged(turn, "gave other output or made other calls before it paused");
-    FOR_EACH_CALL (call, &calls->all) {
+    FOR_EACH_CALL(call, &calls->all)
+    {
         if (call->public.state != ISOLET_CALL_OPEN)
             continue;
         if (call->handle || (calls->reads_early && (call->flags & ISOLET_TOOL_EARLY)))

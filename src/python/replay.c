@@ -10,7 +10,8 @@
 
 isolet_status replay_diverged(uint64_t turn, const char *did)
 {
-    return fail(ISOLET_E_DIVERGED, "the saved state cannot be rebuilt: on replay, turn %" PRIu64 " %s", turn, did);
+    return fail(ISOLET_E_DIVERGED, "the saved state cannot be rebuilt: on replay, turn %" PRIu64 " %s", turn,
+                did);
 }
 
 isolet_status replay_begin(struct replay *replay, struct pool *pool, const struct history *history,
@@ -63,7 +64,8 @@ static isolet_status wake(struct replay *replay, const struct record *record)
 {
     struct guest *guest = replay->guest;
     clock_apply(&guest->clock, record);
-    if (!guest_can_wake(guest) && (guest->block.deadline < 0 || guest->block.deadline > guest->clock.now.monotonic))
+    if (!guest_can_wake(guest) &&
+        (guest->block.deadline < 0 || guest->block.deadline > guest->clock.now.monotonic))
         return replay_diverged(replay->turn, "waited for something else than before");
     guest_wake(guest);
     return ISOLET_OK;
@@ -72,9 +74,10 @@ static isolet_status wake(struct replay *replay, const struct record *record)
 static isolet_status end_turn(struct replay *replay, const struct record *record)
 {
     if (record->end.digest != ending_digest(replay->guest))
-        return replay_diverged(replay->turn, guest_lacks_memory(replay->guest)
-                                                 ? "passed the memory limit; load it with the limits that it had"
-                                                 : "gave other output, calls or another value than before");
+        return replay_diverged(replay->turn,
+                               guest_lacks_memory(replay->guest)
+                                   ? "passed the memory limit; load it with the limits that it had"
+                                   : "gave other output, calls or another value than before");
     guest_end_turn(replay->guest);
     return ISOLET_OK;
 }
@@ -108,7 +111,8 @@ static isolet_status report_failure(const struct replay *replay)
     const char *words = cause.status ? "" : cause.data;
     isolet_status status = replay->turn ? ISOLET_E_DIVERGED : ISOLET_E_IMAGE;
     if (replay->turn)
-        error_set("the saved state cannot be rebuilt: on replay, turn %" PRIu64 " crashed: %s", replay->turn, words);
+        error_set("the saved state cannot be rebuilt: on replay, turn %" PRIu64 " crashed: %s", replay->turn,
+                  words);
     else
         error_set("the guest crashed while it started: %s", words);
     buffer_clear(&cause);
@@ -123,7 +127,8 @@ isolet_status replay_step(struct replay *replay, isolet_run *run, bool *arrived)
         if (guest->state == GUEST_FAILED)
             return report_failure(replay);
         if (replay->meter.used >= replay->meter.budget)
-            return fail(ISOLET_E_LIMIT, "rebuilding the state passed the replay limit of %g s in turn %" PRIu64,
+            return fail(ISOLET_E_LIMIT,
+                        "rebuilding the state passed the replay limit of %g s in turn %" PRIu64,
                         time_to_seconds(replay->meter.budget), replay->turn);
         if (guest->state == GUEST_RUNNING)
             return ISOLET_OK;

@@ -27,7 +27,8 @@ struct header {
 
 static uint64_t checksum_after_header(isolet_bytes bytes)
 {
-    return checksum_of((isolet_bytes){bytes.data + sizeof(struct header), bytes.size - sizeof(struct header)}, 0);
+    return checksum_of((isolet_bytes){bytes.data + sizeof(struct header), bytes.size - sizeof(struct header)},
+                       0);
 }
 
 void saved_seal(char *bytes, size_t size)
@@ -57,23 +58,30 @@ static void pack(struct buffer *out, isolet_bytes bytes)
 static void put_checkpoint(struct buffer *out, const struct checkpoint *checkpoint, size_t at)
 {
     const struct moment *now = &checkpoint->extras.now;
-    const uint64_t numbers[] = {at, checkpoint->turns, (uint64_t)now->monotonic, (uint64_t)now->real,
-                                (uint64_t)now->cpu, checkpoint->extras.last_handle};
+    const uint64_t numbers[] = {at,
+                                checkpoint->turns,
+                                (uint64_t)now->monotonic,
+                                (uint64_t)now->real,
+                                (uint64_t)now->cpu,
+                                checkpoint->extras.last_handle};
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         buffer_put_number(out, numbers[i]);
     pack(out, buffer_bytes(&checkpoint->pages));
     pack(out, buffer_bytes(&checkpoint->files));
 }
 
-isolet_status saved_write(const isolet_session *session, isolet_bytes pause, uint32_t flags, isolet_buffer *out)
+isolet_status saved_write(const isolet_session *session, isolet_bytes pause, uint32_t flags,
+                          isolet_buffer *out)
 {
     const struct history *history = &session->history;
     bool portable = !(flags & ISOLET_DUMP_NOT_PORTABLE);
     if (history->journal.status)
-        return fail(ISOLET_E_LIMIT, "this turn has outgrown the journal limit, so it cannot be saved until it ends");
+        return fail(ISOLET_E_LIMIT,
+                    "this turn has outgrown the journal limit, so it cannot be saved until it ends");
     if (portable && history->is_partial)
-        return fail(ISOLET_E_LIMIT, "the session has outgrown its journal limit, so it can be saved only for this "
-                                    "image: dump it with portable=False (ISOLET_DUMP_NOT_PORTABLE)");
+        return fail(ISOLET_E_LIMIT,
+                    "the session has outgrown its journal limit, so it can be saved only for this "
+                    "image: dump it with portable=False (ISOLET_DUMP_NOT_PORTABLE)");
     size_t skipped = portable ? 0 : history->checkpoint_at;
     isolet_bytes journal = buffer_bytes(&history->journal);
     struct buffer saved = BUFFER(SIZE_MAX);
@@ -102,17 +110,20 @@ isolet_status isolet_session_dump(isolet_session *session, uint32_t flags, isole
 static isolet_status check_header(isolet_bytes saved)
 {
     struct header header;
-    if (saved.size == 0 || memcmp(saved.data, MAGIC, saved.size < sizeof header.magic ? saved.size : sizeof header.magic))
+    if (saved.size == 0 ||
+        memcmp(saved.data, MAGIC, saved.size < sizeof header.magic ? saved.size : sizeof header.magic))
         return fail(ISOLET_E_SAVED, "these bytes are not a saved Isolet run or session");
     if (saved.size < sizeof header)
         return fail(ISOLET_E_SAVED, "the saved state is truncated: it has only %zu bytes", saved.size);
     memcpy(&header, saved.data, sizeof header);
     if (header.version > VERSION)
-        return fail(ISOLET_E_SAVED, "the saved state is too new: it has format version %" PRIu64 ", and Isolet "
-                                    ISOLET_VERSION " reads up to %d", header.version, VERSION);
+        return fail(ISOLET_E_SAVED,
+                    "the saved state is too new: it has format version %" PRIu64
+                    ", and Isolet " ISOLET_VERSION " reads up to %d",
+                    header.version, VERSION);
     if (header.size > saved.size)
-        return fail(ISOLET_E_SAVED, "the saved state is truncated: it has %zu of %" PRIu64 " bytes", saved.size,
-                    header.size);
+        return fail(ISOLET_E_SAVED, "the saved state is truncated: it has %zu of %" PRIu64 " bytes",
+                    saved.size, header.size);
     if (header.version == 0 || header.size < saved.size || header.checksum != checksum_after_header(saved))
         return fail(ISOLET_E_SAVED, "the saved state was altered: its checksum is wrong");
     return ISOLET_OK;
@@ -124,7 +135,8 @@ static isolet_status malformed(void)
 }
 
 /* `what` is a limit's name. Pages that decompression does not reach are never touched. */
-static isolet_status unpack(struct reader *reader, const char *what, uint64_t limit, uint64_t slack, struct buffer *out)
+static isolet_status unpack(struct reader *reader, const char *what, uint64_t limit, uint64_t slack,
+                            struct buffer *out)
 {
     uint64_t size = reader_number(reader);
     if (reader->failed)
@@ -132,8 +144,9 @@ static isolet_status unpack(struct reader *reader, const char *what, uint64_t li
     if (size == 0)
         return ISOLET_OK;
     if (size > slack && size - slack > limit)
-        return fail(ISOLET_E_SAVED, "the saved state is too large: a part of %" PRIu64 " bytes is past the %s limit",
-                    size, what);
+        return fail(ISOLET_E_SAVED,
+                    "the saved state is too large: a part of %" PRIu64 " bytes is past the %s limit", size,
+                    what);
     size_t packed = ZSTD_findFrameCompressedSize(reader->rest.data, reader->rest.size);
     isolet_bytes frame = reader_take(reader, packed);
     if (reader->failed || ZSTD_getFrameContentSize(frame.data, frame.size) != size)
@@ -144,7 +157,8 @@ static isolet_status unpack(struct reader *reader, const char *what, uint64_t li
     return ZSTD_decompress(room, size, frame.data, frame.size) == size ? ISOLET_OK : malformed();
 }
 
-static isolet_status read_checkpoint(struct reader *reader, struct history *history, const isolet_limits *ceiling)
+static isolet_status read_checkpoint(struct reader *reader, struct history *history,
+                                     const isolet_limits *ceiling)
 {
     struct checkpoint *checkpoint = history->checkpoint = checkpoint_new();
     if (!checkpoint)
@@ -154,7 +168,8 @@ static isolet_status read_checkpoint(struct reader *reader, struct history *hist
         numbers[i] = reader_number(reader);
     history->checkpoint_at = numbers[0];
     checkpoint->turns = numbers[1];
-    checkpoint->extras = (struct guest_extras){moment_clamp(numbers[2], numbers[3], numbers[4]), (uint32_t)numbers[5]};
+    checkpoint->extras =
+        (struct guest_extras){moment_clamp(numbers[2], numbers[3], numbers[4]), (uint32_t)numbers[5]};
     uint64_t memory = ceiling->memory < GUEST_MEMORY_MAX ? ceiling->memory : GUEST_MEMORY_MAX;
     TRY(unpack(reader, "memory", memory, PAGES_SLACK, &checkpoint->pages));
     TRY(unpack(reader, "files", ceiling->files, FILES_SLACK, &checkpoint->files));
@@ -176,7 +191,8 @@ static isolet_status read_body(struct reader *reader, isolet_session *session, b
     TRY(unpack(reader, "message", PAUSE_MESSAGES * ceiling->message, PAGES_SLACK, &session->pause));
     bool same_image = strcmp(image, session->engine->info.image_id) == 0;
     if (history->is_partial && !same_image)
-        return fail(ISOLET_E_SAVED, "the state was saved with portable=False, for the image %.32s; this is %s", image,
+        return fail(ISOLET_E_SAVED,
+                    "the state was saved with portable=False, for the image %.32s; this is %s", image,
                     session->engine->info.image_id);
     if (same_image && reader->rest.size)
         TRY(read_checkpoint(reader, history, ceiling));
@@ -187,8 +203,8 @@ static isolet_status read_body(struct reader *reader, isolet_session *session, b
     return ISOLET_OK;
 }
 
-isolet_status saved_read(isolet_engine *engine, isolet_bytes saved, isolet_tools *tools, const isolet_limits *limits,
-                         isolet_session **out)
+isolet_status saved_read(isolet_engine *engine, isolet_bytes saved, isolet_tools *tools,
+                         const isolet_limits *limits, isolet_session **out)
 {
     isolet_session *session = NULL;
     TRY(check_header(saved));
@@ -219,8 +235,8 @@ static isolet_status rebuild(isolet_session *session)
     return status;
 }
 
-isolet_status isolet_session_load(isolet_engine *engine, isolet_bytes saved, const isolet_session_options *options,
-                                  isolet_session **out)
+isolet_status isolet_session_load(isolet_engine *engine, isolet_bytes saved,
+                                  const isolet_session_options *options, isolet_session **out)
 {
     isolet_session_options chosen = ISOLET_SESSION_OPTIONS_INIT;
     isolet_session *session = NULL;

@@ -64,13 +64,14 @@ static isolet_status give(struct guest *guest, struct future *future, isolet_byt
 
 static bool was_reached(const struct scout *scout, const struct calls *calls, isolet_bytes request)
 {
-    FOR_EACH_CALL (call, &calls->active)
-        if ((call->handle || call->scout == scout->number) && bytes_equal(call->request.text, request))
-            return true;
+    FOR_EACH_CALL(call, &calls->active)
+    if ((call->handle || call->scout == scout->number) && bytes_equal(call->request.text, request))
+        return true;
     return false;
 }
 
-/* A guess has kept it in a `while` loop, which now asks the same again; or the real program does that already. */
+/* A guess has kept it in a `while` loop, which now asks the same again; or the real program does that
+ * already. */
 static bool is_polling(const struct scout *scout, const struct calls *calls, isolet_bytes request)
 {
     unsigned hints = scout->replay.guest->hints;
@@ -79,7 +80,8 @@ static bool is_polling(const struct scout *scout, const struct calls *calls, iso
 }
 
 /* Answers one of the scout's calls, and starts it for real if that is of use. */
-static isolet_status reach(struct scout *scout, const struct scouting *scouting, struct future *future, bool *stop)
+static isolet_status reach(struct scout *scout, const struct scouting *scouting, struct future *future,
+                           bool *stop)
 {
     struct calls *calls = scouting->calls;
     struct guest *guest = scout->replay.guest;
@@ -113,9 +115,9 @@ static isolet_status unblock(struct scout *scout, const struct scouting *scoutin
 {
     struct guest *guest = scout->replay.guest;
     *stop = guest->block.kind == BLOCK_SLEEP || ++scout->steps > STEPS_MAX;
-    FOR_EACH_FUTURE (future, &guest->futures)
-        if (!*stop && future->state == FUTURE_OPEN)
-            TRY(reach(scout, scouting, future, stop));
+    FOR_EACH_FUTURE(future, &guest->futures)
+    if (!*stop && future->state == FUTURE_OPEN)
+        TRY(reach(scout, scouting, future, stop));
     *stop = *stop || !guest_can_wake(guest);
     if (!*stop)
         guest_wake(guest);
@@ -127,7 +129,8 @@ static isolet_status run_ahead(struct scout *scout, const struct scouting *scout
     struct guest *guest = scout->replay.guest;
     for (bool stop = false; !stop;) {
         TRY(guest_run(guest, scouting->calls->run, &scout->meter));
-        stop = guest->state == GUEST_FINISHED || guest->state == GUEST_FAILED || scout->meter.used >= CPU_AHEAD;
+        stop =
+            guest->state == GUEST_FINISHED || guest->state == GUEST_FAILED || scout->meter.used >= CPU_AHEAD;
         if (stop)
             break;
         if (guest->state == GUEST_RUNNING)
@@ -157,8 +160,10 @@ static isolet_status get_ahead(struct scout *scout, const struct scouting *scout
     scout->surprises = scouting->calls->surprises;
     guest->is_recorded = false;
     if (scouting->turn)
-        return guest_begin(guest, scouting->turn, scouting->calls->tools, scouting->ceiling, GUEST_PREFIX_SCOUT);
-    FOR_EACH_FUTURE (future, &guest->futures) {
+        return guest_begin(guest, scouting->turn, scouting->calls->tools, scouting->ceiling,
+                           GUEST_PREFIX_SCOUT);
+    FOR_EACH_FUTURE(future, &guest->futures)
+    {
         const struct future *real = futures_find(&scouting->real->futures, future->handle);
         if (future->state == FUTURE_OPEN && (!real || real->checksum != future->checksum))
             return scout_dismiss(scout);
@@ -195,7 +200,8 @@ static int64_t departure(struct scout *scout, const struct scouting *scouting, i
     int64_t restore = checkpoint ? (int64_t)(checkpoint->pages.size + checkpoint->files.size) : 0;
     if (before_pause)
         return restore + scouting->history->cost + calls->run->cpu.used < REPLAY_BEFORE_PAUSE ? 0 : NEVER;
-    int64_t earliest = scout->answered_at + later(is_news ? 0 : SETTLE, restore > SMALL_CHECKPOINT ? restore : 0);
+    int64_t earliest =
+        scout->answered_at + later(is_news ? 0 : SETTLE, restore > SMALL_CHECKPOINT ? restore : 0);
     return later(earliest, scout->debt > FREE_DEBT ? now + (scout->debt - FREE_DEBT) * WAIT_PER_DEBT : 0);
 }
 
@@ -216,7 +222,8 @@ static isolet_status set_out(struct scout *scout, const struct scouting *scoutin
     scout->fed = scout->steps = scout->found = 0;
     scout->answers = scouting->calls->answers;
     scout->surprises = scouting->calls->surprises;
-    return replay_begin(&scout->replay, scouting->real->pool, scouting->history, scouting->ceiling, GUEST_SCOUT);
+    return replay_begin(&scout->replay, scouting->real->pool, scouting->history, scouting->ceiling,
+                        GUEST_SCOUT);
 }
 
 isolet_status scout_step(struct scout *scout, const struct scouting *scouting, int64_t *again)

@@ -25,7 +25,8 @@ isolet_status session_new(isolet_engine *engine, isolet_tools *tools, const isol
     return ISOLET_OK;
 }
 
-isolet_status isolet_session_new(isolet_engine *engine, const isolet_session_options *options, isolet_session **out)
+isolet_status isolet_session_new(isolet_engine *engine, const isolet_session_options *options,
+                                 isolet_session **out)
 {
     isolet_session_options chosen = ISOLET_SESSION_OPTIONS_INIT;
     TRY(options_read(&chosen, options, "isolet_session_options"));

@@ -36,7 +36,8 @@ static int32_t out_of_memory(struct guest *guest)
 }
 
 /* A refusal depends only on the turn, so a replay makes the same one without a record. */
-static bool is_refused(struct guest *guest, const struct request *request, uint32_t *flags, char why[REFUSAL_MAX])
+static bool is_refused(struct guest *guest, const struct request *request, uint32_t *flags,
+                       char why[REFUSAL_MAX])
 {
     char name[TOOL_NAME_MAX + 1];
     request_name(request, name);
@@ -52,7 +53,8 @@ static bool is_refused(struct guest *guest, const struct request *request, uint3
     return false;
 }
 
-static int32_t add_future(struct guest *guest, const struct request *request, uint32_t flags, const char *refusal)
+static int32_t add_future(struct guest *guest, const struct request *request, uint32_t flags,
+                          const char *refusal)
 {
     guest->last_handle = guest->last_handle % INT32_MAX + 1;
     struct future *future = futures_add(&guest->futures, guest->last_handle, request);
@@ -83,8 +85,8 @@ static int32_t open_call(struct guest *guest, uint32_t pointer, uint32_t size)
     if (!text.data || guest_is_booting(guest))
         return BROKEN;
     if (size > guest->limits.message) {
-        (void)snprintf(why, sizeof why, "the call is %" PRIu32 " bytes, past the message limit of %" PRIu64, size,
-                       guest->limits.message);
+        (void)snprintf(why, sizeof why, "the call is %" PRIu32 " bytes, past the message limit of %" PRIu64,
+                       size, guest->limits.message);
         return add_future(guest, &nothing, 0, why);
     }
     if (!request_parse(text, &request))
@@ -140,7 +142,8 @@ static int32_t spine_wait(struct isolate *isolate, const wasmtime_val_raw_t *arg
     struct guest *guest = guest_of(isolate);
     int64_t deadline = arguments[0].i64 < 0 ? -1 : arguments[0].i64;
     if (!guest_is_booting(guest))
-        block(guest, (struct block){.kind = arguments[1].i32 ? BLOCK_WAIT : BLOCK_POLL, .deadline = deadline});
+        block(guest,
+              (struct block){.kind = arguments[1].i32 ? BLOCK_WAIT : BLOCK_POLL, .deadline = deadline});
     return BROKEN;
 }
 

@@ -138,14 +138,16 @@ isolet_status tools_load(isolet_bytes saved, isolet_tools **out)
         return ISOLET_OK;
     }
     isolet_tools_free(tools);
-    return status == ISOLET_E_NOMEM ? status
-                                    : fail(ISOLET_E_SAVED, "the saved tools are wrong: %s", isolet_last_error());
+    return status == ISOLET_E_NOMEM
+               ? status
+               : fail(ISOLET_E_SAVED, "the saved tools are wrong: %s", isolet_last_error());
 }
 
 bool request_parse(isolet_bytes text, struct request *out)
 {
     isolet_bytes parts[3];
-    if (!json_split(text, parts, 3) || *parts[0].data != '"' || *parts[1].data != '[' || *parts[2].data != '{')
+    if (!json_split(text, parts, 3) || *parts[0].data != '"' || *parts[1].data != '[' ||
+        *parts[2].data != '{')
         return false;
     *out = (struct request){text, (size_t)(parts[1].data - text.data), (size_t)(parts[2].data - text.data)};
     return true;
@@ -157,7 +159,8 @@ void request_name(const struct request *request, char name[TOOL_NAME_MAX + 1])
     yyjson_doc *doc = NULL;
     if (memchr(found.data, '\\', found.size)) {
         doc = yyjson_read(found.data - 1, found.size + 2, 0);
-        found = (isolet_bytes){yyjson_get_str(yyjson_doc_get_root(doc)), yyjson_get_len(yyjson_doc_get_root(doc))};
+        found = (isolet_bytes){yyjson_get_str(yyjson_doc_get_root(doc)),
+                               yyjson_get_len(yyjson_doc_get_root(doc))};
     }
     name[0] = '\0';
     if (found.data && found.size <= TOOL_NAME_MAX && !memchr(found.data, '\0', found.size)) {

@@ -16,8 +16,9 @@
 
 static isolet_status check_time(const char *name, double seconds)
 {
-    return seconds > 0 ? ISOLET_OK
-                       : fail(ISOLET_E_ARGUMENT, "the %s limit must be above 0 seconds, not %g", name, seconds);
+    return seconds > 0
+               ? ISOLET_OK
+               : fail(ISOLET_E_ARGUMENT, "the %s limit must be above 0 seconds, not %g", name, seconds);
 }
 
 isolet_status limits_read(isolet_limits *limits, const isolet_limits *given)

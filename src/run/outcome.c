@@ -6,7 +6,8 @@
 
 const char *isolet_outcome_name(isolet_outcome outcome)
 {
-    static const char *const names[] = {"ok", "paused", "exception", "cpu", "wall", "memory", "cancelled", "crash"};
+    static const char *const names[] = {"ok",   "paused", "exception", "cpu",
+                                        "wall", "memory", "cancelled", "crash"};
     return (size_t)outcome < COUNT_OF(names) ? names[outcome] : NULL;
 }
 
@@ -44,8 +45,8 @@ void run_set_stopped(isolet_run *run, isolet_outcome outcome)
                        run->limits.cpu);
     } else if (outcome == ISOLET_OUTCOME_WALL) {
         type = "TimeoutError";
-        (void)snprintf(message, sizeof message, "the run, with its sleeps and tools, passed its wall limit of %g s",
-                       run->limits.wall);
+        (void)snprintf(message, sizeof message,
+                       "the run, with its sleeps and tools, passed its wall limit of %g s", run->limits.wall);
     } else if (outcome == ISOLET_OUTCOME_MEMORY) {
         type = "MemoryError";
         run_describe_memory(run, message, sizeof message);

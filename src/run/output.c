@@ -9,8 +9,10 @@ struct stretch {
 
 void output_init(struct output *output, uint64_t limit, bool events)
 {
-    *output = (struct output){
-        .streams = {BUFFER(SIZE_MAX), BUFFER(SIZE_MAX)}, .room = limit, .events = events, .order = BUFFER(SIZE_MAX)};
+    *output = (struct output){.streams = {BUFFER(SIZE_MAX), BUFFER(SIZE_MAX)},
+                              .room = limit,
+                              .events = events,
+                              .order = BUFFER(SIZE_MAX)};
 }
 
 void output_clear(struct output *output)

@@ -154,7 +154,8 @@ isolet_status isolet_run_finish(isolet_run *run, isolet_handler handler, void *c
         if (event.type == ISOLET_EVENT_WAIT)
             isolet_run_sleep(run, event.timeout);
         else if (event.type == ISOLET_EVENT_CALL && !handler)
-            return fail(ISOLET_E_ARGUMENT, "the program called '%s', but there is no handler", event.call->name);
+            return fail(ISOLET_E_ARGUMENT, "the program called '%s', but there is no handler",
+                        event.call->name);
         else if (handler && (event.type == ISOLET_EVENT_CALL || event.type == ISOLET_EVENT_OUTPUT))
             TRY(handler(context, run, &event));
     }

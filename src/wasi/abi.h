@@ -43,9 +43,21 @@ enum {
 };
 
 enum { FDFLAG_APPEND = 1 << 0, FDFLAG_NONBLOCK = 1 << 2, FDFLAGS_ALL = (1 << 5) - 1 };
-enum { OPEN_CREATE = 1 << 0, OPEN_FOLDER = 1 << 1, OPEN_EXCLUSIVE = 1 << 2, OPEN_TRUNCATE = 1 << 3, OPEN_ALL = 15 };
+enum {
+    OPEN_CREATE = 1 << 0,
+    OPEN_FOLDER = 1 << 1,
+    OPEN_EXCLUSIVE = 1 << 2,
+    OPEN_TRUNCATE = 1 << 3,
+    OPEN_ALL = 15
+};
 enum { LOOKUP_FOLLOW = 1 << 0 };
-enum { SET_ACCESSED = 1 << 0, SET_ACCESSED_NOW = 1 << 1, SET_MODIFIED = 1 << 2, SET_MODIFIED_NOW = 1 << 3, SET_ALL = 15 };
+enum {
+    SET_ACCESSED = 1 << 0,
+    SET_ACCESSED_NOW = 1 << 1,
+    SET_MODIFIED = 1 << 2,
+    SET_MODIFIED_NOW = 1 << 3,
+    SET_ALL = 15
+};
 enum { WHENCE_SET, WHENCE_CURRENT, WHENCE_END };
 enum { ADVICE_LAST = 5 };
 enum { CLOCK_ID_REAL, CLOCK_ID_MONOTONIC, CLOCK_ID_PROCESS, CLOCK_ID_THREAD };

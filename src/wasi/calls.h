@@ -60,8 +60,8 @@ struct call_table {
     size_t count;
 };
 
-extern const struct call_table wasi_descriptor_calls, wasi_transfer_calls, wasi_path_calls, wasi_process_calls,
-    wasi_time_calls;
+extern const struct call_table wasi_descriptor_calls, wasi_transfer_calls, wasi_path_calls,
+    wasi_process_calls, wasi_time_calls;
 
 /* The call of that name, or NULL. */
 const struct import *wasi_find_call(const char *name);
@@ -70,7 +70,8 @@ const struct import *wasi_find_call(const char *name);
 #define U32(index) ((uint32_t)arguments[index].i32)
 #define U64(index) ((uint64_t)arguments[index].i64)
 
-static inline enum guest_error guest_put(struct isolate *isolate, uint32_t pointer, const void *data, size_t size)
+static inline enum guest_error guest_put(struct isolate *isolate, uint32_t pointer, const void *data,
+                                         size_t size)
 {
     void *room = isolate_span(isolate, pointer, size);
     if (!room)
@@ -100,7 +101,8 @@ static inline int64_t stamp_now(struct isolate *isolate)
     return isolate->wasi->setup.host->clock(isolate, WASI_CLOCK_FILES);
 }
 
-/* These two serve a descriptor's call and a path's. `times` are the arguments: accessed, modified and flags. */
+/* These two serve a descriptor's call and a path's. `times` are the arguments: accessed, modified and flags.
+ */
 enum guest_error wasi_put_stat(struct isolate *isolate, struct file file, uint32_t pointer);
 enum guest_error wasi_set_times(struct isolate *isolate, struct file file, const wasmtime_val_raw_t *times);
 

@@ -46,7 +46,8 @@ WASI_CALL(fd_fdstat_get)
 {
     struct descriptor *descriptor = NULL;
     CHECK(descriptor_get(isolate->wasi, U32(0), 0, &descriptor));
-    struct abi_fdstat stat = {descriptor->type, descriptor->flags, 0, descriptor->rights, descriptor->inheriting};
+    struct abi_fdstat stat = {descriptor->type, descriptor->flags, 0, descriptor->rights,
+                              descriptor->inheriting};
     return guest_put(isolate, U32(1), &stat, sizeof stat);
 }
 

@@ -4,8 +4,10 @@
 
 isolet_bytes preopen_name(enum preopen preopen)
 {
-    static const char *const names[PREOPEN_COUNT] = {
-        [PREOPEN_ROOT] = "/", [PREOPEN_WORKSPACE] = "/workspace", [PREOPEN_TMP] = "/tmp", [PREOPEN_DEV] = "/dev"};
+    static const char *const names[PREOPEN_COUNT] = {[PREOPEN_ROOT] = "/",
+                                                     [PREOPEN_WORKSPACE] = "/workspace",
+                                                     [PREOPEN_TMP] = "/tmp",
+                                                     [PREOPEN_DEV] = "/dev"};
     return isolet_text(names[preopen]);
 }
 
@@ -23,10 +25,11 @@ struct descriptor *descriptor_open(struct wasi *wasi, uint32_t number, struct fi
 {
     enum fs_type type = fs_type(&wasi->fs, file);
     fs_hold(file);
-    wasi->descriptors[number] = (struct descriptor){.file = file,
-                                                    .type = type,
-                                                    .rights = rights & rights_that_apply(file, type),
-                                                    .inheriting = type == FS_FOLDER ? inheriting & RIGHTS_ALL : 0};
+    wasi->descriptors[number] =
+        (struct descriptor){.file = file,
+                            .type = type,
+                            .rights = rights & rights_that_apply(file, type),
+                            .inheriting = type == FS_FOLDER ? inheriting & RIGHTS_ALL : 0};
     return &wasi->descriptors[number];
 }
 
@@ -47,8 +50,8 @@ static void open_preopen(struct wasi *wasi, uint32_t number, struct file folder,
     descriptor_open(wasi, number, folder, RIGHTS_ALL, RIGHTS_ALL)->preopen = preopen;
 }
 
-/* A command has no way to be told its working directory. Zig takes descriptor 3 for it, Go the first preopen's
- * name, and C and Rust take "/", so all three lead to /workspace. */
+/* A command has no way to be told its working directory. Zig takes descriptor 3 for it, Go the first
+ * preopen's name, and C and Rust take "/", so all three lead to /workspace. */
 void descriptors_open_standard(struct wasi *wasi)
 {
     for (uint32_t number = 0; number < 3; number++)
@@ -63,7 +66,8 @@ void descriptors_open_standard(struct wasi *wasi)
     open_preopen(wasi, 6, FIXED_FILE(FS_DEV), PREOPEN_DEV);
 }
 
-/* To C and Rust, "tmp/x" and "/tmp/x" are one path. A folder of that name among the inputs must stay in reach. */
+/* To C and Rust, "tmp/x" and "/tmp/x" are one path. A folder of that name among the inputs must stay in
+ * reach. */
 void descriptors_yield_to_inputs(struct wasi *wasi)
 {
     for (uint32_t number = 0; number < COUNT_OF(wasi->first_descriptors); number++) {
@@ -124,11 +128,14 @@ static enum guest_error explain_missing(const struct descriptor *descriptor, uin
         return GUEST_ENOTDIR;
     if (descriptor->type == FS_FOLDER && (missing & RIGHT_READ))
         return GUEST_EISDIR;
-    if (descriptor->type == FS_STREAM && (missing & (RIGHT_SEEK | RIGHT_TELL | RIGHT_ADVISE | RIGHT_ALLOCATE)))
+    if (descriptor->type == FS_STREAM &&
+        (missing & (RIGHT_SEEK | RIGHT_TELL | RIGHT_ADVISE | RIGHT_ALLOCATE)))
         return GUEST_ESPIPE;
-    if ((missing & (RIGHT_READ | RIGHT_WRITE)) || (missing == RIGHT_ALLOCATE && !(descriptor->rights & RIGHT_WRITE)))
+    if ((missing & (RIGHT_READ | RIGHT_WRITE)) ||
+        (missing == RIGHT_ALLOCATE && !(descriptor->rights & RIGHT_WRITE)))
         return GUEST_EBADF;
-    return missing == RIGHT_SET_SIZE && !(descriptor->rights & RIGHT_WRITE) ? GUEST_EINVAL : GUEST_ENOTCAPABLE;
+    return missing == RIGHT_SET_SIZE && !(descriptor->rights & RIGHT_WRITE) ? GUEST_EINVAL
+                                                                            : GUEST_ENOTCAPABLE;
 }
 
 enum guest_error descriptor_get(struct wasi *wasi, uint32_t number, uint32_t rights, struct descriptor **out)

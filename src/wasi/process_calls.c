@@ -9,13 +9,15 @@ static size_t count_strings(isolet_bytes strings)
     return count;
 }
 
-static enum guest_error put_sizes(struct isolate *isolate, isolet_bytes strings, uint32_t count, uint32_t size)
+static enum guest_error put_sizes(struct isolate *isolate, isolet_bytes strings, uint32_t count,
+                                  uint32_t size)
 {
     CHECK(guest_put_u32(isolate, count, count_strings(strings)));
     return guest_put_u32(isolate, size, strings.size);
 }
 
-static enum guest_error put_strings(struct isolate *isolate, isolet_bytes strings, uint32_t table, uint32_t text)
+static enum guest_error put_strings(struct isolate *isolate, isolet_bytes strings, uint32_t table,
+                                    uint32_t text)
 {
     if (strings.size == 0)
         return GUEST_OK;
@@ -89,14 +91,10 @@ WASI_CALL(yield)
 }
 
 static const struct import calls[] = {
-    {"args_get", "ii:i", args_get, false},
-    {"args_sizes_get", "ii:i", args_sizes_get, false},
-    {"environ_get", "ii:i", environ_get, false},
-    {"environ_sizes_get", "ii:i", environ_sizes_get, false},
-    {"proc_exit", "i:", proc_exit, false},
-    {"proc_raise", "i:i", proc_raise, false},
-    {"random_get", "ii:i", random_get, false},
-    {"sched_yield", ":i", yield, false},
+    {"args_get", "ii:i", args_get, false},       {"args_sizes_get", "ii:i", args_sizes_get, false},
+    {"environ_get", "ii:i", environ_get, false}, {"environ_sizes_get", "ii:i", environ_sizes_get, false},
+    {"proc_exit", "i:", proc_exit, false},       {"proc_raise", "i:i", proc_raise, false},
+    {"random_get", "ii:i", random_get, false},   {"sched_yield", ":i", yield, false},
 };
 
 const struct call_table wasi_process_calls = {calls, COUNT_OF(calls)};

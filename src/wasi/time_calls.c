@@ -43,7 +43,8 @@ static int64_t poll_now(struct poll *poll, uint32_t id)
     return poll->now[id];
 }
 
-static enum guest_error check_clock(struct poll *poll, const struct abi_subscription *subscription, int64_t *delay)
+static enum guest_error check_clock(struct poll *poll, const struct abi_subscription *subscription,
+                                    int64_t *delay)
 {
     if (subscription->id >= COUNT_OF(clocks) || subscription->flags > SUBSCRIPTION_ABSOLUTE)
         return GUEST_EINVAL;
@@ -77,7 +78,8 @@ static int64_t foresee(struct poll *poll, const char *subscriptions, uint32_t in
 {
     struct abi_subscription subscription;
     memcpy(&subscription, subscriptions + index * sizeof subscription, sizeof subscription);
-    *event = (struct abi_event){.userdata = subscription.userdata, .type = subscription.type, .error = GUEST_EINVAL};
+    *event = (struct abi_event){
+        .userdata = subscription.userdata, .type = subscription.type, .error = GUEST_EINVAL};
     int64_t delay = 0;
     if (subscription.type == EVENT_CLOCK)
         event->error = check_clock(poll, &subscription, &delay);

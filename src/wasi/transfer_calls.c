@@ -43,7 +43,8 @@ static enum guest_error write_piece(const struct transfer *transfer, char *data,
     if (transfer->descriptor->type == FS_REGULAR)
         return fs_write(&isolate->wasi->fs, file, transfer->offset, bytes, stamp_now(isolate), size);
     if (transfer->descriptor->type == FS_STREAM)
-        isolate->wasi->setup.host->write(isolate, file.fixed == FS_STDOUT ? ISOLET_STDOUT : ISOLET_STDERR, bytes);
+        isolate->wasi->setup.host->write(isolate, file.fixed == FS_STDOUT ? ISOLET_STDOUT : ISOLET_STDERR,
+                                         bytes);
     return GUEST_OK;
 }
 
@@ -56,7 +57,8 @@ static char *piece_at(struct isolate *isolate, const char *iovecs, uint32_t inde
     return isolate_span(isolate, iovec.size ? iovec.pointer : 0, iovec.size);
 }
 
-static enum guest_error get_iovecs(struct isolate *isolate, uint32_t pointer, uint32_t count, const char **out)
+static enum guest_error get_iovecs(struct isolate *isolate, uint32_t pointer, uint32_t count,
+                                   const char **out)
 {
     if (count > IOVECS_MAX)
         return GUEST_EINVAL;
@@ -71,7 +73,8 @@ static enum guest_error get_iovecs(struct isolate *isolate, uint32_t pointer, ui
 }
 
 /* An error after the first byte only cuts the transfer short; the guest's next call meets it again. */
-static enum guest_error run_transfer(struct transfer *transfer, uint32_t pointer, uint32_t count, uint32_t result)
+static enum guest_error run_transfer(struct transfer *transfer, uint32_t pointer, uint32_t count,
+                                     uint32_t result)
 {
     const char *iovecs = NULL;
     CHECK(get_iovecs(transfer->isolate, pointer, count, &iovecs));
@@ -114,8 +117,8 @@ WASI_CALL(fd_write)
     struct transfer transfer = {.isolate = isolate, .move = write_piece};
     CHECK(descriptor_get(isolate->wasi, U32(0), RIGHT_WRITE, &transfer.descriptor));
     struct descriptor *descriptor = transfer.descriptor;
-    uint64_t start =
-        descriptor->flags & FDFLAG_APPEND ? fs_stat(&isolate->wasi->fs, descriptor->file).size : descriptor->offset;
+    uint64_t start = descriptor->flags & FDFLAG_APPEND ? fs_stat(&isolate->wasi->fs, descriptor->file).size
+                                                       : descriptor->offset;
     transfer.offset = start;
     CHECK(run_transfer(&transfer, U32(1), U32(2), U32(3)));
     if (transfer.offset != start)
@@ -144,7 +147,8 @@ static size_t put_what_fits(char *room, size_t left, const void *data, size_t si
     return size;
 }
 
-/* The last entry is cut off where the buffer ends, since a buffer that is not full means the end of the folder. */
+/* The last entry is cut off where the buffer ends, since a buffer that is not full means the end of the
+ * folder. */
 WASI_CALL(fd_readdir)
 {
     struct descriptor *descriptor = NULL;
@@ -165,10 +169,8 @@ WASI_CALL(fd_readdir)
 }
 
 static const struct import calls[] = {
-    {"fd_pread", "iiiIi:i", fd_pread, false},
-    {"fd_pwrite", "iiiIi:i", fd_pwrite, false},
-    {"fd_read", "iiii:i", fd_read, false},
-    {"fd_readdir", "iiiIi:i", fd_readdir, false},
+    {"fd_pread", "iiiIi:i", fd_pread, false}, {"fd_pwrite", "iiiIi:i", fd_pwrite, false},
+    {"fd_read", "iiii:i", fd_read, false},    {"fd_readdir", "iiiIi:i", fd_readdir, false},
     {"fd_write", "iiii:i", fd_write, false},
 };
 

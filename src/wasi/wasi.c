@@ -4,8 +4,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-static const struct call_table *const tables[] = {&wasi_descriptor_calls, &wasi_transfer_calls, &wasi_path_calls,
-                                                  &wasi_process_calls, &wasi_time_calls};
+static const struct call_table *const tables[] = {&wasi_descriptor_calls, &wasi_transfer_calls,
+                                                  &wasi_path_calls, &wasi_process_calls, &wasi_time_calls};
 
 isolet_status wasi_define(wasmtime_linker_t *linker)
 {
@@ -110,6 +110,7 @@ isolet_status wasi_load(const struct wasi_setup *setup, isolet_bytes saved, uint
     if (error == GUEST_ENOMEM)
         return fail_nomem();
     if (error == GUEST_ENOSPC)
-        return fail(ISOLET_E_SAVED, "the saved files are past the \"files\" limit of %" PRIu64 " bytes", limit);
+        return fail(ISOLET_E_SAVED, "the saved files are past the \"files\" limit of %" PRIu64 " bytes",
+                    limit);
     return fail(ISOLET_E_SAVED, "the saved files are damaged");
 }

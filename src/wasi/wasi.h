@@ -1,5 +1,6 @@
 /* WASI preview 1 over an in-memory file system. No call reaches the host's files, and what a guest sees
- * (inode numbers, descriptor numbers, the order of a listing) depends only on its own calls and on `wasi_host`. */
+ * (inode numbers, descriptor numbers, the order of a listing) depends only on its own calls and on
+ * `wasi_host`. */
 #ifndef ISOLET_WASI_WASI_H
 #define ISOLET_WASI_WASI_H
 
@@ -18,7 +19,8 @@ struct wasi_host {
     void (*write)(struct isolate *isolate, isolet_stream stream, isolet_bytes bytes);
     int64_t (*clock)(struct isolate *isolate, enum wasi_clock clock);
     void (*random)(struct isolate *isolate, void *out, size_t size);
-    /* Calls isolate_block, and arranges for isolate_wake(isolate, 0) once the monotonic clock reaches `until`. */
+    /* Calls isolate_block, and arranges for isolate_wake(isolate, 0) once the monotonic clock reaches
+     * `until`. */
     void (*sleep)(struct isolate *isolate, int64_t until);
     /* proc_exit; the isolate is aborted afterwards. */
     void (*exit)(struct isolate *isolate, uint32_t code);
@@ -27,8 +29,8 @@ struct wasi_host {
 /* Everything here is borrowed for the life of the `wasi`. */
 struct wasi_setup {
     const struct wasi_host *host;
-    /* The tree at "/", beside /dev and the writable /workspace and /tmp. With it, descriptor 3 is "/" and the only
-     * preopen. Without it, relative paths lead to /workspace. */
+    /* The tree at "/", beside /dev and the writable /workspace and /tmp. With it, descriptor 3 is "/" and the
+     * only preopen. Without it, relative paths lead to /workspace. */
     const struct archive *archive;
     bool bare;              /* instead, the workspace is "/" and the only preopen, and nothing else exists */
     isolet_bytes args, env; /* strings, each followed by a NUL */
@@ -54,10 +56,10 @@ isolet_status wasi_begin_turn(struct wasi *wasi, uint64_t limit, const isolet_fi
 /* Makes a folder below /workspace, and those above it, unless it exists. Call it after wasi_begin_turn. */
 isolet_status wasi_make_folder(struct wasi *wasi, const char *path);
 
-/* Appends each regular file below /workspace that was made or changed since wasi_begin_turn, and each one that
- * was there then and is gone, in order of relative path: the path as a string, then the number 1 and the content
- * as a field, or the number 0. Its cost follows the changes. The contents are within the limit, since a file
- * counts once for each of its links, and no path is longer than 4,095 bytes. */
+/* Appends each regular file below /workspace that was made or changed since wasi_begin_turn, and each one
+ * that was there then and is gone, in order of relative path: the path as a string, then the number 1 and the
+ * content as a field, or the number 0. Its cost follows the changes. The contents are within the limit, since
+ * a file counts once for each of its links, and no path is longer than 4,095 bytes. */
 isolet_status wasi_changes(const struct wasi *wasi, struct buffer *out);
 
 /* About how many bytes wasi_save would append; takes constant time. */
@@ -66,7 +68,9 @@ uint64_t wasi_size(const struct wasi *wasi);
 /* Appends the files and the descriptor table, between turns. */
 void wasi_save(const struct wasi *wasi, struct buffer *out);
 
-/* The inverse of wasi_save, for bytes that may be forged: ISOLET_E_SAVED if they are wrong or past `limit`. */
-isolet_status wasi_load(const struct wasi_setup *setup, isolet_bytes saved, uint64_t limit, struct wasi **out);
+/* The inverse of wasi_save, for bytes that may be forged: ISOLET_E_SAVED if they are wrong or past `limit`.
+ */
+isolet_status wasi_load(const struct wasi_setup *setup, isolet_bytes saved, uint64_t limit,
+                        struct wasi **out);
 
 #endif
