@@ -14,7 +14,9 @@ rates = {currency: exchange_rate(currency) for currency in sorted({order["curren
 
 revenue = Counter()
 for order in orders:
-    revenue[order["product"]] += int(order["quantity"]) * float(order["unit_price"]) * rates[order["currency"]]
+    revenue[order["product"]] += (
+        int(order["quantity"]) * float(order["unit_price"]) * rates[order["currency"]]
+    )
 
 with open("revenue.csv", "w", newline="") as file:
     writer = csv.writer(file)

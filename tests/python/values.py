@@ -39,7 +39,9 @@ def random_key(rng, depth):
     if kind == 0:
         return rng.getrandbits(rng.choice([8, 32, 64, 65, 2100])) * rng.choice([1, -1])
     if kind == 1:
-        return "".join(chr(rng.randrange(rng.choice([0x80, 0xE000, 0x110000]))) for _ in range(rng.randrange(20)))
+        return "".join(
+            chr(rng.randrange(rng.choice([0x80, 0xE000, 0x110000]))) for _ in range(rng.randrange(20))
+        )
     if kind == 2:
         return rng.randbytes(rng.randrange(9))
     if kind < 6:

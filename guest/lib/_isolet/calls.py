@@ -128,7 +128,7 @@ class UnawaitedToolCall(Coroutine[Any, Any, Any]):
     def send(self, value: Any) -> Any:
         return self._begin().send(value)
 
-    def throw(self, *error: Any) -> Any:  # type: ignore[override]
+    def throw(self, *error: Any) -> Any:
         return self._begin().throw(*error)
 
     def close(self) -> None:

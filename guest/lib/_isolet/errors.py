@@ -12,7 +12,11 @@ from . import FOLDER, calls, replace, tools
 # In characters. Even if each needs an escape, they fit the reply's status.
 _LONGEST_TYPE, _LONGEST_MESSAGE, _LONGEST_TRACEBACK = 1_000, 32_000, 128_000
 _MOST_FRAMES = 1_000  # as in CPython
-_NOT_AWAITABLE = ("can't be used in 'await' expression", "an awaitable is required", "a coroutine was expected")
+_NOT_AWAITABLE = (
+    "can't be used in 'await' expression",
+    "an awaitable is required",
+    "a coroutine was expected",
+)
 
 
 class _Walk:
@@ -48,7 +52,9 @@ def _needless_await(error: BaseException, message: str) -> str | None:
         line = linecache.getline(code.co_filename, entry.tb_lineno or 0)
         if core.source(code.co_filename) is None:
             continue
-        used = [name for name, tool in plain.items() if name in code.co_names or tool.__name__ in code.co_consts]
+        used = [
+            name for name, tool in plain.items() if name in code.co_names or tool.__name__ in code.co_consts
+        ]
         if used:
             name = next((name for name in used if plain[name].__name__ in line), used[0])
             return f"the tool {plain[name].__name__!r} is not async: call it without `await`"
@@ -65,7 +71,11 @@ def _advice(error: BaseException, message: str) -> str | None:
 
 def _shorten(text: str, limit: int) -> str:
     half = limit // 2
-    return text if len(text) <= limit else f"{text[:half]}[... {len(text) - 2 * half} characters ...]{text[-half:]}"
+    return (
+        text
+        if len(text) <= limit
+        else f"{text[:half]}[... {len(text) - 2 * half} characters ...]{text[-half:]}"
+    )
 
 
 def _exit_code(error: BaseException) -> int | None:

@@ -6,7 +6,9 @@ import operator
 from collections.abc import Buffer
 
 
-def pbkdf2_hmac(hash_name: str, password: Buffer, salt: Buffer, iterations: int, dklen: int | None = None) -> bytes:
+def pbkdf2_hmac(
+    hash_name: str, password: Buffer, salt: Buffer, iterations: int, dklen: int | None = None
+) -> bytes:
     """Password based key derivation function 2 (PKCS #5 v2.0) with HMAC as pseudorandom function."""
     keyed = hmac.new(bytes(memoryview(password)), digestmod=hash_name)
     size = keyed.digest_size

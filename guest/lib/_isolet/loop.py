@@ -51,7 +51,7 @@ class EventLoop(asyncio.BaseEventLoop):
     def _write_to_self(self) -> None:
         pass
 
-    def add_signal_handler(self, sig: int, callback: Callable[..., object], *args: Any) -> None:
+    def add_signal_handler(self, sig: int, callback: Callable[..., object], *args: Any) -> None:  # type: ignore[override]
         """No signal ever comes."""
 
     def remove_signal_handler(self, sig: int) -> bool:
@@ -128,7 +128,9 @@ def close() -> None:
 
 
 def _run(main: Any, *, debug: Any = None, loop_factory: Any = None, _original: Any = asyncio.run) -> Any:
-    with threads.outside_loop() if asyncio._get_running_loop() is _TopLevel.loop else contextlib.nullcontext():
+    with (
+        threads.outside_loop() if asyncio._get_running_loop() is _TopLevel.loop else contextlib.nullcontext()
+    ):
         return _original(main, debug=debug, loop_factory=loop_factory)
 
 

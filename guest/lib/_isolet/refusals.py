@@ -53,7 +53,11 @@ def _input(prompt: object = "", /, *, _original: Callable[[object], str] = input
 
 def install() -> None:
     refused: list[tuple[Any, str, str]] = [
-        (socket, "create_connection getaddrinfo gethostbyaddr gethostbyname gethostbyname_ex socketpair", NETWORK),
+        (
+            socket,
+            "create_connection getaddrinfo gethostbyaddr gethostbyname gethostbyname_ex socketpair",
+            NETWORK,
+        ),
         (socket.socket, "__init__", NETWORK),
         (urllib.request.UnknownHandler, "https_open", NETWORK),
         (subprocess.Popen, "__init__", PROCESSES),

@@ -42,7 +42,9 @@ def _decode_file(source: bytes) -> str:
 def _inside_fence(source: bytes, opening: re.Match[bytes], partial: bool) -> bytes:
     fence, language = opening.groups()
     if not _PYTHON.fullmatch(language):
-        raise SyntaxError(f"the code block is marked {language.decode(errors='replace')!r}, but only Python runs here")
+        raise SyntaxError(
+            f"the code block is marked {language.decode(errors='replace')!r}, but only Python runs here"
+        )
     blank_lines, body = source[: opening.start(1)], source[opening.end() :]
     trimmed = body.rstrip()
     if trimmed.endswith(fence):

@@ -1,0 +1,77 @@
+"""Run untrusted Python in a fresh WebAssembly isolate, where it can call only the tools that you give it.
+
+>>> isolet.run("double(n) + 1", inputs={"n": 20}, tools={"double": lambda x: 2 * x}).value
+41
+"""
+
+from __future__ import annotations
+
+from . import _native
+from ._engine import Engine, aresume, arun, default_engine, resume, run
+from ._job import Cancel
+from ._result import Result
+from ._session import Session
+
+# Importing `typing`, `dataclasses` or `inspect` takes longer than a first run, so what needs them is
+# imported on first use, here and in the modules above.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ._errors import (
+        ArgumentError,
+        DivergenceError,
+        ImageError,
+        IsoletError,
+        ModuleError,
+        SavedStateError,
+        StateError,
+        VerifyError,
+    )
+    from ._records import Call, CallRecord, EngineInfo, Failure, Limits, Stats
+    from ._tools import Tool, stubs
+    from ._types import ResumeOptions, RunOptions
+
+__version__ = _native.VERSION
+
+__all__ = [
+    "ArgumentError",
+    "Call",
+    "CallRecord",
+    "Cancel",
+    "DivergenceError",
+    "Engine",
+    "EngineInfo",
+    "Failure",
+    "ImageError",
+    "IsoletError",
+    "Limits",
+    "ModuleError",
+    "Result",
+    "ResumeOptions",
+    "RunOptions",
+    "SavedStateError",
+    "Session",
+    "StateError",
+    "Stats",
+    "Tool",
+    "VerifyError",
+    "aresume",
+    "arun",
+    "default_engine",
+    "resume",
+    "run",
+    "stubs",
+]
+
+_LAZY_MODULES = ("_errors", "_records", "_tools", "_types")
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for module in _LAZY_MODULES if name in __all__ else ():
+            members = vars(__import__(module, globals(), level=1))
+            if name in members:
+                return globals().setdefault(name, members[name])
+        raise AttributeError(f"module 'isolet' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,146 @@
+"""Engines, and the functions that use the default one."""
+
+from __future__ import annotations
+
+import os
+
+import isolet
+
+from . import _native
+from ._job import restart, start
+from ._result import Result
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from typing_extensions import Self, Unpack
+
+    from ._job import Job
+    from ._records import EngineInfo, Limits
+    from ._session import Session
+    from ._tools import Tools
+    from ._types import Answers, AsyncSource, Restore, ResumeOptions, RunOptions, Source
+
+
+class Engine:
+    """An image and a pool of isolates. Threads may share one, and it works after `os.fork`.
+
+    `restore` is how an isolate is made fresh, and `image` is an installed image's name or a path.
+    With `verify`, every restored isolate is compared with the image, and a difference raises VerifyError.
+    """
+
+    def __init__(
+        self, *, restore: Restore = "reset", image: str | os.PathLike[str] | None = None, verify: bool = False
+    ) -> None:
+        if isinstance(image, os.PathLike):
+            image = os.path.abspath(image)
+        self._handle: _native.Engine | None = _native.new_engine(restore, image, verify)
+        self._slow_start = verify or restore in ("copy", "cold")
+
+    @property
+    def info(self) -> EngineInfo:
+        return isolet.EngineInfo(*self._open().describe())
+
+    def run(self, source: Source, **options: Unpack[RunOptions]) -> Result:
+        """As `isolet.run`."""
+        return Result(*start(self._open(), source, **options).finish())
+
+    async def arun(self, source: AsyncSource, **options: Unpack[RunOptions]) -> Result:
+        """As `isolet.arun`."""
+        return await self._afinish(lambda: start(self._open(), source, **options))
+
+    def resume(self, data: bytes, answers: Answers, **options: Unpack[ResumeOptions]) -> Result:
+        """As `isolet.resume`."""
+        return Result(*restart(self._open(), data, answers, **options).finish())
+
+    async def aresume(self, data: bytes, answers: Answers, **options: Unpack[ResumeOptions]) -> Result:
+        """As `isolet.aresume`."""
+        return await self._afinish(lambda: restart(self._open(), data, answers, **options))
+
+    def session(self, *, tools: Tools | None = None, limits: Limits | None = None) -> Session:
+        return isolet.Session(tools=tools, limits=limits, engine=self)
+
+    def load_session(
+        self, data: bytes, *, tools: Tools | None = None, limits: Limits | None = None
+    ) -> Session:
+        return isolet.Session.load(data, tools=tools, limits=limits, engine=self)
+
+    def close(self) -> None:
+        """Frees the engine, once the runs and sessions that use it are gone."""
+        self._handle = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _open(self) -> _native.Engine:
+        if self._handle is None:
+            raise isolet.StateError("the engine is closed")
+        return self._handle
+
+    async def _afinish(self, begin: Callable[[], Job]) -> Result:
+        from ._async import in_thread
+
+        job = await in_thread(begin) if self._slow_start else begin()
+        return Result(*await job.afinish())
+
+
+_default: list[Engine] = []
+
+
+def default_engine() -> Engine:
+    """The engine that the module's functions use, made on first need."""
+    if not _default or _default[0]._handle is None:
+        _default[:] = [Engine()]
+    return _default[0]
+
+
+async def _adefault_engine() -> Engine:
+    if _default:
+        return default_engine()
+    from ._async import in_thread
+    from ._threads import guests
+
+    return await in_thread(default_engine, guests)
+
+
+def run(source: Source, **options: Unpack[RunOptions]) -> Result:
+    """Runs a program in a fresh isolate. Its failure is in the result; only misuse and host failure raise.
+
+    source       Python text, a file's bytes, or an iterator of chunks that are still being written
+    inputs       values that become the program's globals
+    tools        functions or `Tool` objects, as a list or as a dict by name
+    files        {path: bytes or text} to put in the working directory
+    limits       a `Limits`
+    on_output    called with ("stdout" or "stderr", text) as the program prints
+    cancel       a `Cancel`
+    seed         makes all of the program's randomness repeatable
+    early_reads  False to start no call before the program reaches it
+    clock        returns the time that the program sees, like `time.time`
+    argv         the program's `sys.argv`; the first item is also its name in tracebacks
+
+    Plain tools are called on this thread, unless they are early. Async tools run on a private event loop.
+    """
+    return Result(*start(default_engine()._open(), source, **options).finish())
+
+
+async def arun(source: AsyncSource, **options: Unpack[RunOptions]) -> Result:
+    """`run` for asyncio. Async tools run on this loop and plain ones in threads; cancelling ends the run."""
+    return await (await _adefault_engine()).arun(source, **options)
+
+
+def resume(data: bytes, answers: Answers, **options: Unpack[ResumeOptions]) -> Result:
+    """Continues a paused run from its `dump()`.
+
+    `answers` maps the ids of pending calls to values, or to exceptions that the program gets as ToolError.
+    Give the tools again: one that is left out pauses the run when it is called.
+    """
+    return default_engine().resume(data, answers, **options)
+
+
+async def aresume(data: bytes, answers: Answers, **options: Unpack[ResumeOptions]) -> Result:
+    """`resume` for asyncio."""
+    return await (await _adefault_engine()).aresume(data, answers, **options)

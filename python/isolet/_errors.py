@@ -1,0 +1,51 @@
+"""Misuse and host failure. A program's own failure is never raised: it is the result's `error`."""
+
+
+class IsoletError(Exception):
+    """The base of the errors that the library reports."""
+
+
+class ArgumentError(IsoletError, ValueError):
+    """An argument is wrong, or past a limit."""
+
+
+class StateError(IsoletError, RuntimeError):
+    """The object cannot do this now: it is closed, busy, paused or not paused."""
+
+
+class ImageError(IsoletError):
+    """The image is missing or damaged."""
+
+
+class VerifyError(IsoletError):
+    """With `verify`, a restored isolate differed from the image."""
+
+
+class SavedStateError(IsoletError, ValueError):
+    """Saved bytes are truncated, altered, too large or too new."""
+
+
+class DivergenceError(SavedStateError):
+    """Replaying saved state went another way than the original."""
+
+
+class ModuleError(IsoletError, ValueError):
+    """A compiled program is not valid."""
+
+
+# By isolet_status.
+_CLASSES: dict[int, type[Exception]] = {
+    1: ArgumentError,
+    2: StateError,
+    3: ArgumentError,
+    4: MemoryError,
+    6: ImageError,
+    7: VerifyError,
+    8: SavedStateError,
+    9: DivergenceError,
+    10: ModuleError,
+}
+
+
+def class_for(status: int) -> type[Exception]:
+    return _CLASSES.get(status, IsoletError)

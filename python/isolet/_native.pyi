@@ -1,0 +1,78 @@
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, final
+
+from ._records import Limits
+
+VERSION: str
+
+# An event is its type and what that carries.
+EVENT_CALL: int  # (id, the tool's number, args, kwargs); with None for the number, args[0] is to be awaited
+EVENT_DROP: int  # the call's id
+EVENT_OUTPUT: int  # (stream, text)
+EVENT_WAIT: int  # the timeout
+EVENT_SLICE: int
+EVENT_DONE: int  # (the result's fields, the saved bytes of a paused run or None); the run is now closed
+
+TOOL_AWAITABLE: int
+TOOL_EARLY: int
+TOOL_FINAL: int
+TOOL_PAUSES: int
+
+RUN_OUTPUT_EVENTS: int
+RUN_SOURCE_IS_FILE: int
+RUN_STREAMED_SOURCE: int
+RUN_NO_EARLY_READS: int
+
+@final
+class Engine:
+    def describe(self) -> tuple[Any, ...]: ...
+
+@final
+class Tools: ...
+
+@final
+class Session:
+    def fork(self) -> Session: ...
+    def dump(self, portable: bool, /) -> bytes: ...
+    def is_paused(self) -> bool: ...
+
+@final
+class Run:
+    def advance(
+        self, functions: tuple[Callable[..., Any] | None, ...], patience: float, /
+    ) -> tuple[int, Any]:
+        """Runs to the next event, calling the tools that are in `functions` on the way.
+
+        A slice is an event only after `patience` seconds of them, or after a nudge.
+        """
+
+    def answer(self, id: int, value: object, strict: bool = False, /) -> None:
+        """An exception fails the call. So does a value that cannot cross, which `strict` raises for."""
+
+    def feed(self, chunk: str | bytes, last: bool, /) -> None: ...
+    def nudge(self) -> None: ...
+    def cancel(self) -> None: ...
+    def close(self) -> None: ...
+
+def encode(value: object, /) -> bytes: ...
+def decode(json: bytes, /) -> Any: ...
+def pack_limits(limits: Limits | None, /) -> bytes: ...
+def new_engine(restore: str, image: str | None, verify: bool, /) -> Engine: ...
+def new_tools(declarations: tuple[tuple[str, str | None, str | None, int], ...], /) -> Tools: ...
+def new_session(
+    engine: Engine, tools: Tools | None, limits: bytes | None, saved: bytes = ..., /
+) -> Session: ...
+def start_run(
+    owner: Engine | Session,
+    resuming: bool,
+    source_or_saved: str | bytes | bytearray | memoryview,
+    tools: Tools | None,
+    limits: bytes | None,
+    flags: int,
+    inputs: dict[str, Any] | None,
+    files: Mapping[Any, str | bytes] | None,
+    argv: Sequence[str] | None,
+    seed: int | None,
+    clock: Callable[[], float] | None,
+    /,
+) -> Run: ...

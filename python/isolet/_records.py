@@ -1,0 +1,125 @@
+"""The plain records of the API."""
+
+import functools
+import io
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Final, Literal
+
+from . import _native
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """What one run, or one turn of a session, may use. Times are seconds, and sizes are bytes."""
+
+    cpu: float = 10
+    wall: float = 60
+    memory: int = 512 << 20
+    output: int = 1 << 20
+    message: int = 16 << 20
+    files: int = 256 << 20
+    calls: int = 10_000
+    journal: int = 64 << 20
+    replay: float = 60
+
+    def __post_init__(self) -> None:
+        self._packed()
+
+    def _packed(self) -> bytes:
+        return _pack_cached(self)
+
+
+_pack_cached = functools.lru_cache(maxsize=64)(_native.pack_limits)
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why a program did not finish. Its text is what to show a model."""
+
+    kind: Literal["exception", "cpu", "wall", "memory", "cancelled", "crash"]
+    type: str
+    message: str
+    traceback: str
+
+    def __str__(self) -> str:
+        return self.traceback.rstrip("\n") or f"{self.type}: {self.message}"
+
+
+@dataclass(frozen=True)
+class Call:
+    """A call that the program made to a tool."""
+
+    id: int
+    name: str
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class CallRecord(Call):
+    """A call and what became of it. Times are seconds since the run began."""
+
+    state: Literal["open", "answered", "failed", "cancelled"]
+    early: bool
+    wasted: bool
+    start: float
+    end: float
+
+
+@dataclass(frozen=True)
+class Stats:
+    """What a run used."""
+
+    cpu: float
+    wall: float
+    memory: int
+    calls: int
+    early_started: int
+    early_claimed: int
+    early_wasted: int
+    restore: str
+
+
+@dataclass(frozen=True)
+class EngineInfo:
+    """An engine's image, and the restore mode that is really in use."""
+
+    image_path: str
+    image_id: str
+    python_version: str
+    wasmtime_version: str
+    restore: str
+    restore_reason: str | None
+    initial_memory: int
+
+
+_CALL_HEADER = struct.Struct("4Q2d3Q")
+_CALL_STATES: Final = ("open", "answered", "failed", "cancelled")
+
+
+def unpack_calls(packed: bytes) -> Iterator[CallRecord]:
+    stream = io.BytesIO(packed)
+    while header := stream.read(_CALL_HEADER.size):
+        number, state, early, wasted, start, end, *sizes = _CALL_HEADER.unpack(header)
+        name, args, kwargs = map(stream.read, sizes)
+        yield CallRecord(
+            number,
+            name.decode(),
+            *_arguments(args, kwargs),
+            _CALL_STATES[state],
+            bool(early),
+            bool(wasted),
+            start,
+            end,
+        )
+
+
+def _arguments(args: bytes, kwargs: bytes) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """Empty if they were not kept, or were refused when the call was made."""
+    try:
+        positional, keywords = _native.decode(args), _native.decode(kwargs)
+    except ValueError:
+        return (), {}
+    return (tuple(positional), keywords) if isinstance(keywords, dict) else ((), {})

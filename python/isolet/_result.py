@@ -1,0 +1,115 @@
+"""What a run leaves."""
+
+from __future__ import annotations
+
+import isolet
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from ._records import Call, CallRecord, Failure, Stats
+
+
+class Result:
+    """How a run or a turn ended: with a value (`ok`), an `error`, or `pending` calls."""
+
+    __slots__ = (
+        "_calls",
+        "_outcome",
+        "_payload",
+        "_repr",
+        "_rolled_back",
+        "_saved",
+        "_stats",
+        "_truncated",
+        "deleted",
+        "exit_code",
+        "files",
+        "stderr",
+        "stdout",
+    )
+
+    stdout: str
+    stderr: str
+    exit_code: int
+    files: dict[str, bytes]
+    """The files that the program made or changed, by their paths in the working directory."""
+    deleted: list[str]
+
+    def __init__(self, fields: tuple[Any, ...], saved: bytes | Callable[[], bytes] | None) -> None:
+        self._saved = saved
+        (
+            self._outcome,
+            self._payload,
+            self.stdout,
+            self.stderr,
+            self._truncated,
+            self._repr,
+            self._rolled_back,
+            self.exit_code,
+            self.files,
+            self.deleted,
+            self._calls,
+            self._stats,
+        ) = fields
+
+    @property
+    def ok(self) -> bool:
+        return bool(self._outcome == "ok")
+
+    @property
+    def value(self) -> Any:
+        """The program's last expression, or else its global `result`. None unless `ok`."""
+        return self._payload if self._outcome == "ok" else None
+
+    @property
+    def value_is_repr(self) -> bool:
+        """The value could not cross, so `value` is its repr."""
+        return bool(self._repr)
+
+    @property
+    def error(self) -> Failure | None:
+        if self._outcome in ("ok", "paused"):
+            return None
+        return isolet.Failure(self._outcome, *self._payload)
+
+    @property
+    def pending(self) -> list[Call]:
+        """The calls that a paused run is waiting for."""
+        return [isolet.Call(*call) for call in self._payload] if self._outcome == "paused" else []
+
+    @property
+    def truncated(self) -> bool:
+        """Output was dropped at its limit."""
+        return bool(self._truncated)
+
+    @property
+    def rolled_back(self) -> bool:
+        """This turn left its session as it was. The tools in `calls` were called all the same."""
+        return bool(self._rolled_back)
+
+    @property
+    def calls(self) -> list[CallRecord]:
+        """Every tool call, in the order that they started."""
+        if isinstance(self._calls, bytes):
+            from ._records import unpack_calls
+
+            self._calls = list(unpack_calls(self._calls))
+        return list(self._calls)
+
+    @property
+    def stats(self) -> Stats:
+        return isolet.Stats(*self._stats)
+
+    def dump(self) -> bytes:
+        """A paused run as bytes, for `resume` in any process."""
+        if self._saved is None:
+            raise isolet.StateError("only a paused result can be dumped")
+        return self._saved if isinstance(self._saved, bytes) else self._saved()
+
+    def __repr__(self) -> str:
+        main = {"ok": "value", "paused": "pending"}.get(self._outcome, "error")
+        shown = [main, *(name for name in ("stdout", "stderr", "files", "deleted") if getattr(self, name))]
+        return f"Result({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"

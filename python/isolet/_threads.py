@@ -1,0 +1,109 @@
+"""The SDK's threads. All are daemons, so that a tool which nobody waits for cannot hold up the exit."""
+
+from __future__ import annotations
+
+import contextvars
+import os
+import queue
+import threading
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import asyncio
+    from collections.abc import Callable
+
+IDLE_SECONDS = 10
+
+
+class Work:
+    """A function to call on a pool. `done` gets what it returned or raised, unless it was cancelled first."""
+
+    __slots__ = ("_cancelled", "_context", "_done", "_function")
+
+    def __init__(self, function: Callable[[], object], done: Callable[[object], object]) -> None:
+        self._function = function
+        self._done = done
+        self._context = contextvars.copy_context()
+        self._cancelled = False
+
+    def cancel(self) -> None:
+        self._cancelled = True
+
+    def perform(self) -> None:
+        if self._cancelled:
+            return
+        try:
+            outcome = self._context.run(self._function)
+        except BaseException as error:
+            outcome = error
+        self._done(outcome)
+
+
+class Pool:
+    """Up to `size` threads, which start when needed and end when idle."""
+
+    def __init__(self, name: str, size: int) -> None:
+        self._name = name
+        self._size = size
+        self._empty()
+        os.register_at_fork(after_in_child=self._empty)
+
+    def _empty(self) -> None:
+        self._queue: queue.SimpleQueue[Work] = queue.SimpleQueue()
+        self._lock = threading.Lock()
+        self._threads = 0
+        self._unfinished = 0
+
+    def submit(self, function: Callable[[], object], done: Callable[[object], object]) -> Work:
+        work = Work(function, done)
+        with self._lock:
+            if self._threads <= self._unfinished and self._threads < self._size:
+                threading.Thread(target=self._serve, name=self._name, daemon=True).start()
+                self._threads += 1
+            self._unfinished += 1
+            self._queue.put(work)
+        return work
+
+    def _serve(self) -> None:
+        while True:
+            try:
+                self._queue.get(timeout=IDLE_SECONDS).perform()
+            except queue.Empty:
+                with self._lock:
+                    if self._threads > self._unfinished:
+                        self._threads -= 1
+                        return
+            else:
+                with self._lock:
+                    self._unfinished -= 1
+
+
+tools = Pool("isolet-tool", 256)
+guests = Pool("isolet-guest", len(os.sched_getaffinity(0)))
+
+_loops: dict[int | None, asyncio.AbstractEventLoop] = {}
+_loop_threads: set[int | None] = set()
+os.register_at_fork(after_in_child=_loops.clear)
+os.register_at_fork(after_in_child=_loop_threads.clear)
+
+
+def private_loop() -> asyncio.AbstractEventLoop:
+    """The loop for the async tools of blocking runs. It lasts, since clients bind to their first loop.
+
+    A tool that makes a blocking run of its own holds up the loop that it is on, so that run gets another.
+    """
+    key = threading.get_ident() if threading.get_ident() in _loop_threads else None
+    if key not in _loops:
+        import asyncio
+
+        loop = asyncio.new_event_loop()
+        if _loops.setdefault(key, loop) is loop:
+            threading.Thread(target=_serve_loop, args=(loop,), name="isolet-loop", daemon=True).start()
+        else:
+            loop.close()
+    return _loops[key]
+
+
+def _serve_loop(loop: asyncio.AbstractEventLoop) -> None:
+    _loop_threads.add(threading.get_ident())
+    loop.run_forever()

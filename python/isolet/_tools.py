@@ -1,0 +1,173 @@
+"""Tools, and their declarations to the library."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import keyword
+import weakref
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeAlias
+
+from . import _native, _signatures
+
+Function: TypeAlias = Callable[..., Any]
+# A name, a signature, a description and flags.
+Declaration: TypeAlias = tuple[str, str | None, str | None, int]
+
+
+class Tool:
+    """A host function that a program may call.
+
+    The name, description and signature default to the function's, and the program awaits the tool if the
+    function is `async`. A tool without a function pauses the run. `early` promises that the tool only reads
+    and is thread-safe, so that its calls may start before the program reaches them. Calling a `final` tool
+    ends the run, with the answer as its value.
+    """
+
+    __slots__ = ("_declaration", "_function", "_is_async")
+
+    def __init__(
+        self,
+        function: Function | None = None,
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        signature: str | inspect.Signature | None = None,
+        awaitable: bool | None = None,
+        early: bool = False,
+        final: bool = False,
+    ) -> None:
+        if function is not None and not callable(function):
+            raise TypeError(f"a tool must be a function or an isolet.Tool, not {type(function)}")
+        own = _NOTHING if function is None else _describe(function)
+        name = own.name if name is None else name
+        if name is None:
+            raise ValueError("this tool needs a name: pass Tool(..., name=...), or the tools as a dict")
+        if isinstance(signature, inspect.Signature):
+            signature = _signatures.render(signature)
+        flags = (
+            _native.TOOL_AWAITABLE * bool(own.is_async if awaitable is None else awaitable)
+            | _native.TOOL_EARLY * bool(early)
+            | _native.TOOL_FINAL * bool(final)
+            | _native.TOOL_PAUSES * (function is None)
+        )
+        self._function = function
+        self._is_async = own.is_async
+        self._declaration: Declaration = (
+            name,
+            own.signature if signature is None else signature,
+            own.description if description is None else description,
+            flags,
+        )
+
+    @property
+    def function(self) -> Function | None:
+        return self._function
+
+    @property
+    def name(self) -> str:
+        return self._declaration[0]
+
+    @property
+    def signature(self) -> str | None:
+        return self._declaration[1]
+
+    @property
+    def description(self) -> str | None:
+        return self._declaration[2]
+
+    @property
+    def awaitable(self) -> bool:
+        return bool(self._declaration[3] & _native.TOOL_AWAITABLE)
+
+    @property
+    def early(self) -> bool:
+        return bool(self._declaration[3] & _native.TOOL_EARLY)
+
+    @property
+    def final(self) -> bool:
+        return bool(self._declaration[3] & _native.TOOL_FINAL)
+
+    def __repr__(self) -> str:
+        return f"<Tool {self.name}{self.signature or ''}>"
+
+    def _renamed(self, name: str) -> Tool:
+        twin = object.__new__(Tool)
+        twin._function, twin._is_async = self._function, self._is_async
+        twin._declaration = (name, *self._declaration[1:])
+        return twin
+
+    @staticmethod
+    def _set(tools: Tools) -> ToolSet:
+        return tools if isinstance(tools, ToolSet) else ToolSet(tools)
+
+
+class ToolSet:
+    """A run's tools, in the order that the library numbers them."""
+
+    __slots__ = ("declared", "plain", "tools", "unhurried")
+
+    def __init__(self, tools: Tools) -> None:
+        self.tools = _listed(tools)
+        self.declared = _declare(tuple([tool._declaration for tool in self.tools]))
+        # What a blocking run calls on its own thread: without early reads, and with them.
+        self.plain = tuple([None if tool._is_async else tool._function for tool in self.tools])
+        self.unhurried = tuple(
+            [None if tool._is_async or tool.early else tool._function for tool in self.tools]
+        )
+
+
+Tools: TypeAlias = Iterable[Tool | Function] | Mapping[str, Tool | Function | None] | ToolSet
+
+_declare = functools.lru_cache(maxsize=128)(_native.new_tools)
+
+
+def _listed(tools: Tools) -> list[Tool]:
+    if isinstance(tools, ToolSet):
+        return tools.tools
+    if isinstance(tools, Mapping):
+        return [
+            tool._renamed(name) if isinstance(tool, Tool) else Tool(tool, name=name)
+            for name, tool in tools.items()
+        ]
+    if not isinstance(tools, Iterable):
+        raise TypeError(f"tools must be a list or a dict, not {type(tools)}")
+    return [tool if isinstance(tool, Tool) else Tool(tool) for tool in tools]
+
+
+_NOTHING = _signatures.Description(None, None, None, False)
+
+# Inspecting a function takes as long as a run. The keys are weak, so that no closure is kept alive.
+_functions: weakref.WeakKeyDictionary[Function, _signatures.Description] = weakref.WeakKeyDictionary()
+_methods: weakref.WeakKeyDictionary[Function, _signatures.Description] = weakref.WeakKeyDictionary()
+
+
+def _describe(function: Function) -> _signatures.Description:
+    cache, key = (_methods, function.__func__) if inspect.ismethod(function) else (_functions, function)
+    try:
+        return cache[key]
+    except KeyError:
+        return cache.setdefault(key, _signatures.describe(function))
+    except TypeError:  # it has no hash, or allows no weak reference
+        return _signatures.describe(function)
+
+
+def stubs(tools: Tools) -> str:
+    """The tools as typed Python stubs, to show a model what its program can call."""
+    return "\n\n".join(map(_stub, _listed(tools))) + "\n"
+
+
+def _stub(tool: Tool) -> str:
+    name, signature = tool.name, tool.signature or "(*args, **kwargs)"
+    if not name.isidentifier() or keyword.iskeyword(name):
+        rest = signature.lstrip()[1:].lstrip()
+        name, signature = "tool", f"(__name: Literal[{name!r}]{'' if rest.startswith(')') else ', '}{rest}"
+    head = f"{'async ' if tool.awaitable else ''}def {name}{signature}:"
+    if not tool.description:
+        return f"{head} ..."
+    text = tool.description.replace("\\", "\\\\").replace('"""', r"\"\"\"")
+    if "\n" in text or text.endswith('"'):
+        text += "\n"
+    lines = f'"""{text}"""'.split("\n")
+    return "\n".join([head, *(f"    {line}" if line else "" for line in lines)])

@@ -1,0 +1,35 @@
+"""The options that runs share, and names for annotations."""
+
+from collections.abc import AsyncIterable, Callable, Iterable, Mapping, Sequence
+from typing import Any, Literal, TypeAlias, TypedDict
+
+from ._job import Cancel
+from ._records import Limits
+from ._tools import Tools
+
+Restore: TypeAlias = Literal["reset", "cow", "copy", "cold"]
+Source: TypeAlias = str | bytes | Iterable[str] | Iterable[bytes]
+AsyncSource: TypeAlias = Source | AsyncIterable[str] | AsyncIterable[bytes]
+Files: TypeAlias = Mapping[Any, bytes | str]
+OnOutput: TypeAlias = Callable[[Literal["stdout", "stderr"], str], object]
+Answers: TypeAlias = Mapping[int, object]
+
+
+class ResumeOptions(TypedDict, total=False):
+    """The keyword arguments of `resume` and `aresume`."""
+
+    tools: Tools | None
+    limits: Limits | None
+    on_output: OnOutput | None
+    cancel: Cancel | None
+    early_reads: bool
+    clock: Callable[[], float] | None
+
+
+class RunOptions(ResumeOptions, total=False):
+    """The keyword arguments of `run` and `arun`."""
+
+    inputs: Mapping[str, Any] | None
+    files: Files | None
+    argv: Sequence[str] | None
+    seed: int | None

@@ -1,0 +1,102 @@
+/* The module's table of contents, and its errors. */
+#include "native.h"
+
+PyTypeObject *engine_type, *tools_type, *session_type, *run_type;
+
+static PyObject *raise_error(isolet_status status, const char *message)
+{
+    PyObject *text = text_object(isolet_text(message));
+    PyObject *errors = text ? PyImport_ImportModule("isolet._errors") : NULL;
+    PyObject *type = errors ? PyObject_CallMethod(errors, "class_for", "i", status) : NULL;
+    if (type)
+        PyErr_SetObject(type, text);
+    Py_XDECREF(type);
+    Py_XDECREF(errors);
+    Py_XDECREF(text);
+    return NULL;
+}
+
+PyObject *raise_status(isolet_status status)
+{
+    return raise_error(status, isolet_last_error());
+}
+
+PyObject *raise_state(const char *message)
+{
+    return raise_error(ISOLET_E_STATE, message);
+}
+
+void object_free(PyObject *self)
+{
+    PyTypeObject *type = Py_TYPE(self);
+    PyObject_Free(self);
+    Py_DECREF(type);
+}
+
+static PyObject *encode(PyObject *Py_UNUSED(module), PyObject *value)
+{
+    struct codec_text text = {.limit = ((isolet_limits)ISOLET_LIMITS_INIT).message};
+    int status = codec_encode(&text, value, "value");
+    PyObject *json = status < 0 ? NULL : PyBytes_FromStringAndSize(text.data, (Py_ssize_t)text.size);
+    codec_text_clear(&text);
+    return json;
+}
+
+static PyObject *decode(PyObject *Py_UNUSED(module), PyObject *json)
+{
+    char *data;
+    Py_ssize_t size;
+    return PyBytes_AsStringAndSize(json, &data, &size) < 0 ? NULL : codec_decode(data, (size_t)size);
+}
+
+static PyMethodDef functions[] = {
+    {"encode", encode, METH_O, NULL},
+    {"decode", decode, METH_O, NULL},
+    {"pack_limits", pack_limits, METH_O, NULL},
+    {"new_engine", new_engine, METH_VARARGS, NULL},
+    {"new_tools", new_tools, METH_O, NULL},
+    {"new_session", new_session, METH_VARARGS, NULL},
+    {"start_run", METHOD(start_run), METH_FASTCALL, NULL},
+    {0},
+};
+
+static const struct {
+    PyTypeObject **type;
+    PyType_Spec *spec;
+} types[] = {
+    {&engine_type, &engine_spec},
+    {&tools_type, &tools_spec},
+    {&session_type, &session_spec},
+    {&run_type, &run_spec},
+};
+
+#define CONSTANT(name) {#name, ISOLET_##name}
+
+static const struct {
+    const char *name;
+    long value;
+} constants[] = {
+    CONSTANT(EVENT_CALL),          CONSTANT(EVENT_DROP),         CONSTANT(EVENT_OUTPUT),
+    CONSTANT(EVENT_WAIT),          CONSTANT(EVENT_SLICE),        CONSTANT(EVENT_DONE),
+    CONSTANT(TOOL_AWAITABLE),      CONSTANT(TOOL_EARLY),         CONSTANT(TOOL_FINAL),
+    CONSTANT(TOOL_PAUSES),         CONSTANT(RUN_OUTPUT_EVENTS),  CONSTANT(RUN_SOURCE_IS_FILE),
+    CONSTANT(RUN_STREAMED_SOURCE), CONSTANT(RUN_NO_EARLY_READS),
+};
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "isolet._native", .m_size = -1,
+                                 .m_methods = functions};
+
+__attribute__((visibility("default"))) PyObject *PyInit__native(void)
+{
+    PyObject *module = PyModule_Create(&definition);
+    int status = module ? PyModule_AddStringConstant(module, "VERSION", isolet_version()) : -1;
+    for (size_t i = 0; status == 0 && i < COUNT(types); i++) {
+        *types[i].type = (PyTypeObject *)PyType_FromSpec(types[i].spec);
+        status = *types[i].type ? PyModule_AddType(module, *types[i].type) : -1;
+    }
+    for (size_t i = 0; status == 0 && i < COUNT(constants); i++)
+        status = PyModule_AddIntConstant(module, constants[i].name, constants[i].value);
+    if (status < 0)
+        Py_CLEAR(module);
+    return module;
+}

@@ -1,0 +1,129 @@
+/* The extension module isolet._native: a thin skin over isolet.h. isolet/_native.pyi describes what Python
+ * sees. Functions return NULL or -1 with a Python exception set. */
+#ifndef ISOLET_NATIVE_H
+#define ISOLET_NATIVE_H
+
+#include "codec.h"
+
+#include <isolet.h>
+
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+#define METHOD(function) ((PyCFunction)(void (*)(void))(function))
+#define TYPE_FLAGS (Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION)
+
+/* Runs a statement while other threads may run Python. */
+#define WITHOUT_GIL(statement)                                                                               \
+    do {                                                                                                     \
+        PyThreadState *thread_state = PyEval_SaveThread();                                                   \
+        statement;                                                                                           \
+        PyEval_RestoreThread(thread_state);                                                                  \
+    } while (0)
+
+/* ---- module.c ---- */
+
+extern PyTypeObject *engine_type, *tools_type, *session_type, *run_type;
+
+/* Raises the exception for `status`, with isolet_last_error. */
+PyObject *raise_status(isolet_status status);
+
+/* Raises isolet.StateError. */
+PyObject *raise_state(const char *message);
+
+/* The last step of a tp_dealloc. */
+void object_free(PyObject *self);
+
+/* ---- arguments.c: what these lend lives as long as the list `kept`, which they make on first need ---- */
+
+/* A str as UTF-8, or anything like bytes. Lends from `object` too. */
+int bytes_from(PyObject *object, const char *what, PyObject **kept, isolet_bytes *out);
+
+/* A {path: content} mapping, or None. */
+int files_from(PyObject *mapping, PyObject **kept, const isolet_file **files, size_t *count);
+
+/* A sequence of str, or None. */
+int strings_from(PyObject *sequence, const char *what, PyObject **kept, const char *const **strings,
+                 size_t *count);
+
+/* What pack_limits returned, or None for the defaults. */
+int limits_from(PyObject *packed, isolet_limits *limits);
+
+PyObject *pack_limits(PyObject *module, PyObject *limits);
+
+/* ---- engine.c ---- */
+
+struct engine {
+    PyObject base;
+    isolet_engine *engine;
+};
+
+struct tools {
+    PyObject base;
+    isolet_tools *tools;
+};
+
+extern PyType_Spec engine_spec, tools_spec;
+
+PyObject *new_engine(PyObject *module, PyObject *args);
+PyObject *new_tools(PyObject *module, PyObject *declarations);
+
+/* A Tools object, or None. */
+int tools_from(PyObject *object, isolet_tools **tools);
+
+/* ---- session.c ---- */
+
+struct session {
+    PyObject base;
+    isolet_session *session;
+    bool busy; /* a turn is open, or a thread is inside the library with it */
+};
+
+extern PyType_Spec session_spec;
+
+PyObject *new_session(PyObject *module, PyObject *args);
+
+/* Sets `busy`, unless it is set. */
+int session_claim(struct session *session);
+
+/* ---- run.c ---- */
+
+struct run {
+    PyObject base;
+    isolet_run *run;         /* NULL once closed */
+    struct session *session; /* whose turn this is, and which it has claimed; or NULL */
+    size_t message_limit;
+    PyObject *(*collect)(const isolet_run *run); /* makes what DONE carries; result_collect at first */
+    PyObject *clock;                             /* or NULL */
+    int64_t now;                                 /* its latest reading */
+    bool busy;                                   /* a thread is inside a method */
+    _Atomic bool nudged;
+};
+
+extern PyType_Spec run_spec;
+
+/* A Run object, for the caller to set `run` in. */
+struct run *run_new(const isolet_limits *limits);
+
+int run_read_clock(struct run *self);
+
+/* ---- start.c ---- */
+
+PyObject *start_run(PyObject *module, PyObject *const *args, Py_ssize_t count);
+
+/* ---- result.c ---- */
+
+/* The tuple that isolet.Result wraps. */
+PyObject *result_collect(const isolet_run *run);
+
+/* A call's (args, kwargs). */
+int call_arguments(const isolet_call *call, PyObject **args, PyObject **kwargs);
+
+/* Text from the guest, with U+FFFD for what is not UTF-8. */
+PyObject *text_object(isolet_bytes text);
+
+/* Clears the current exception and returns it. */
+PyObject *take_exception(void);
+
+/* Takes `buffer`. */
+PyObject *buffer_object(isolet_buffer *buffer);
+
+#endif

@@ -1,0 +1,168 @@
+/* Results and calls as Python objects. */
+#include "native.h"
+
+PyObject *text_object(isolet_bytes text)
+{
+    return PyUnicode_DecodeUTF8(text.size ? text.data : "", (Py_ssize_t)text.size, "replace");
+}
+
+static PyObject *bytes_object(isolet_bytes bytes)
+{
+    return PyBytes_FromStringAndSize(bytes.data, (Py_ssize_t)bytes.size);
+}
+
+PyObject *buffer_object(isolet_buffer *buffer)
+{
+    PyObject *bytes = bytes_object((isolet_bytes){buffer->data, buffer->size});
+    isolet_buffer_free(buffer);
+    return bytes;
+}
+
+PyObject *take_exception(void)
+{
+    PyObject *type, *error, *traceback;
+    PyErr_Fetch(&type, &error, &traceback);
+    PyErr_NormalizeException(&type, &error, &traceback);
+    Py_XDECREF(traceback);
+    Py_XDECREF(type);
+    return error;
+}
+
+int call_arguments(const isolet_call *call, PyObject **args, PyObject **kwargs)
+{
+    PyObject *list = codec_decode(call->args.data, call->args.size);
+    *args = list ? PyList_AsTuple(list) : NULL;
+    Py_XDECREF(list);
+    if (!*args)
+        return -1;
+    *kwargs = call->kwargs.size == 2 ? PyDict_New() : codec_decode(call->kwargs.data, call->kwargs.size);
+    if (*kwargs && PyDict_CheckExact(*kwargs) && PyArg_ValidateKeywordArguments(*kwargs))
+        return 0;
+    if (*kwargs)
+        PyErr_SetString(PyExc_ValueError, "a call's keywords must be strings");
+    Py_CLEAR(*kwargs);
+    Py_CLEAR(*args);
+    return -1;
+}
+
+/* Takes `item`; `*list` becomes NULL on failure. */
+static void append(PyObject **list, PyObject *item)
+{
+    if (!item || PyList_Append(*list, item) < 0)
+        Py_CLEAR(*list);
+    Py_XDECREF(item);
+}
+
+static PyObject *files_object(const isolet_result *result)
+{
+    PyObject *files = PyDict_New();
+    for (size_t i = 0; files && i < result->file_count; i++) {
+        PyObject *content = bytes_object(result->files[i].content);
+        if (!content || PyDict_SetItemString(files, result->files[i].path, content) < 0)
+            Py_CLEAR(files);
+        Py_XDECREF(content);
+    }
+    return files;
+}
+
+static PyObject *deleted_object(const isolet_result *result)
+{
+    PyObject *paths = PyList_New(0);
+    for (size_t i = 0; paths && i < result->deleted_count; i++)
+        append(&paths, PyUnicode_FromString(result->deleted[i]));
+    return paths;
+}
+
+/* Few callers look at the calls, so they leave as one string of bytes, which _records.unpack_calls reads:
+ * for each, this header and then its name, args and kwargs. */
+struct packed_call {
+    uint64_t id, state, early, wasted;
+    double start, end;
+    uint64_t sizes[3];
+};
+
+static char *pack_call(char *at, const isolet_call *call)
+{
+    const isolet_bytes parts[] = {isolet_text(call->name), call->args, call->kwargs};
+    struct packed_call header = {call->id,
+                                 call->state,
+                                 call->early,
+                                 call->wasted,
+                                 call->start,
+                                 call->end,
+                                 {parts[0].size, parts[1].size, parts[2].size}};
+    at = mempcpy(at, &header, sizeof header);
+    for (size_t i = 0; i < COUNT(parts); i++)
+        if (parts[i].size)
+            at = mempcpy(at, parts[i].data, parts[i].size);
+    return at;
+}
+
+static PyObject *calls_object(const isolet_result *result)
+{
+    size_t size = 0;
+    for (size_t i = 0; i < result->call_count; i++) {
+        const isolet_call *call = result->calls[i];
+        size += sizeof(struct packed_call) + strlen(call->name) + call->args.size + call->kwargs.size;
+    }
+    PyObject *packed = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)size);
+    char *at = packed ? PyBytes_AsString(packed) : NULL;
+    for (size_t i = 0; at && i < result->call_count; i++)
+        at = pack_call(at, result->calls[i]);
+    return packed;
+}
+
+static PyObject *pending_object(const isolet_result *result)
+{
+    PyObject *pending = PyList_New(0);
+    for (size_t i = 0; pending && i < result->call_count; i++) {
+        const isolet_call *call = result->calls[i];
+        PyObject *args, *kwargs;
+        if (call->state == ISOLET_CALL_OPEN)
+            append(&pending,
+                   call_arguments(call, &args, &kwargs) < 0
+                       ? NULL
+                       : Py_BuildValue("KsNN", (unsigned long long)call->id, call->name, args, kwargs));
+    }
+    return pending;
+}
+
+/* What the outcome carries: the value, the pending calls, or the error's type, message and traceback. */
+static PyObject *payload_object(const isolet_result *result)
+{
+    if (result->outcome == ISOLET_OUTCOME_OK)
+        return codec_decode(result->value.data, result->value.size);
+    if (result->outcome == ISOLET_OUTCOME_PAUSED)
+        return pending_object(result);
+    return Py_BuildValue("NNN", text_object(result->error_type), text_object(result->error_message),
+                         text_object(result->traceback));
+}
+
+/* A value that the decoder refuses is the program's failure, not the caller's. */
+static PyObject *refusal_object(void)
+{
+    PyObject *error = take_exception();
+    PyObject *message = PyUnicode_FromFormat("a value cannot cross the sandbox: %S", error);
+    Py_DECREF(error);
+    return Py_BuildValue("sNs", "ValueError", message, "");
+}
+
+PyObject *result_collect(const isolet_run *run)
+{
+    const isolet_result *result = isolet_run_result(run);
+    const isolet_stats *stats = result->stats;
+    PyObject *payload = payload_object(result);
+    bool refused = !payload && PyErr_ExceptionMatches(PyExc_ValueError);
+    if (refused)
+        payload = refusal_object();
+    if (!payload)
+        return NULL;
+    typedef unsigned long long count;
+    return Py_BuildValue(
+        "sNNNiiiLNNN(ddKKKKKs)", isolet_outcome_name(refused ? ISOLET_OUTCOME_EXCEPTION : result->outcome),
+        payload, text_object(result->out), text_object(result->err), result->truncated, result->value_is_repr,
+        result->rolled_back, refused ? 1LL : (long long)result->exit_code, files_object(result),
+        deleted_object(result), calls_object(result), stats->cpu, stats->wall, (count)stats->memory,
+        (count)stats->calls, (count)stats->early_started, (count)stats->early_claimed,
+        (count)stats->early_wasted, isolet_restore_name(stats->restore));
+}
