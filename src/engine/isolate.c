@@ -1,7 +1,8 @@
 #include "engine/isolate.h"
 
-/* Signal handlers read it, so it must not be allocated on first use. */
-static _Thread_local struct isolate *current __attribute__((tls_model("initial-exec")));
+/* Not initial-exec: all of the library's thread-local storage would then be static, and too much for dlopen.
+ */
+static _Thread_local struct isolate *current;
 
 struct isolate *isolate_current(void)
 {
