@@ -132,7 +132,9 @@ static PyObject *decode_keys(struct decoder *decoder, yyjson_val *array, bool is
 {
     size_t count = unsafe_yyjson_get_len(array);
     struct key *keys = PyMem_Calloc(count, sizeof *keys);
-    PyObject *list = keys ? PyList_New((Py_ssize_t)count) : PyErr_NoMemory();
+    if (!keys)
+        return PyErr_NoMemory();
+    PyObject *list = PyList_New((Py_ssize_t)count);
     yyjson_val *json = unsafe_yyjson_get_first(array);
     for (size_t i = 0; list && i < count; i++, json = unsafe_yyjson_get_next(json)) {
         PyObject *key = is_set || yyjson_arr_size(json) == 2

@@ -90,7 +90,7 @@ static bool is_inside_itself(const struct place *place)
 static int refuse_nesting(const struct encoder *encoder, const struct place *place)
 {
     const struct place *cycle = NULL;
-    for (const struct place *outer = place; outer; outer = outer->parent)
+    for (const struct place *outer = place; outer->parent; outer = outer->parent)
         if (is_inside_itself(outer))
             cycle = outer;
     if (cycle)
@@ -100,7 +100,7 @@ static int refuse_nesting(const struct encoder *encoder, const struct place *pla
 
 static int refuse_unhashable(const struct encoder *encoder, const struct place *place)
 {
-    while (place->step == STEP_NONE)
+    while (place->step == STEP_NONE && place->parent)
         place = place->parent;
     return refuse(encoder, place, PyExc_TypeError,
                   "%U cannot cross the sandbox: a %S arrives as data that cannot be a key or a set's member");
@@ -211,7 +211,10 @@ static int encode_iterable(struct encoder *encoder, const struct place *place, b
     item.hashed = is_set;
     PyObject *iterator = PyObject_GetIter(place->value);
     int status = iterator ? PUT(encoder->text, "[") : -1;
-    for (; status == 0 && (item.value = PyIter_Next(iterator)); item.index++) {
+    for (; status == 0; item.index++) {
+        item.value = PyIter_Next(iterator);
+        if (!item.value)
+            break;
         status = item.index && PUT(encoder->text, ",") < 0 ? -1 : encode(encoder, &item);
         Py_DECREF(item.value);
     }

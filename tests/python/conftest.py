@@ -1,9 +1,9 @@
 """Fixtures for all of the Python tests."""
 
 import pytest
-from support import MODES
 
 import isolet
+from support import MODES
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,140 @@
+"""The SDK in a host with threads, forks and signals."""
+
+import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import isolet
+from support import evaluate, in_fork, in_new_python, value_of
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+
+
+async def negate(x):
+    return -x
+
+
+TOOLS = [negate, abs, isolet.Tool(abs, name="early", early=True)]
+
+
+def test_threads_share_an_engine():
+    def work(number):
+        source = "assert 'mine' not in dir()\nmine = n\nprint(n)\nabs(await negate(early(mine)))"
+        result = isolet.run(source, inputs={"n": number}, tools=TOOLS)
+        return value_of(result), result.stdout
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(work, range(1000))) == [(n, f"{n}\n") for n in range(1000)]
+
+
+def test_the_gil_is_free_while_the_guest_runs():
+    # With so long an interval, this thread gets the GIL only if the other gives it up.
+    source = """
+        import sys, threading, time
+        sys.setswitchinterval(1000)
+        isolet.run("1")
+        cancel, results = isolet.Cancel(), []
+        thread = threading.Thread(target=lambda: results.append(isolet.run("while True: pass", cancel=cancel)))
+        thread.start()
+        time.sleep(0.1)
+        cancel.cancel()
+        thread.join()
+        print(results[0].error.kind)
+    """
+    assert in_new_python(source) == "cancelled\n"
+
+
+def test_a_session_refuses_a_second_turn_at_once(session):
+    inside, leave = threading.Event(), threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        turn = pool.submit(session.run, "hold()", tools={"hold": lambda: inside.set() or leave.wait(10)})
+        assert inside.wait(10)
+        for action in lambda: session.run("1"), session.fork, session.dump:
+            with pytest.raises(isolet.StateError, match="busy"):
+                action()
+        session.close()
+        leave.set()
+        assert value_of(turn.result()) is True
+
+
+def test_everything_works_after_a_fork(session):
+    source = "abs(await negate(early(3)))"
+
+    def check():
+        assert evaluate(source, tools=TOOLS) == 3
+        assert value_of(asyncio.run(isolet.arun(f"sum(range(10**6))\n{source}", tools=TOOLS))) == 3
+        assert isolet.run("while True: pass", limits=isolet.Limits(cpu=0.02)).error.kind == "cpu"
+        assert value_of(session.run("x += 1\nx")) == 3
+
+    session.run("x = 1")
+    check_in_parent = evaluate(source, tools=TOOLS), value_of(session.run("x += 1\nx"))
+    in_fork(check)
+    in_fork(lambda: in_fork(check))
+    assert check_in_parent == (3, 2)
+    check()
+
+
+def test_forked_hosts_draw_different_numbers(tmp_path):
+    source = "import random\nrandom.random()"
+    evaluate(source)
+    in_fork(lambda: (tmp_path / "number").write_text(str(evaluate(source))))
+    assert evaluate(source) != float((tmp_path / "number").read_text())
+
+
+def test_a_fork_while_other_threads_run():
+    stop = threading.Event()
+
+    def churn():
+        while not stop.is_set():
+            evaluate("await negate(early(1))", tools=TOOLS)
+
+    def check():
+        assert evaluate("await negate(early(1))", tools=TOOLS) == -1
+
+    with ThreadPoolExecutor(2) as pool:
+        workers = [pool.submit(churn) for _ in range(2)]
+        try:
+            for _ in range(30):
+                in_fork(check)
+        finally:
+            stop.set()
+    assert [worker.result() for worker in workers] == [None, None]
+
+
+@pytest.mark.parametrize("driver", ["session.run(*a, **k)", "asyncio.run(session.arun(*a, **k))"])
+@pytest.mark.parametrize(
+    "rest", ["while True: pass", "time.sleep(30)", "await never()", "while True: len2('')"]
+)
+def test_ctrl_c_gets_through_and_rolls_the_turn_back(driver, rest):
+    source = f"""
+        import asyncio, os, signal, threading, time
+
+        async def never():
+            await asyncio.Event().wait()
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        run = lambda *a, **k: {driver}
+        timer = threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT))
+        tools = dict(ready=timer.start, never=never, len2=len)
+        session = isolet.Session(tools=tools, limits=isolet.Limits(calls=10**9, wall=20, cpu=20))
+        session.run("import time; x = 1")
+        start = time.monotonic()
+        try:
+            run("x = 2\\nready()\\n{rest}")
+        except KeyboardInterrupt:
+            print(time.monotonic() - start < 10, session.run("x").value)
+    """
+    assert in_new_python(source) == "True 1\n"
+
+
+def test_the_host_exits_although_runs_and_tools_are_unfinished():
+    source = """
+        import threading, time
+        slow = isolet.Tool(lambda: time.sleep(600), name="slow", early=True)
+        print(isolet.run("slow()", tools=[slow], limits=isolet.Limits(wall=0.05)).error.kind)
+        threading.Thread(target=isolet.run, args=["while True: pass"], daemon=True).start()
+        time.sleep(0.05)
+    """
+    assert in_new_python(source) == "wall\n"

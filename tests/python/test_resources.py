@@ -1,0 +1,123 @@
+"""What runs cost the host: nothing that adds up, and no more than their limits allow."""
+
+import json
+
+import pytest
+
+from support import in_new_python
+
+MIB = 1 << 20
+
+GAUGES = """
+        import asyncio, gc, json, os, random, sys
+
+        def status(field):
+            return int(open("/proc/self/status").read().split(field + ":")[1].split()[0]) << 10
+
+        def gauges():
+            gc.collect()
+            sys._clear_type_cache()
+            return {"memory": status("RssAnon"), "mappings": len(open("/proc/self/maps").readlines()),
+                    "descriptors": len(os.listdir("/proc/self/fd")), "objects": sys.getallocatedblocks()}
+"""
+
+MIXED = """
+        async def later(x):
+            return x
+
+        def refuse():
+            raise ValueError("no")
+
+        tools = {"echo": lambda x: x, "later": later, "refuse": refuse, "ask": None}
+        early = [isolet.Tool(abs, name="read", early=True)]
+        cancelled = isolet.Cancel()
+        cancelled.cancel()
+
+        def pause():
+            paused = isolet.run("ask(1)", tools=tools)
+            return isolet.resume(paused.dump(), {paused.pending[0].id: 1})
+
+        def turns():
+            session = isolet.Session()
+            session.run("x = 1")
+            return isolet.Session.load(session.fork().dump()).run("x")
+
+        def misuse():
+            try:
+                isolet.run("1", inputs={"x": [1]}, files={"..": b""})
+            except ValueError:
+                return isolet.run("1")
+
+        # How often in a thousand, the run, and the kind of error.
+        kinds = [
+            (682, lambda: isolet.run("1 + 1"), None),
+            (150, lambda: isolet.run("echo([x, {1: b''}])", inputs={"x": 1.5}, tools=tools), None),
+            (100, lambda: isolet.run("print(open('b', 'w').write(open('a').read()))", files={"a": "a"}), None),
+            (20, lambda: isolet.run("1", cancel=cancelled), "cancelled"),
+            (20, misuse, None),
+            (5, lambda: isolet.run("refuse()", tools=tools), "exception"),
+            (5, lambda: isolet.run("await later(1)", tools=tools), None),
+            (5, pause, None),
+            (3, turns, None),
+            (2, lambda: isolet.run("read(1), read(2)", tools=early), None),
+            (2, lambda: asyncio.run(isolet.arun(iter(["echo", "(1)"]), tools=tools)), None),
+            (2, lambda: isolet.run("import os; os.abort()"), "crash"),
+            (1, lambda: isolet.run("import io; io.BufferedWriter(io.BytesIO(), 99 << 20).write(b'x')"), None),
+            (1, lambda: isolet.run("bytes(1 << 30)"), "memory"),
+            (1, lambda: isolet.run("while True: pass", limits=isolet.Limits(cpu=0.001)), "cpu"),
+            (1, lambda: isolet.run("import time; time.sleep(9)", limits=isolet.Limits(wall=0.001)), "wall"),
+        ]
+        batch = [kind for count, *kind in kinds for _ in range(count)]
+        assert len(batch) == 1000
+        for number in range(100):
+            random.Random(number).shuffle(batch)
+            for run, kind in batch:
+                result = run()
+                assert (result.error and result.error.kind) == kind, result
+            print(json.dumps(gauges()), flush=True)
+"""
+
+
+def test_100_000_mixed_runs_leave_the_host_flat():
+    readings = list(map(json.loads, in_new_python(GAUGES + MIXED).splitlines()))
+    assert len(readings) == 100
+    # Pools and caches come and go, so the low points are compared. The slack is 30 bytes for each run between.
+    for gauge, slack in {"memory": 2 * MIB, "mappings": 12, "descriptors": 0, "objects": 100}.items():
+        early, late = (min(reading[gauge] for reading in part) for part in (readings[10:30], readings[80:]))
+        assert late <= early + slack, gauge
+
+
+BOMBS = {
+    "printing": ("while True: print('x' * 999)", "cpu"),
+    "memory": ("x = []\nwhile True: x.append(bytearray(99_999))", "MemoryError"),
+    "one file": ("f = open('f', 'wb')\nwhile True: f.write(b'x' * 99_999)", "OSError"),
+    "a far seek": ("f = open('f', 'wb', 0)\nf.seek(1 << 40)\nf.write(b'x')", "OSError"),
+    "empty files": ("for i in range(10**6): open(str(i), 'wb', 0).close()", "OSError"),
+    "a repeated list": ("[list(range(10_000))] * 100_000", "ValueError"),
+    "arguments": ("x = 'x' * 999_999\nwhile True: size(x)", "cpu"),
+    "replies": ("while True: big()", "cpu"),
+    "open calls": (
+        "import asyncio\nawait asyncio.gather(*(never(str(i) * 99_999) for i in range(9999)))",
+        "MemoryError",
+    ),
+}
+
+
+@pytest.mark.parametrize("runner", ["isolet", "isolet.Session()"])
+@pytest.mark.parametrize("bomb", BOMBS)
+def test_host_memory_stays_within_the_limits(bomb, runner):
+    host = f"""
+        async def never(x):
+            await asyncio.Event().wait()
+
+        limits = isolet.Limits(cpu=float(sys.argv[2]), memory=96 << 20, files=16 << 20, message=1 << 20, journal=4 << 20, calls=10**9)
+        tools = dict(size=len, big=lambda: "x" * 999_999, never=never)
+        isolet.run("1")
+        before = status("VmHWM")
+        error = {runner}.run(sys.argv[1], tools=tools, limits=limits, on_output=lambda *_: None).error
+        print(json.dumps([status("VmHWM") - before, error.kind, error.type]))
+    """
+    source, ending = BOMBS[bomb]
+    growth, *error = json.loads(in_new_python(GAUGES + host, source, 0.3 if ending == "cpu" else 20))
+    assert ending in error
+    assert growth < (128 if "MemoryError" in error else 64) * MIB
