@@ -32,4 +32,9 @@ static inline double time_to_seconds(int64_t time)
     return (double)time / 1e9;
 }
 
+static inline int64_t time_later(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
+
 #endif

@@ -27,8 +27,8 @@ static void call_free(struct call *call)
 
 void calls_clear(struct calls *calls)
 {
-    FOR_EACH_CALL(call, &calls->all)
-    call_free(call);
+    FOR_EACH_CALL (call, &calls->all)
+        call_free(call);
     struct buffer *lists[] = {&calls->all, &calls->active, &calls->arrived, &calls->events, &calls->recent};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         buffer_clear(lists[i]);
@@ -184,8 +184,7 @@ isolet_status calls_answer(struct calls *calls, uint64_t id, isolet_call_state s
 
 void calls_deliver(struct calls *calls, struct guest *guest, struct buffer *journal)
 {
-    FOR_EACH_CALL(call, &calls->arrived)
-    {
+    FOR_EACH_CALL (call, &calls->arrived) {
         struct future *future = futures_find(&guest->futures, call->handle);
         if (future && future->state == FUTURE_OPEN) {
             journal_put(journal, &(struct record){.type = RECORD_ANSWER,
@@ -218,8 +217,7 @@ bool calls_next_event(struct calls *calls, isolet_event *event)
 struct call_counts calls_count(const struct calls *calls)
 {
     struct call_counts counts = {0};
-    FOR_EACH_CALL(call, &calls->active)
-    {
+    FOR_EACH_CALL (call, &calls->active) {
         counts.all += call->public.state == ISOLET_CALL_OPEN;
         if (call->handle) {
             ++*(call->flags & ISOLET_TOOL_PAUSES ? &counts.pausing : &counts.running);

@@ -32,9 +32,9 @@ void claims_cancel_unclaimed(struct calls *calls)
 
 struct call *claims_find(const struct calls *calls, isolet_bytes request, uint64_t scout)
 {
-    FOR_EACH_CALL(call, &calls->active)
-    if (!call->handle && (!scout || call->scout != scout) && bytes_equal(call->request.text, request))
-        return call;
+    FOR_EACH_CALL (call, &calls->active)
+        if (!call->handle && (!scout || call->scout != scout) && bytes_equal(call->request.text, request))
+            return call;
     return NULL;
 }
 
@@ -88,8 +88,7 @@ isolet_status claims_follow(struct calls *calls, struct futures *futures)
     if (!futures->started)
         return ISOLET_OK;
     futures->started = false;
-    FOR_EACH_FUTURE(future, futures)
-    {
+    FOR_EACH_FUTURE (future, futures) {
         if (future->noticed || future->state != FUTURE_OPEN)
             continue;
         future->noticed = true;

@@ -14,11 +14,6 @@ static int64_t at_most(uint64_t time, int64_t most)
     return time < (uint64_t)most ? (int64_t)time : most;
 }
 
-static int64_t later(int64_t a, int64_t b)
-{
-    return a > b ? a : b;
-}
-
 struct moment moment_clamp(uint64_t monotonic, uint64_t real, uint64_t cpu)
 {
     return (struct moment){at_most(monotonic, FOREVER), at_most(real, REAL_MAX), at_most(cpu, FOREVER)};
@@ -33,7 +28,7 @@ static int64_t real_since(const struct guest_clock *clock, struct time_source so
 static int64_t elapsed(const struct guest_clock *clock)
 {
     return clock->source.read ? real_since(clock, clock->source)
-                              : later(0, time_now() - clock->origin - clock->now.monotonic);
+                              : time_later(0, time_now() - clock->origin - clock->now.monotonic);
 }
 
 void clock_plan_turn(const struct guest_clock *clock, struct time_source source, struct record *turn)
@@ -91,7 +86,7 @@ static void follow_host(struct guest_clock *clock)
     int64_t then = clock->now.monotonic + passed;
     if (passed == 0 || (clock->journal && !clock->source.read && then < clock->next_change))
         return;
-    clock->next_change = later(clock->next_change, at_most((uint64_t)then, FOREVER) - BURST) + CHANGE_COST;
+    clock->next_change = time_later(clock->next_change, at_most((uint64_t)then, FOREVER) - BURST) + CHANGE_COST;
     struct record record = {.type = RECORD_TICK, .tick = {clock->reads, (uint64_t)passed}};
     journal_put(clock->journal, &record);
     clock_apply(clock, &record);
@@ -126,7 +121,7 @@ int64_t clock_due(const struct guest_clock *clock, int64_t deadline)
 
 void clock_wake(struct guest_clock *clock, int64_t at_least)
 {
-    int64_t passed = later(elapsed(clock), at_least - clock->now.monotonic);
+    int64_t passed = time_later(elapsed(clock), at_least - clock->now.monotonic);
     struct record record = {.type = RECORD_WAKE, .wake = {(uint64_t)passed, (uint64_t)clock->paused}};
     clock->paused = 0;
     journal_put(clock->journal, &record);

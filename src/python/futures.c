@@ -47,9 +47,9 @@ void futures_clear(struct futures *futures)
 
 struct future *futures_find(const struct futures *futures, uint64_t handle)
 {
-    FOR_EACH_FUTURE(future, futures)
-    if (future->handle == handle)
-        return future;
+    FOR_EACH_FUTURE (future, futures)
+        if (future->handle == handle)
+            return future;
     return NULL;
 }
 
@@ -65,9 +65,9 @@ void futures_answer(struct futures *futures, struct future *future, struct buffe
 struct future *futures_first_answered(const struct futures *futures)
 {
     struct future *first = NULL;
-    FOR_EACH_FUTURE(future, futures)
-    if (future->state == FUTURE_ANSWERED && (!first || future->arrival < first->arrival))
-        first = future;
+    FOR_EACH_FUTURE (future, futures)
+        if (future->state == FUTURE_ANSWERED && (!first || future->arrival < first->arrival))
+            first = future;
     return first;
 }
 

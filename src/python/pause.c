@@ -17,8 +17,7 @@ void pause_save(const struct calls *calls, const struct guest *guest, int64_t wa
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         buffer_put_number(out, numbers[i]);
     buffer_put_field(out, buffer_bytes(&calls->recent));
-    FOR_EACH_CALL(call, &calls->active)
-    {
+    FOR_EACH_CALL (call, &calls->active) {
         buffer_put_number(out, call->public.id);
         buffer_put_number(out, call->handle);
         buffer_put_number(out, call->public.early);
@@ -100,16 +99,15 @@ static bool matches(struct guest *guest, const struct call *call)
 isolet_status pause_continue(struct calls *calls, struct guest *guest, uint64_t digest, uint64_t turn)
 {
     bool same = guest->state == GUEST_BLOCKED && guest_digest(guest) == digest;
-    FOR_EACH_FUTURE(future, &guest->futures)
-    future->noticed = false;
-    FOR_EACH_CALL(call, &calls->all)
-    same = same && (!call->handle || matches(guest, call));
-    FOR_EACH_FUTURE(future, &guest->futures)
-    same = same && (future->noticed || future->state != FUTURE_OPEN);
+    FOR_EACH_FUTURE (future, &guest->futures)
+        future->noticed = false;
+    FOR_EACH_CALL (call, &calls->all)
+        same = same && (!call->handle || matches(guest, call));
+    FOR_EACH_FUTURE (future, &guest->futures)
+        same = same && (future->noticed || future->state != FUTURE_OPEN);
     if (!same)
         return replay_diverged(turn, "gave other output or made other calls before it paused");
-    FOR_EACH_CALL(call, &calls->all)
-    {
+    FOR_EACH_CALL (call, &calls->all) {
         if (call->public.state != ISOLET_CALL_OPEN)
             continue;
         if (call->handle || (calls->reads_early && (call->flags & ISOLET_TOOL_EARLY)))

@@ -64,9 +64,9 @@ static isolet_status give(struct guest *guest, struct future *future, isolet_byt
 
 static bool was_reached(const struct scout *scout, const struct calls *calls, isolet_bytes request)
 {
-    FOR_EACH_CALL(call, &calls->active)
-    if ((call->handle || call->scout == scout->number) && bytes_equal(call->request.text, request))
-        return true;
+    FOR_EACH_CALL (call, &calls->active)
+        if ((call->handle || call->scout == scout->number) && bytes_equal(call->request.text, request))
+            return true;
     return false;
 }
 
@@ -115,9 +115,9 @@ static isolet_status unblock(struct scout *scout, const struct scouting *scoutin
 {
     struct guest *guest = scout->replay.guest;
     *stop = guest->block.kind == BLOCK_SLEEP || ++scout->steps > STEPS_MAX;
-    FOR_EACH_FUTURE(future, &guest->futures)
-    if (!*stop && future->state == FUTURE_OPEN)
-        TRY(reach(scout, scouting, future, stop));
+    FOR_EACH_FUTURE (future, &guest->futures)
+        if (!*stop && future->state == FUTURE_OPEN)
+            TRY(reach(scout, scouting, future, stop));
     *stop = *stop || !guest_can_wake(guest);
     if (!*stop)
         guest_wake(guest);
@@ -162,8 +162,7 @@ static isolet_status get_ahead(struct scout *scout, const struct scouting *scout
     if (scouting->turn)
         return guest_begin(guest, scouting->turn, scouting->calls->tools, scouting->ceiling,
                            GUEST_PREFIX_SCOUT);
-    FOR_EACH_FUTURE(future, &guest->futures)
-    {
+    FOR_EACH_FUTURE (future, &guest->futures) {
         const struct future *real = futures_find(&scouting->real->futures, future->handle);
         if (future->state == FUTURE_OPEN && (!real || real->checksum != future->checksum))
             return scout_dismiss(scout);
@@ -183,11 +182,6 @@ static isolet_status catch_up(struct scout *scout, const struct scouting *scouti
     return arrived ? get_ahead(scout, scouting) : ISOLET_OK;
 }
 
-static int64_t later(int64_t a, int64_t b)
-{
-    return a > b ? a : b;
-}
-
 /* When the next scout may set out. */
 static int64_t departure(struct scout *scout, const struct scouting *scouting, int64_t now, bool before_pause)
 {
@@ -201,14 +195,14 @@ static int64_t departure(struct scout *scout, const struct scouting *scouting, i
     if (before_pause)
         return restore + scouting->history->cost + calls->run->cpu.used < REPLAY_BEFORE_PAUSE ? 0 : NEVER;
     int64_t earliest =
-        scout->answered_at + later(is_news ? 0 : SETTLE, restore > SMALL_CHECKPOINT ? restore : 0);
-    return later(earliest, scout->debt > FREE_DEBT ? now + (scout->debt - FREE_DEBT) * WAIT_PER_DEBT : 0);
+        scout->answered_at + time_later(is_news ? 0 : SETTLE, restore > SMALL_CHECKPOINT ? restore : 0);
+    return time_later(earliest, scout->debt > FREE_DEBT ? now + (scout->debt - FREE_DEBT) * WAIT_PER_DEBT : 0);
 }
 
 static void keep_time(struct scout *scout, const struct calls *calls, int64_t now)
 {
     if (scout->paid_until)
-        scout->debt = later(0, scout->debt - (now - scout->paid_until) / WAIT_PER_DEBT);
+        scout->debt = time_later(0, scout->debt - (now - scout->paid_until) / WAIT_PER_DEBT);
     if (!scout->paid_until || scout->last_answers != calls->answers)
         scout->answered_at = now;
     scout->paid_until = now;

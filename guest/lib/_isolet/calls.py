@@ -68,7 +68,7 @@ async def _perform(call: _Call) -> Any:
     except TypeError as error:
         if not core.is_scout():
             raise
-        return sys.modules["_isolet.scout"].unsent(call[0], error)
+        return await sys.modules["_isolet.scout"].unsent(call[0], error)
     try:
         return await future
     except BaseException:

@@ -4,13 +4,12 @@ import _isolet_core as core
 import atexit
 import gc
 import importlib
-import importlib.util
 import json
 import linecache
 import re
 import sys
 
-from . import errors, hashing, loop, refusals, rehearsal, source, system, threads, tools, turn  # noqa: F401
+from . import errors, hashing, loop, refusals, rehearsal, scout, source, system, threads, tools, turn  # noqa: F401
 
 # A module costs a run nothing until it is used: the image's pages are shared.
 _PRELOADED = """
@@ -34,9 +33,6 @@ def prepare() -> list[bytes]:
     sys.modules.update({name: importlib.import_module(name) for name in _PRELOADED.split()})
     for part in (errors, hashing, loop, refusals, source, system, threads, tools):
         part.install()
-    for optional in ("_isolet.scout",):
-        if importlib.util.find_spec(optional):
-            importlib.import_module(optional)
     header = json.dumps({"message": 1 << 20, "tools": [["lookup", 0, "", ""], ["fetch", 1, "", ""]]})
     return [f'{header}\0{{"n":3}}\0{program}\0'.encode() for program in rehearsal.PROGRAMS] * _ROUNDS
 

@@ -45,5 +45,10 @@ async def main():
     return await asyncio.gather(*map(work, range(n)))
 asyncio.run(main())
 """,
+    """
+import ast
+from _isolet.guards import compile_guarded
+compile_guarded(ast.parse("def f(x):\\n    while x: x = g(x['a'] / 2, k=[y for y in x])\\nfor a in b: print(f(a))"), "")
+""",
     "import asyncio\nawait asyncio.gather(asyncio.sleep(0), asyncio.sleep(0))",
 )
