@@ -48,7 +48,7 @@ asyncio.run(main())
     """
 import ast
 from _isolet.guards import compile_guarded
-compile_guarded(ast.parse("def f(x):\\n    while x: x = g(x['a'] / 2, k=[y for y in x])\\nfor a in b: print(f(a))"), "")
+code = compile_guarded(ast.parse("def f(x):\\n    while x: x = g(x['a'] / 2, k=[y for y in x])\\nfor a in b: print(f(a))"), "")
 """,
     "import asyncio\nawait asyncio.gather(asyncio.sleep(0), asyncio.sleep(0))",
 )
