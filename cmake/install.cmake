@@ -12,7 +12,7 @@ endif()
 set(static ${CMAKE_BINARY_DIR}/lib/libisolet.a)
 add_custom_command(
   OUTPUT ${static}
-  COMMAND ${CMAKE_LINKER} -r -o isolet.o $<TARGET_OBJECTS:isolet-objects> $<TARGET_FILE:yyjson>
+  COMMAND ${CMAKE_LINKER} -r -d -o isolet.o $<TARGET_OBJECTS:isolet-objects> $<TARGET_FILE:yyjson>
           $<TARGET_FILE:wasmtime> "$<FILTER:${CRYPTO_LIBRARY};${ZSTD_LIBRARY},INCLUDE,\\.a$>" --force-group-allocation
   COMMAND ${CMAKE_OBJCOPY} --strip-debug --remove-section=.llvm* --wildcard --keep-global-symbol=isolet_* isolet.o
   COMMAND ${CMAKE_AR} rcs ${static} isolet.o

@@ -20,9 +20,10 @@ target_link_libraries(isolet-internal PUBLIC isolet-objects)
 
 # It is never unloaded, since its clock thread and signal handlers stay.
 add_library(isolet SHARED)
+file(CONFIGURE OUTPUT isolet.map CONTENT "{ global: isolet_*; local: *; };")
 target_include_directories(isolet PUBLIC include)
 target_link_libraries(isolet PRIVATE isolet-objects wasmtime)
-target_link_options(isolet PRIVATE LINKER:--exclude-libs,ALL,--no-undefined,-z,nodelete)
+target_link_options(isolet PRIVATE LINKER:--version-script=${CMAKE_BINARY_DIR}/isolet.map,--no-undefined,-z,nodelete)
 set_target_properties(isolet PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib)
 if(NOT SKBUILD) # a wheel keeps no links
   set_target_properties(isolet PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})

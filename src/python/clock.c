@@ -86,7 +86,8 @@ static void follow_host(struct guest_clock *clock)
     int64_t then = clock->now.monotonic + passed;
     if (passed == 0 || (clock->journal && !clock->source.read && then < clock->next_change))
         return;
-    clock->next_change = time_later(clock->next_change, at_most((uint64_t)then, FOREVER) - BURST) + CHANGE_COST;
+    clock->next_change =
+        time_later(clock->next_change, at_most((uint64_t)then, FOREVER) - BURST) + CHANGE_COST;
     struct record record = {.type = RECORD_TICK, .tick = {clock->reads, (uint64_t)passed}};
     journal_put(clock->journal, &record);
     clock_apply(clock, &record);

@@ -195,8 +195,9 @@ static int64_t departure(struct scout *scout, const struct scouting *scouting, i
     if (before_pause)
         return restore + scouting->history->cost + calls->run->cpu.used < REPLAY_BEFORE_PAUSE ? 0 : NEVER;
     int64_t earliest =
-        scout->answered_at + time_later(is_news ? 0 : SETTLE, restore > SMALL_CHECKPOINT ? restore : 0);
-    return time_later(earliest, scout->debt > FREE_DEBT ? now + (scout->debt - FREE_DEBT) * WAIT_PER_DEBT : 0);
+        scout->answered_at + time_later(is_news || scouting->turn ? 0 : SETTLE, restore > SMALL_CHECKPOINT ? restore : 0);
+    return time_later(earliest,
+                      scout->debt > FREE_DEBT ? now + (scout->debt - FREE_DEBT) * WAIT_PER_DEBT : 0);
 }
 
 static void keep_time(struct scout *scout, const struct calls *calls, int64_t now)

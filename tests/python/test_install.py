@@ -46,9 +46,10 @@ def test_the_command_finds_its_own_image(prefix):
     assert f"{prefix}/lib/isolet/default.image" in output(prefix / "bin/isolet", "info", env=CLEAN, cwd="/")
 
 
-@pytest.mark.parametrize(("library", "option"), [("libisolet.so", "--dynamic"), ("libisolet.a", "--extern-only")])
+@pytest.mark.parametrize(
+    ("library", "option"), [("libisolet.so", "--dynamic"), ("libisolet.a", "--extern-only")]
+)
 def test_the_exported_names_are_the_promised_ones(prefix, library, option):
     """A name may join tests/c/symbols.txt, but never leave it."""
     names = output("nm", option, "--defined-only", "--format=just-symbols", prefix / "lib" / library).split()
-    linkers_own = {"_edata", "_end", "__bss_start", "isolet.o:"}
-    assert sorted(set(names) - linkers_own) == (ROOT / "tests/c/symbols.txt").read_text().split()
+    assert sorted(names) == (ROOT / "tests/c/symbols.txt").read_text().split()

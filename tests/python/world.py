@@ -2,7 +2,19 @@
 
 import isolet
 
-READS = ("weather", "team", "expenses", "budget", "page", "get", "missing", "status", "output", "span", "broken")
+READS = (
+    "weather",
+    "team",
+    "expenses",
+    "budget",
+    "page",
+    "get",
+    "missing",
+    "status",
+    "output",
+    "span",
+    "broken",
+)
 
 
 class World:
@@ -52,7 +64,10 @@ class World:
 
     def tools(self, wrap=lambda function: function, **options):
         names = (*READS, "put")
-        return [isolet.Tool(wrap(getattr(self, name)), name=name, early=name in READS, **options) for name in names]
+        return [
+            isolet.Tool(wrap(getattr(self, name)), name=name, early=name in READS, **options)
+            for name in names
+        ]
 
     def answer(self, call):
         try:

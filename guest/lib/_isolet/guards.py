@@ -28,7 +28,11 @@ _LEFT_ALONE = {"annotation", "returns", "type_params", "pattern", "ctx", "op", "
 def _is_builtin(function: Any) -> bool:
     if type(function) is types.BuiltinFunctionType:
         return type(function.__self__) is types.ModuleType and function is not core.tool
-    return type(function) is type and function.__module__ == "builtins" and not issubclass(function, BaseException)
+    return (
+        type(function) is type
+        and function.__module__ == "builtins"
+        and not issubclass(function, BaseException)
+    )
 
 
 def _holds_unknown(args: tuple[Any, ...]) -> bool:
@@ -164,7 +168,11 @@ def _guard(node: Any, in_try: bool) -> Any:
             continue
         child = getattr(node, field, None)
         inside = (in_try and kind not in _SCOPES) or (has_handlers and field == "body")
-        setattr(node, field, [_guard(each, inside) for each in child] if type(child) is list else _guard(child, inside))
+        setattr(
+            node,
+            field,
+            [_guard(each, inside) for each in child] if type(child) is list else _guard(child, inside),
+        )
     if isinstance(node, ast.While):
         is_endless = ast.Constant(type(node.test) is ast.Constant, **_PLACE)
         node.test = ast.Call(_NAMES["again"], [node.test, is_endless], **_PLACE)
@@ -178,5 +186,7 @@ def offer_helpers() -> None:
 
 
 def compile_guarded(tree: ast.Module, name: str, flags: int = 0) -> types.CodeType:
-    code: types.CodeType = compile(_guard(tree, False), name, "exec", flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, True)
+    code: types.CodeType = compile(
+        _guard(tree, False), name, "exec", flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, True
+    )
     return code

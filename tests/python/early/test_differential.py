@@ -3,8 +3,9 @@
 import random
 import time
 
-import isolet
 import pytest
+
+import isolet
 from world import World
 
 SIMPLE = (
@@ -34,7 +35,12 @@ HEADS = (
 def statements(rng, depth, awaits):
     lines = []
     for _ in range(rng.randint(2, 4) if depth else 8):
-        fields = {"v": rng.choice("xyz"), "w": rng.choice("xyz"), "k": repr(rng.choice("abc")), "n": rng.randint(1, 3)}
+        fields = {
+            "v": rng.choice("xyz"),
+            "w": rng.choice("xyz"),
+            "k": repr(rng.choice("abc")),
+            "n": rng.randint(1, 3),
+        }
         fields["await"] = "await " * awaits
         if depth > 1 or rng.random() < 0.7:
             lines.append(rng.choices(SIMPLE, [4, 2, 3, 2, 2, 2, 1, 0.4, 2, 3, 1, 0.5])[0].format_map(fields))
@@ -56,8 +62,17 @@ def observe(source, seed, awaits, early_reads):
 
         return tool
 
-    result = isolet.run(source, tools=world.tools(slowly, awaitable=awaits), seed=seed, early_reads=early_reads)
-    return (result.value, result.stdout, result.files, result.error, result.stats.calls, world.writes), result.stats
+    result = isolet.run(
+        source, tools=world.tools(slowly, awaitable=awaits), seed=seed, early_reads=early_reads
+    )
+    return (
+        result.value,
+        result.stdout,
+        result.files,
+        result.error,
+        result.stats.calls,
+        world.writes,
+    ), result.stats
 
 
 @pytest.mark.parametrize("awaits", [False, True])
@@ -69,4 +84,4 @@ def test_early_reads_change_nothing(awaits):
         seen, stats = observe(source, seed, awaits, True)
         assert seen == observe(source, seed, awaits, False)[0], source
         claimed, wasted = claimed + stats.early_claimed, wasted + stats.early_wasted
-    assert claimed > 0 and wasted > 0
+    assert min(claimed, wasted) > 0

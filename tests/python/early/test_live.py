@@ -4,8 +4,9 @@ import asyncio
 import itertools
 import threading
 
-import isolet
 import pytest
+
+import isolet
 
 PATIENCE = 30
 
@@ -36,7 +37,11 @@ def test_the_reads_of_a_loop_are_in_flight_together():
 def test_they_are_so_in_every_turn_of_a_session():
     with isolet.Session(tools=[meeting(5)]) as session:
         session.run("total = 0")
-        assert [session.run("for n in range(5): total += read(n)\ntotal").value for _ in range(3)] == [20, 40, 60]
+        assert [session.run("for n in range(5): total += read(n)\ntotal").value for _ in range(3)] == [
+            20,
+            40,
+            60,
+        ]
 
 
 def test_they_are_so_for_async_tools():
@@ -90,7 +95,7 @@ def test_a_run_does_not_wait_for_a_wasted_read():
             return started.wait(PATIENCE)
         started.set()
         released.wait(PATIENCE)
-        finished.set()
+        return finished.set()
 
     result = isolet.run("read('wanted') or read('wasted')", tools=[early(read)])
     assert (result.value, result.stats.early_wasted, finished.is_set()) == (True, 1, False)
@@ -169,14 +174,26 @@ def test_reads_start_while_the_source_arrives(start, end, size):
 
 def test_a_read_that_needs_an_answer_starts_while_the_source_arrives():
     stream = Stream()
-    result = isolet.run(stream.chunks("a = read(1)\nb = read(a + 1)\n", 2, "b"), tools=stream.tools)
+
+    async def chunks():
+        yield "a = read(1)\nb = read(a + 1)\n"
+        for _ in range(2):
+            assert await asyncio.to_thread(stream.started.acquire, timeout=PATIENCE)
+        yield "b"
+
+    result = asyncio.run(isolet.arun(chunks(), tools=stream.tools))
     assert (result.value, result.stats.early_claimed) == (2, 2)
 
 
 def test_a_syntax_error_cancels_what_was_started():
     stream = Stream()
     result = isolet.run(stream.chunks("read(1)\nprint('x')\nwrite(1)\n", 1, "def"), tools=stream.tools)
-    assert (result.error.type, result.stdout, result.stats.early_wasted, stream.writes) == ("SyntaxError", "", 1, [])
+    assert (result.error.type, result.stdout, result.stats.early_wasted, stream.writes) == (
+        "SyntaxError",
+        "",
+        1,
+        [],
+    )
 
 
 def test_a_broken_stream_runs_nothing():

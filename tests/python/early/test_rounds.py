@@ -1,7 +1,8 @@
 """How many round trips each kind of program takes."""
 
-import isolet
 import pytest
+
+import isolet
 from world import World
 
 CITIES = 'cities = ["Oslo", "Lisbon", "Rome", "Kyiv", "Nairobi"]\nresult = []\n'
@@ -15,12 +16,18 @@ PROGRAMS = {
     "straight line": (1, 'weather("Oslo")["temp"] + weather(city="Rome")["temp"] + budget(level=1)["limit"]'),
     "prints": (1, loop("w = weather(city)\nprint(f\"{city}: {w['temp']:.1f}\", '%d' % w['temp'])")),
     "branches": (1, loop('if weather(city)["temp"] > 18:\n    result.append(city)')),
-    "comprehension": (1, 'temps = {c: weather(c.title())["temp"] for c in cities}\nmax(temps, key=temps.get)'),
+    "comprehension": (
+        1,
+        'temps = {c: weather(c.title())["temp"] for c in cities}\nmax(temps, key=temps.get)',
+    ),
     "serialises": (1, "import json\n[json.dumps(weather(c), sort_keys=True) for c in cities]"),
     "serialises twice in a statement": (1, 'import json\njson.dumps(get("a")) + json.dumps(get("b"))'),
     "writes a table": (
         1,
-        loop("rows.writerow(weather(city))", 'import csv\nrows = csv.DictWriter(open("t", "w"), ["city", "temp", "tags"])'),
+        loop(
+            "rows.writerow(weather(city))",
+            'import csv\nrows = csv.DictWriter(open("t", "w"), ["city", "temp", "tags"])',
+        ),
     ),
     "unpacks": (1, loop("low, high, name = span(city)\nresult.append(budget(len(city))['limit'] + high)")),
     "unpacks in a comprehension": (1, "[(low, rest) for low, *rest, name in map(span, cities)]"),
@@ -46,8 +53,14 @@ PROGRAMS = {
         'for key in "abcd":\n    try:\n        result.append(missing(key)["key"].upper())\n'
         "    except Exception as error:\n        result.append(type(error).__name__)",
     ),
-    "caches by KeyError": (1, loop("try:\n    seen[city]\nexcept KeyError:\n    seen[city] = weather(city)", "seen = {}")),
-    "falls back on failure": (2, loop("try:\n    broken(city)\nexcept ToolError:\n    result.append(weather(city))")),
+    "caches by KeyError": (
+        1,
+        loop("try:\n    seen[city]\nexcept KeyError:\n    seen[city] = weather(city)", "seen = {}"),
+    ),
+    "falls back on failure": (
+        2,
+        loop("try:\n    broken(city)\nexcept ToolError:\n    result.append(weather(city))"),
+    ),
     "counts in a while loop": (
         1,
         'i = 0\nwhile i < 20:\n    if budget(i)["limit"] > 3000:\n        result.append(i)\n    i += 1',
@@ -114,7 +127,9 @@ def test_awaited_reads_take_one_round(source):
 def test_functions_of_earlier_turns_take_one_round():
     session = isolet.Session()
     session.run("import json\ndef text(city): return json.dumps(weather(city))")
-    session.run(CITIES + "class Report:\n    def rows(self): return [text(c) for c in cities]\nreport = Report()")
+    session.run(
+        CITIES + "class Report:\n    def rows(self): return [text(c) for c in cities]\nreport = Report()"
+    )
     result, rounds = World().count_rounds("report.rows()", session)
     assert (len(result.value), len(rounds)) == (5, 1)
 
