@@ -194,8 +194,8 @@ static int64_t departure(struct scout *scout, const struct scouting *scouting, i
     int64_t restore = checkpoint ? (int64_t)(checkpoint->pages.size + checkpoint->files.size) : 0;
     if (before_pause)
         return restore + scouting->history->cost + calls->run->cpu.used < REPLAY_BEFORE_PAUSE ? 0 : NEVER;
-    int64_t earliest =
-        scout->answered_at + time_later(is_news || scouting->turn ? 0 : SETTLE, restore > SMALL_CHECKPOINT ? restore : 0);
+    int64_t earliest = scout->answered_at + time_later(is_news || scouting->turn ? 0 : SETTLE,
+                                                       restore > SMALL_CHECKPOINT ? restore : 0);
     return time_later(earliest,
                       scout->debt > FREE_DEBT ? now + (scout->debt - FREE_DEBT) * WAIT_PER_DEBT : 0);
 }

@@ -8,7 +8,7 @@ import pytest
 
 import isolet
 
-PATIENCE = 30
+PATIENCE = 10
 
 
 def early(function, name="read"):
