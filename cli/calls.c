@@ -53,7 +53,7 @@ static bool take_answer(struct call *call, const struct process_outcome *outcome
     if (outcome->status != 0)
         return explain_exit(call->name, outcome);
     isolet_bytes text = trimmed(outcome->out);
-    yyjson_doc *document = json_parse(text.size ? text : isolet_text("null"), "its answer");
+    yyjson_doc *document = json_parse_value(text.size ? text : isolet_text("null"), "its answer");
     if (!document)
         return problem("tool '%s' failed: %s", call->name, problem_text());
     json_put_parsed(call->answer, yyjson_doc_get_root(document));

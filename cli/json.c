@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define FLOAT(word) "{\"$py:float\":\"" word "\"}"
 #define TUPLE_START "{\"$py:tuple\":"
 
 static yyjson_doc *parse(isolet_bytes text, const char *what, yyjson_read_flag flags)
@@ -32,13 +33,35 @@ yyjson_doc *json_parse(isolet_bytes text, const char *what)
     return parse(text, what, 0);
 }
 
+/* A document's values lie one after another, and every finite number starts with a digit. */
+static yyjson_doc *tag_non_finite(yyjson_doc *document)
+{
+    for (size_t i = 0; i < yyjson_doc_get_val_count(document); i++) {
+        yyjson_val *value = yyjson_doc_get_root(document) + i;
+        const char *number = yyjson_get_raw(value);
+        if (!number || isdigit((unsigned char)number[*number == '-']))
+            continue;
+        const char *tag = isnan(strtod(number, NULL)) ? FLOAT("nan")
+                          : *number == '-'            ? FLOAT("-inf")
+                                                      : FLOAT("inf");
+        yyjson_set_raw(value, tag, strlen(tag));
+    }
+    return document;
+}
+
+yyjson_doc *json_parse_value(isolet_bytes text, const char *what)
+{
+    const yyjson_read_flag lenient =
+        YYJSON_READ_ALLOW_COMMENTS | YYJSON_READ_ALLOW_TRAILING_COMMAS | YYJSON_READ_ALLOW_INF_AND_NAN;
+    return tag_non_finite(parse(text, what, lenient));
+}
+
 yyjson_doc *json_parse_file(const char *path, uint64_t most)
 {
     struct evbuffer *text = evbuffer_new();
     yyjson_doc *document = NULL;
     if (read_file(path, most, text))
-        document =
-            parse(bytes_of(text), path, YYJSON_READ_ALLOW_COMMENTS | YYJSON_READ_ALLOW_TRAILING_COMMAS);
+        document = json_parse_value(bytes_of(text), path);
     evbuffer_free(text);
     return document;
 }

@@ -9,7 +9,8 @@
 /* Numbers stay as text, so that they pass through exactly. NULL after a problem that names `what`. */
 yyjson_doc *json_parse(isolet_bytes text, const char *what);
 
-/* The same for a file that a person wrote: a byte order mark, comments and trailing commas may be there. */
+/* The same for what a person or Python wrote: comments, trailing commas, NaN and Infinity may be there. */
+yyjson_doc *json_parse_value(isolet_bytes text, const char *what);
 yyjson_doc *json_parse_file(const char *path, uint64_t most);
 
 enum json_kind { JSON_ANY, JSON_BOOLEAN, JSON_NUMBER, JSON_STRING, JSON_NAME, JSON_ARRAY, JSON_OBJECT };

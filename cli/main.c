@@ -73,7 +73,8 @@ static void fill_closed_streams(void)
 int main(int argc, char **argv)
 {
     fill_closed_streams();
-    (void)signal(SIGPIPE, SIG_IGN);
+    (void)signal(SIGPIPE, SIG_IGN); /* for both, the write fails instead */
+    (void)signal(SIGXFSZ, SIG_IGN);
     event_set_mem_functions(allocate, reallocate, free);
     if (argc < 2) {
         print_help(stderr);

@@ -149,7 +149,7 @@ static bool add_input(struct invocation *self, const char *word)
     int length = (int)strcspn(word, "=");
     const char *value = word + length + 1;
     yyjson_doc *document = *value == '@' ? json_parse_file(value + 1, self->settings.limits.message)
-                                         : json_parse(isolet_text(value), "its value");
+                                         : json_parse_value(isolet_text(value), "its value");
     if (!document)
         return problem("--input %.*s: %s%s", length, word, problem_text(),
                        *value && strchr("@[{\"", *value) ? ""
@@ -298,7 +298,7 @@ static int execute(struct invocation *self)
     isolet_run *run;
     isolet_status status = self->is_wasm ? start_wasm(self, &run) : start_python(self, &run);
     if (status != ISOLET_OK)
-        return exit_for_status(status, status == ISOLET_E_MODULE ? self->path : NULL);
+        return exit_for_status(status, NULL);
     code = drive(run, &self->settings, self->streamed);
     if (code == EXIT_DONE)
         code = finish(self, isolet_run_result(run));
