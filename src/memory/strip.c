@@ -13,7 +13,8 @@ static isolet_status refuse(const char *reason)
 
 static isolet_status read_memory(struct reader *section, struct stripped *out)
 {
-    if (reader_number(section) != 1 || reader_number(section) > 1)
+    uint64_t count = reader_number(section);
+    if (count != 1 || reader_number(section) > 1)
         return refuse("it must have one memory, 32-bit and not shared");
     uint64_t pages = reader_number(section);
     out->memory_size = pages <= WASM_PAGE ? pages * WASM_PAGE : 0;
@@ -52,7 +53,8 @@ static isolet_status check_code(struct reader *section)
 static isolet_status move_data(struct reader *section, struct stripped *out)
 {
     for (uint64_t count = reader_number(section); count && !section->failed; count--) {
-        if (reader_number(section) != 0 || reader_number(section) != I32_CONST)
+        uint64_t mode = reader_number(section);
+        if (mode != 0 || reader_number(section) != I32_CONST)
             return refuse("it has a data segment without a fixed address");
         buffer_put_number(&out->data, reader_number(section));
         reader_number(section);

@@ -42,8 +42,8 @@ void table_normalise(isolet_bytes path, struct buffer *out)
         isolet_bytes part = first_part(path);
         path = text_from(path, part.size + (part.size < path.size));
         if (bytes_equal(part, LITERAL(".."))) {
-            while (out->size && out->data[--out->size] != '/')
-                ;
+            const char *slash = out->size ? memrchr(out->data, '/', out->size) : NULL;
+            out->size = slash ? (size_t)(slash - out->data) : 0;
         } else if (part.size && !bytes_equal(part, LITERAL("."))) {
             buffer_put_bytes(out, LITERAL("/"));
             buffer_put_bytes(out, part);

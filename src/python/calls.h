@@ -33,9 +33,11 @@ struct calls {
     uint64_t answers, surprises; /* count what could let a scout see further */
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `call` is declared here
 #define FOR_EACH_CALL(call, list)                                                                            \
     for (struct call **at_ = (struct call **)(list)->data, *call;                                            \
-         at_ && (char *)at_ < (list)->data + (list)->size && (call = *at_); at_++)
+         at_ && (char *)at_ < (list)->data + (list)->size && (call = *at_, true); at_++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 void calls_init(struct calls *calls, isolet_run *run, isolet_tools *tools, bool reads_early);
 void calls_clear(struct calls *calls);

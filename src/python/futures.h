@@ -24,9 +24,11 @@ struct futures {
     bool started, dropped; /* since the driver last looked */
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `future` is declared here
 #define FOR_EACH_FUTURE(future, futures)                                                                     \
     for (struct future *future = (struct future *)(futures)->table.data;                                     \
          future && (char *)future < (futures)->table.data + (futures)->table.size; future++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 static inline size_t futures_count(const struct futures *futures)
 {

@@ -21,7 +21,7 @@ enum {
 
 /* WebAssembly is little-endian, and so is every host that Wasmtime maps its memory on here. */
 struct header {
-    char magic[sizeof MAGIC - 1];
+    char magic[sizeof MAGIC - 1] __attribute__((nonstring));
     uint64_t version, size, checksum;
 };
 
@@ -111,7 +111,7 @@ static isolet_status check_header(isolet_bytes saved)
 {
     struct header header;
     if (saved.size == 0 ||
-        memcmp(saved.data, MAGIC, saved.size < sizeof header.magic ? saved.size : sizeof header.magic))
+        memcmp(saved.data, MAGIC, saved.size < sizeof header.magic ? saved.size : sizeof header.magic) != 0)
         return fail(ISOLET_E_SAVED, "these bytes are not a saved Isolet run or session");
     if (saved.size < sizeof header)
         return fail(ISOLET_E_SAVED, "the saved state is truncated: it has only %zu bytes", saved.size);

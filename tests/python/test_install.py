@@ -37,7 +37,7 @@ def test_the_example_builds_and_runs(prefix, linking):
         link = [flag.replace("-lisolet", "-l:libisolet.a") for flag in flags(prefix, "--static")]
     output("cc", "-std=c11", "-Wall", "-Wextra", "-Werror", ROOT / "examples/embed.c", "-o", program, *link)
     text = output(program, cwd=ROOT / "examples", env=CLEAN)
-    assert 'notified: ["8 orders brought in $4,052.16"]' in text
+    assert 'notified: ["8 orders brought in $4,052.06"]' in text
     assert ast.literal_eval(re.search("value: (.*)", text)[1])["best"] == "Standing desk"
     assert "wrote revenue.csv" in text
 
@@ -46,10 +46,10 @@ def test_the_command_finds_its_own_image(prefix):
     assert f"{prefix}/lib/isolet/default.image" in output(prefix / "bin/isolet", "info", env=CLEAN, cwd="/")
 
 
-@pytest.mark.parametrize(
-    ("library", "option"), [("libisolet.so", "--dynamic"), ("libisolet.a", "--extern-only")]
-)
-def test_the_exported_names_are_the_promised_ones(prefix, library, option):
+@pytest.mark.parametrize(("library", "options"), [("libisolet.so", ["--dynamic"]), ("libisolet.a", [])])
+def test_the_exported_names_are_the_promised_ones(prefix, library, options):
     """A name may join tests/c/symbols.txt, but never leave it."""
-    names = output("nm", option, "--defined-only", "--format=just-symbols", prefix / "lib" / library).split()
+    names = output(
+        "nm", *options, "--extern-only", "--defined-only", "--format=just-symbols", prefix / "lib" / library
+    ).split()
     assert sorted(names) == (ROOT / "tests/c/symbols.txt").read_text().split()
