@@ -40,8 +40,9 @@ static PyObject *run_request(struct turn *turn, const char *bytes, size_t size)
     if (needs_preparing(&request)) {
         turn->prepared =
             call_python("source", "prepare", "(y#i)", guest.source, guest.source_size, request.is_file);
-        if (!turn->prepared || !(guest.source = PyBytes_AsString(turn->prepared)))
+        if (!turn->prepared || !PyBytes_Check(turn->prepared))
             return NULL;
+        guest.source = PyBytes_AS_STRING(turn->prepared);
         guest.source_size = (size_t)PyBytes_GET_SIZE(turn->prepared);
     }
     if (guest.scout)
