@@ -9,7 +9,9 @@ static enum guest_error check_vacant(const struct place *place, bool for_folder)
         return GUEST_EEXIST;
     if (place->has_slash && !for_folder)
         return GUEST_ENOENT;
-    return place->folder.node ? GUEST_OK : GUEST_EROFS;
+    if (!place->folder.node)
+        return GUEST_EROFS;
+    return place->folder.node->links ? GUEST_OK : GUEST_ENOENT;
 }
 
 enum guest_error check_link_target(isolet_bytes target)

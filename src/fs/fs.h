@@ -126,8 +126,8 @@ bool fs_list(struct fs *fs, struct file folder, uint64_t *cookie, struct fs_list
 
 /* ---- Paths ---- */
 
-/* What to do with a symbolic link at the end of a path. */
-enum fs_follow { FS_FOLLOW, FS_FOLLOW_IF_SLASH, FS_FOLLOW_NEVER };
+/* When to follow a symbolic link at the end of a path: with a slash after it, without one, or both. */
+enum fs_follow { FS_FOLLOW_NEVER, FS_FOLLOW_IF_SLASH, FS_FOLLOW_UNLESS_SLASH, FS_FOLLOW };
 
 /* Where a path leads. It borrows the path, and holds until the file system changes. */
 struct place {

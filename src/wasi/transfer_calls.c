@@ -1,7 +1,10 @@
 /* Reading, writing and listing. */
 #include "wasi/calls.h"
 
-enum { IOVECS_MAX = 1024 }; /* the guest's IOV_MAX */
+enum {
+    IOVECS_MAX = 1024,              /* the guest's IOV_MAX */
+    RANDOM_TRANSFER_MAX = 64 << 10, /* random bytes take far longer than a copy */
+};
 
 struct transfer {
     struct isolate *isolate;
@@ -81,13 +84,13 @@ static enum guest_error run_transfer(struct transfer *transfer, uint32_t pointer
     CHECK(guest_check(transfer->isolate, result, sizeof(uint32_t)));
     if (transfer->offset > INT64_MAX)
         return GUEST_EINVAL;
-    size_t total = 0;
-    for (uint32_t i = 0; i < count && total < TRANSFER_MAX; i++) {
+    size_t total = 0, most = transfer->descriptor->file.fixed == FS_RANDOM ? RANDOM_TRANSFER_MAX : TRANSFER_MAX;
+    for (uint32_t i = 0; i < count && total < most; i++) {
         size_t wanted = 0;
         char *data = piece_at(transfer->isolate, iovecs, i, &wanted);
         if (wanted == 0)
             continue;
-        size_t size = size_min(wanted, TRANSFER_MAX - total);
+        size_t size = size_min(wanted, most - total);
         enum guest_error error = data ? transfer->move(transfer, data, &size) : GUEST_EFAULT;
         if (error && total == 0)
             return error;
