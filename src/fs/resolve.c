@@ -63,7 +63,8 @@ enum guest_error fs_resolve(struct fs *fs, struct file folder, isolet_bytes path
         if (out->name.size > FS_NAME_MAX)
             return GUEST_ENAMETOOLONG;
         out->file = step(fs, out->folder, out->name);
-        bool follows = walk.depth || (follow & (out->has_slash ? FS_FOLLOW_IF_SLASH : FS_FOLLOW_UNLESS_SLASH));
+        bool follows =
+            walk.depth || (follow & (out->has_slash ? FS_FOLLOW_IF_SLASH : FS_FOLLOW_UNLESS_SLASH));
         if (follows && out->file.node && out->file.node->type == FS_SYMLINK) {
             CHECK(follow_link(&walk, out));
             continue;

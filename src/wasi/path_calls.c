@@ -1,4 +1,5 @@
-/* The calls that take a path. The whole tree is the guest's own, so a path may be absolute or leave its folder. */
+/* The calls that take a path. The whole tree is the guest's own, so a path may be absolute or leave its
+ * folder. */
 #include "wasi/calls.h"
 
 /* `text` is two arguments: a pointer and a size. */
@@ -20,8 +21,8 @@ static enum guest_error get_place(struct isolate *isolate, uint32_t folder, uint
 }
 
 /* For a call on a name. Its arguments are a descriptor and a path. */
-static enum guest_error get_name(struct isolate *isolate, const wasmtime_val_raw_t *arguments, uint32_t rights,
-                                 struct place *out)
+static enum guest_error get_name(struct isolate *isolate, const wasmtime_val_raw_t *arguments,
+                                 uint32_t rights, struct place *out)
 {
     return get_place(isolate, U32(0), rights, arguments + 1, FS_FOLLOW_NEVER, out);
 }
@@ -32,8 +33,8 @@ static enum fs_follow follow_of(uint32_t lookup)
 }
 
 /* For a call on a file that exists. Its arguments are a descriptor, look-up flags and a path. */
-static enum guest_error get_file(struct isolate *isolate, const wasmtime_val_raw_t *arguments, uint32_t rights,
-                                 struct file *out)
+static enum guest_error get_file(struct isolate *isolate, const wasmtime_val_raw_t *arguments,
+                                 uint32_t rights, struct file *out)
 {
     if (U32(1) > LOOKUP_FOLLOW)
         return GUEST_EINVAL;
@@ -133,10 +134,12 @@ static enum guest_error open_existing(struct isolate *isolate, const struct plac
         return GUEST_ELOOP;
     if (type == FS_REGULAR && writes && !place->file.node)
         return GUEST_EROFS;
-    return type == FS_REGULAR && (how & OPEN_TRUNCATE) ? fs_resize(fs, place->file, 0, stamp_now(isolate)) : GUEST_OK;
+    return type == FS_REGULAR && (how & OPEN_TRUNCATE) ? fs_resize(fs, place->file, 0, stamp_now(isolate))
+                                                       : GUEST_OK;
 }
 
-static enum guest_error open_or_create(struct isolate *isolate, struct place *place, uint32_t how, uint32_t rights)
+static enum guest_error open_or_create(struct isolate *isolate, struct place *place, uint32_t how,
+                                       uint32_t rights)
 {
     if ((how & OPEN_CREATE) && place->has_slash && !name_is_dots(place->name))
         return GUEST_EISDIR;
@@ -152,8 +155,8 @@ WASI_CALL(path_open)
     bool creates = how & OPEN_CREATE;
     if (lookup > LOOKUP_FOLLOW || how > OPEN_ALL || flags > FDFLAGS_ALL || (creates && (how & OPEN_FOLDER)))
         return GUEST_EINVAL;
-    uint32_t needed =
-        RIGHT_PATH_OPEN | (creates ? RIGHT_PATH_CREATE_FILE : 0) | (how & OPEN_TRUNCATE ? RIGHT_PATH_SET_SIZE : 0);
+    uint32_t needed = RIGHT_PATH_OPEN | (creates ? RIGHT_PATH_CREATE_FILE : 0) |
+                      (how & OPEN_TRUNCATE ? RIGHT_PATH_SET_SIZE : 0);
     enum fs_follow follow = follow_of(lookup);
     if (creates)
         follow = lookup && !(how & OPEN_EXCLUSIVE) ? FS_FOLLOW_UNLESS_SLASH : FS_FOLLOW_NEVER;
@@ -169,7 +172,8 @@ WASI_CALL(path_open)
     if (rights & RIGHT_PATH_CREATE_FILE)
         rights |= RIGHT_PATH_SET_SIZE;
     uint32_t inheriting = (uint32_t)U64(6) | RIGHTS_FILE | RIGHT_PATH_SET_SIZE;
-    descriptor_open(wasi, number, place.file, rights & allowed, inheriting & allowed)->flags = (uint16_t)flags;
+    descriptor_open(wasi, number, place.file, rights & allowed, inheriting & allowed)->flags =
+        (uint16_t)flags;
     return guest_put_u32(isolate, U32(8), number);
 }
 

@@ -84,7 +84,8 @@ static enum guest_error run_transfer(struct transfer *transfer, uint32_t pointer
     CHECK(guest_check(transfer->isolate, result, sizeof(uint32_t)));
     if (transfer->offset > INT64_MAX)
         return GUEST_EINVAL;
-    size_t total = 0, most = transfer->descriptor->file.fixed == FS_RANDOM ? RANDOM_TRANSFER_MAX : TRANSFER_MAX;
+    size_t total = 0,
+           most = transfer->descriptor->file.fixed == FS_RANDOM ? RANDOM_TRANSFER_MAX : TRANSFER_MAX;
     for (uint32_t i = 0; i < count && total < most; i++) {
         size_t wanted = 0;
         char *data = piece_at(transfer->isolate, iovecs, i, &wanted);

@@ -34,7 +34,9 @@ static struct buffer sample(void)
 {
     struct buffer first = BUFFER(SIZE_MAX), second = BUFFER(SIZE_MAX);
     struct archive base;
-    assert_ok(pack(&first, NULL, LAYER("old ", "lib/", "lib/b", "lib/a/", "lib/a/x", "lib/a.py", "tmp/", "tmp/hidden"), "/"));
+    assert_ok(pack(&first, NULL,
+                   LAYER("old ", "lib/", "lib/b", "lib/a/", "lib/a/x", "lib/a.py", "tmp/", "tmp/hidden"),
+                   "/"));
     assert_ok(archive_open(&base, buffer_bytes(&first)));
     assert_ok(pack(&second, &base, LAYER("new ", "b", "c/"), "/lib"));
     buffer_clear(&first);
@@ -93,7 +95,8 @@ static void bad_layers_are_named(void **state)
     assert_non_null(strstr(isolet_last_error(), "/lib/a would be both"));
     assert_int_equal(pack(&out, NULL, LAYER("", "a"), "lib"), ISOLET_E_ARGUMENT);
     assert_int_equal(pack(&out, NULL, LAYER("", "a"), "/lib/.."), ISOLET_E_ARGUMENT);
-    assert_int_equal(archive_write(&out, NULL, &(struct archive_layer){SOURCE_DIR "/missing", "/"}, 1), ISOLET_E_SYSTEM);
+    assert_int_equal(archive_write(&out, NULL, &(struct archive_layer){SOURCE_DIR "/missing", "/"}, 1),
+                     ISOLET_E_SYSTEM);
     assert_non_null(strstr(isolet_last_error(), "/missing"));
     buffer_clear(&bytes);
     buffer_clear(&out);

@@ -145,11 +145,13 @@ GUEST_TEST(times)
     assert_ok(CALL(guest, fd_filestat_set_times, file, 11, 22, SET_ACCESSED | SET_MODIFIED));
     assert_ok(SYMLINK(guest, "f", "link"));
     assert_ok(CALL(guest, path_filestat_set_times, FD_WORKSPACE, 0, TEXT(guest, "link"), 1, 2, SET_MODIFIED));
-    assert_ok(CALL(guest, path_filestat_set_times, FD_WORKSPACE, 1, TEXT(guest, "link"), 1, 2, SET_ACCESSED_NOW));
+    assert_ok(
+        CALL(guest, path_filestat_set_times, FD_WORKSPACE, 1, TEXT(guest, "link"), 1, 2, SET_ACCESSED_NOW));
     assert_ok(STAT(guest, "f"));
     assert_in_range(STAT_OF(guest).accessed, GUEST_START, GUEST_START + MILLISECOND);
     assert_int_equal(STAT_OF(guest).modified, 22);
-    assert_int_equal(CALL(guest, fd_filestat_set_times, file, 0, 0, SET_MODIFIED | SET_MODIFIED_NOW), GUEST_EINVAL);
+    assert_int_equal(CALL(guest, fd_filestat_set_times, file, 0, 0, SET_MODIFIED | SET_MODIFIED_NOW),
+                     GUEST_EINVAL);
     assert_int_equal(wasi_guest_write(guest, file, 1), 1);
     assert_ok(STAT(guest, "f"));
     assert_in_range(STAT_OF(guest).modified, GUEST_START, GUEST_START + MILLISECOND);
@@ -202,7 +204,8 @@ GUEST_TEST(bad_names)
     assert_true(CREATE(guest, name + 1) > 0);
     assert_int_equal(CREATE(guest, "\xff"), -GUEST_EILSEQ);
     assert_int_equal(CREATE(guest, ""), -GUEST_ENOENT);
-    assert_int_equal(CALL(guest, path_create_directory, FD_WORKSPACE, wasi_guest_put(guest, "a\0b", 3), 3), GUEST_EINVAL);
+    assert_int_equal(CALL(guest, path_create_directory, FD_WORKSPACE, wasi_guest_put(guest, "a\0b", 3), 3),
+                     GUEST_EINVAL);
 }
 
 GUEST_TEST(clocks_randomness_and_exit)
@@ -225,11 +228,12 @@ GUEST_TEST(clocks_randomness_and_exit)
     assert_true(guest->isolate.aborted);
 }
 
-static const struct abi_event *poll_for(struct wasi_guest *guest, const struct abi_subscription *all, size_t count,
-                                        uint32_t events)
+static const struct abi_event *poll_for(struct wasi_guest *guest, const struct abi_subscription *all,
+                                        size_t count, uint32_t events)
 {
     guest->slept_until = -1;
-    assert_ok(CALL(guest, poll_oneoff, wasi_guest_put(guest, all, count * sizeof *all), AT_DATA, count, AT_RESULT));
+    assert_ok(
+        CALL(guest, poll_oneoff, wasi_guest_put(guest, all, count * sizeof *all), AT_DATA, count, AT_RESULT));
     assert_int_equal(RESULT(guest, uint32_t), events);
     return (const struct abi_event *)DATA(guest);
 }
@@ -275,9 +279,11 @@ GUEST_TEST(every_pointer_is_checked)
     write_text(guest, "f", "text");
     assert_ok(SYMLINK(guest, "f", "l"));
     assert_ok(MAKE_FOLDER(guest, "d"));
-    const uint64_t file = wasi_guest_open(guest, FD_WORKSPACE, "f", 0, RIGHTS_ALL), in = FD_WORKSPACE, out = AT_RESULT;
+    const uint64_t file = wasi_guest_open(guest, FD_WORKSPACE, "f", 0, RIGHTS_ALL), in = FD_WORKSPACE,
+                   out = AT_RESULT;
     const uint64_t iovec = wasi_guest_put(guest, &(struct abi_iovec){AT_DATA, 1}, 8);
-    const uint64_t clock = wasi_guest_put(guest, &(struct abi_subscription){0}, sizeof(struct abi_subscription));
+    const uint64_t clock =
+        wasi_guest_put(guest, &(struct abi_subscription){0}, sizeof(struct abi_subscription));
     const struct {
         const char *name, *kinds;
         uint64_t arguments[ISOLATE_ARGUMENTS_MAX];
@@ -318,13 +324,15 @@ GUEST_TEST(every_pointer_is_checked)
             uint64_t arguments[ISOLATE_ARGUMENTS_MAX];
             memcpy(arguments, rows[row].arguments, sizeof arguments);
             arguments[i / COUNT_OF(bad)] = bad[i % COUNT_OF(bad)];
-            if (rows[row].kinds[i / COUNT_OF(bad)] == 'p' && wasi_guest_call(guest, rows[row].name, arguments) != GUEST_EFAULT)
+            if (rows[row].kinds[i / COUNT_OF(bad)] == 'p' &&
+                wasi_guest_call(guest, rows[row].name, arguments) != GUEST_EFAULT)
                 fail_msg("%s took a bad pointer as argument %zu", rows[row].name, i / COUNT_OF(bad));
         }
         assert_ok(wasi_guest_call(guest, rows[row].name, rows[row].arguments));
     }
     const struct abi_iovec wrapping[] = {{AT_DATA, 1}, {AT_DATA, UINT32_MAX}};
-    assert_int_equal(CALL(guest, fd_write, 1, wasi_guest_put(guest, wrapping, sizeof wrapping), 2, out), GUEST_EFAULT);
+    assert_int_equal(CALL(guest, fd_write, 1, wasi_guest_put(guest, wrapping, sizeof wrapping), 2, out),
+                     GUEST_EFAULT);
     assert_text(&guest->streams[ISOLET_STDOUT], "");
 }
 

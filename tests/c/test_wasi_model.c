@@ -12,7 +12,8 @@
 
 enum { SEEDS = 60, TURNS = 10, STEPS = 120, HANDLES = 5, SIZE_BOUND = 3 * CONTENT_BLOCK + 5, PATH_SIZE = 32 };
 
-/* Paths start here and have at most three parts, and no link leads upwards, so none leaves the scratch folder. */
+/* Paths start here and have at most three parts, and no link leads upwards, so none leaves the scratch
+ * folder. */
 #define START "1/2/3"
 
 struct handle {
@@ -80,9 +81,10 @@ static uint32_t random_size(struct model *model)
 static int guest_error_of(int error)
 {
     static const int numbers[] = {
-        [EBADF] = GUEST_EBADF,   [EBUSY] = GUEST_EBUSY,     [EEXIST] = GUEST_EEXIST,       [EINVAL] = GUEST_EINVAL,
-        [EISDIR] = GUEST_EISDIR, [ELOOP] = GUEST_ELOOP,     [ENOENT] = GUEST_ENOENT,       [EPERM] = GUEST_EPERM,
-        [ENOTDIR] = GUEST_ENOTDIR, [ENOTEMPTY] = GUEST_ENOTEMPTY,
+        [EBADF] = GUEST_EBADF,         [EBUSY] = GUEST_EBUSY,   [EEXIST] = GUEST_EEXIST,
+        [EINVAL] = GUEST_EINVAL,       [EISDIR] = GUEST_EISDIR, [ELOOP] = GUEST_ELOOP,
+        [ENOENT] = GUEST_ENOENT,       [EPERM] = GUEST_EPERM,   [ENOTDIR] = GUEST_ENOTDIR,
+        [ENOTEMPTY] = GUEST_ENOTEMPTY,
     };
     return error < (int)COUNT_OF(numbers) && numbers[error] ? numbers[error] : -error;
 }
@@ -130,8 +132,9 @@ static void try_open(struct model *model)
     struct path path = random_path(model);
     int host = openat(HOST(path), ways[way].host, 0700);
     if (!both(model, host,
-              CALL(model->guest, path_open, path.from.guest, !ways[way].no_follow, TEXT(model->guest, path.text),
-                   ways[way].how, ways[way].rights, RIGHTS_ALL, ways[way].flags, AT_RESULT)))
+              CALL(model->guest, path_open, path.from.guest, !ways[way].no_follow,
+                   TEXT(model->guest, path.text), ways[way].how, ways[way].rights, RIGHTS_ALL,
+                   ways[way].flags, AT_RESULT)))
         return;
     struct stat status;
     assert_ok(fstat(host, &status));
@@ -183,7 +186,8 @@ static void try_link(struct model *model)
     struct path from = random_path(model), to = random_path(model);
     uint32_t follow = below(model, 2);
     int host = linkat(HOST(from), HOST(to), follow ? AT_SYMLINK_FOLLOW : 0);
-    both(model, host, CALL(model->guest, path_link, from.from.guest, follow, TEXT(model->guest, from.text), GUEST(to)));
+    both(model, host,
+         CALL(model->guest, path_link, from.from.guest, follow, TEXT(model->guest, from.text), GUEST(to)));
 }
 
 static void try_symlink(struct model *model)
@@ -214,7 +218,10 @@ static void try_readlink(struct model *model)
 static void agree_on_stat(struct model *model, const struct stat *host)
 {
     struct abi_filestat guest = RESULT(model->guest, struct abi_filestat);
-    agree(model, S_ISDIR(host->st_mode) ? FS_FOLDER : S_ISLNK(host->st_mode) ? FS_SYMLINK : FS_REGULAR,
+    agree(model,
+          S_ISDIR(host->st_mode)   ? FS_FOLDER
+          : S_ISLNK(host->st_mode) ? FS_SYMLINK
+                                   : FS_REGULAR,
           (int64_t)guest.type);
     if (S_ISDIR(host->st_mode))
         return;
@@ -229,7 +236,8 @@ static void try_stat(struct model *model)
     struct stat status;
     int host = fstatat(HOST(path), &status, follow ? 0 : AT_SYMLINK_NOFOLLOW);
     if (both(model, host,
-             CALL(model->guest, path_filestat_get, path.from.guest, follow, TEXT(model->guest, path.text), AT_RESULT)))
+             CALL(model->guest, path_filestat_get, path.from.guest, follow, TEXT(model->guest, path.text),
+                  AT_RESULT)))
         agree_on_stat(model, &status);
 }
 
@@ -324,16 +332,20 @@ static void try_list(struct model *model)
 
 static void step(struct model *model)
 {
-#define ROW(function) {#function, function}
+#define ROW(function)                                                                                        \
+    {                                                                                                        \
+        #function, function                                                                                  \
+    }
     static const struct {
         const char *name;
         void (*run)(struct model *model);
     } steps[] = {
-        ROW(try_open),   ROW(try_open),        ROW(try_open),        ROW(try_close),         ROW(try_make_folder),
-        ROW(try_unlink), ROW(try_unlink),      ROW(try_make_folder), ROW(try_remove_folder), ROW(try_rename),
-        ROW(try_rename), ROW(try_rename),      ROW(try_link),        ROW(try_symlink),       ROW(try_readlink),
-        ROW(try_stat),   ROW(try_stat_handle), ROW(try_write),       ROW(try_write),         ROW(try_read),
-        ROW(try_seek),   ROW(try_resize),      ROW(try_list),
+        ROW(try_open),          ROW(try_open),    ROW(try_open),     ROW(try_close),
+        ROW(try_make_folder),   ROW(try_unlink),  ROW(try_unlink),   ROW(try_make_folder),
+        ROW(try_remove_folder), ROW(try_rename),  ROW(try_rename),   ROW(try_rename),
+        ROW(try_link),          ROW(try_symlink), ROW(try_readlink), ROW(try_stat),
+        ROW(try_stat_handle),   ROW(try_write),   ROW(try_write),    ROW(try_read),
+        ROW(try_seek),          ROW(try_resize),  ROW(try_list),
     };
     uint32_t which = below(model, COUNT_OF(steps));
     buffer_truncate(&model->log, 0);
@@ -379,7 +391,8 @@ static void read_whole(int folder, const char *path, struct buffer *out)
     struct stat status;
     int file = openat(folder, path, O_RDONLY);
     assert_ok(fstat(file, &status));
-    assert_int_equal(read(file, buffer_extend(out, (size_t)status.st_size), (size_t)status.st_size), status.st_size);
+    assert_int_equal(read(file, buffer_extend(out, (size_t)status.st_size), (size_t)status.st_size),
+                     status.st_size);
     close(file);
 }
 
@@ -414,8 +427,8 @@ static struct handle open_start(struct wasi_guest *guest, const char *root)
         assert_ok(mkdirat(top, path, 0700));
         assert_ok(MAKE_FOLDER(guest, path));
     }
-    struct handle start = {openat(top, START, O_RDONLY), wasi_guest_open(guest, FD_WORKSPACE, START, 0, READ_ONLY),
-                           true, false};
+    struct handle start = {openat(top, START, O_RDONLY),
+                           wasi_guest_open(guest, FD_WORKSPACE, START, 0, READ_ONLY), true, false};
     close(top);
     return start;
 }

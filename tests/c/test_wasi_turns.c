@@ -57,8 +57,9 @@ GUEST_TEST(an_input_replaces_a_link_and_follows_none)
     assert_ok(SYMLINK(guest, "/tmp", "out"));
     const char *const blocked[] = {"out/x", "a/x", "d"};
     for (size_t i = 0; i < COUNT_OF(blocked); i++) {
-        assert_int_equal(wasi_begin_turn(guest->isolate.wasi, GUEST_FILES, &(isolet_file){.path = blocked[i]}, 1, 0),
-                         ISOLET_E_ARGUMENT);
+        assert_int_equal(
+            wasi_begin_turn(guest->isolate.wasi, GUEST_FILES, &(isolet_file){.path = blocked[i]}, 1, 0),
+            ISOLET_E_ARGUMENT);
         assert_non_null(strstr(isolet_last_error(), blocked[i]));
     }
 }
@@ -92,7 +93,8 @@ GUEST_TEST(saved_state_that_is_cut_short_or_too_large_is_refused)
     struct buffer saved = save_sample(guest);
     struct wasi *loaded = NULL;
     for (size_t size = 0; size < saved.size; size++)
-        assert_int_equal(wasi_load(&guest->setup, (isolet_bytes){saved.data, size}, 99, &loaded), ISOLET_E_SAVED);
+        assert_int_equal(wasi_load(&guest->setup, (isolet_bytes){saved.data, size}, 99, &loaded),
+                         ISOLET_E_SAVED);
     assert_int_equal(wasi_load(&guest->setup, buffer_bytes(&saved), 12, &loaded), ISOLET_E_SAVED);
     assert_non_null(strstr(isolet_last_error(), "limit of 12 bytes"));
     assert_ok(wasi_load(&guest->setup, buffer_bytes(&saved), 13, &loaded));

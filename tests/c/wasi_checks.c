@@ -82,7 +82,8 @@ void scratch_free(char *path)
 
 int wasi_guest_set_up(void **state)
 {
-    struct wasi_setup setup = {.args = LITERAL("run\0\0-v\0"), .env = LITERAL("A=1\0"), .input = LITERAL("input")};
+    struct wasi_setup setup = {
+        .args = LITERAL("run\0\0-v\0"), .env = LITERAL("A=1\0"), .input = LITERAL("input")};
     *state = wasi_guest_new(setup, GUEST_MEMORY, GUEST_FILES);
     return 0;
 }

@@ -13,11 +13,16 @@
 #define ON_PATH(guest, name, path) CALL(guest, name, FD_WORKSPACE, TEXT(guest, path))
 #define MAKE_FOLDER(guest, path) ON_PATH(guest, path_create_directory, path)
 #define UNLINK(guest, path) ON_PATH(guest, path_unlink_file, path)
-#define RENAME(guest, from, to) CALL(guest, path_rename, FD_WORKSPACE, TEXT(guest, from), FD_WORKSPACE, TEXT(guest, to))
-#define LINK(guest, from, to) CALL(guest, path_link, FD_WORKSPACE, 0, TEXT(guest, from), FD_WORKSPACE, TEXT(guest, to))
-#define SYMLINK(guest, target, path) CALL(guest, path_symlink, TEXT(guest, target), FD_WORKSPACE, TEXT(guest, path))
-#define STAT(guest, path) CALL(guest, path_filestat_get, FD_WORKSPACE, LOOKUP_FOLLOW, TEXT(guest, path), AT_RESULT)
-#define CREATE(guest, path) wasi_guest_open(guest, FD_WORKSPACE, path, OPEN_CREATE | OPEN_TRUNCATE, RIGHTS_ALL)
+#define RENAME(guest, from, to)                                                                              \
+    CALL(guest, path_rename, FD_WORKSPACE, TEXT(guest, from), FD_WORKSPACE, TEXT(guest, to))
+#define LINK(guest, from, to)                                                                                \
+    CALL(guest, path_link, FD_WORKSPACE, 0, TEXT(guest, from), FD_WORKSPACE, TEXT(guest, to))
+#define SYMLINK(guest, target, path)                                                                         \
+    CALL(guest, path_symlink, TEXT(guest, target), FD_WORKSPACE, TEXT(guest, path))
+#define STAT(guest, path)                                                                                    \
+    CALL(guest, path_filestat_get, FD_WORKSPACE, LOOKUP_FOLLOW, TEXT(guest, path), AT_RESULT)
+#define CREATE(guest, path)                                                                                  \
+    wasi_guest_open(guest, FD_WORKSPACE, path, OPEN_CREATE | OPEN_TRUNCATE, RIGHTS_ALL)
 
 #define assert_ok(call) assert_int_equal(call, 0)
 

@@ -31,7 +31,9 @@ static void write_stream(struct isolate *isolate, isolet_stream stream, isolet_b
 static int64_t read_clock(struct isolate *isolate, enum wasi_clock clock)
 {
     (void)isolate;
-    return clock == WASI_CLOCK_MONOTONIC ? GUEST_MONOTONIC : clock == WASI_CLOCK_CPU ? GUEST_CPU : GUEST_START;
+    return clock == WASI_CLOCK_MONOTONIC ? GUEST_MONOTONIC
+           : clock == WASI_CLOCK_CPU     ? GUEST_CPU
+                                         : GUEST_START;
 }
 
 static void fill_random(struct isolate *isolate, void *out, size_t size)
@@ -58,15 +60,16 @@ struct wasi_guest *wasi_guest_new(struct wasi_setup setup, size_t memory_size, u
     char *memory = calloc(1, memory_size);
     require(guest && memory, "allocating");
     setup.host = &host;
-    *guest = (struct wasi_guest){.isolate.host = &isolate_host,
-                                 .setup = setup,
-                                 .memory = memory,
-                                 .memory_size = memory_size,
-                                 .next_argument = AT_ARGUMENTS,
-                                 .limit = limit,
-                                 .streams = {[ISOLET_STDOUT] = BUFFER(1 << 20), [ISOLET_STDERR] = BUFFER(1 << 20)},
-                                 .slept_until = -1,
-                                 .exit_code = -1};
+    *guest =
+        (struct wasi_guest){.isolate.host = &isolate_host,
+                            .setup = setup,
+                            .memory = memory,
+                            .memory_size = memory_size,
+                            .next_argument = AT_ARGUMENTS,
+                            .limit = limit,
+                            .streams = {[ISOLET_STDOUT] = BUFFER(1 << 20), [ISOLET_STDERR] = BUFFER(1 << 20)},
+                            .slept_until = -1,
+                            .exit_code = -1};
     require(wasi_new(&setup, &guest->isolate.wasi) == ISOLET_OK, "wasi_new");
     wasi_guest_begin_turn(guest, NULL, 0);
     return guest;
@@ -102,7 +105,8 @@ void wasi_guest_reload(struct wasi_guest *guest)
     buffer_clear(&second);
 }
 
-int wasi_guest_call(struct wasi_guest *guest, const char *name, const uint64_t arguments[ISOLATE_ARGUMENTS_MAX])
+int wasi_guest_call(struct wasi_guest *guest, const char *name,
+                    const uint64_t arguments[ISOLATE_ARGUMENTS_MAX])
 {
     const struct import *call = wasi_find_call(name);
     require(call, name);
@@ -129,8 +133,8 @@ static int outcome(struct wasi_guest *guest, int error)
 
 int wasi_guest_open(struct wasi_guest *guest, int folder, const char *path, uint32_t how, uint32_t rights)
 {
-    return outcome(guest, CALL(guest, path_open, folder, LOOKUP_FOLLOW, TEXT(guest, path), how, rights, RIGHTS_ALL, 0,
-                               AT_RESULT));
+    return outcome(guest, CALL(guest, path_open, folder, LOOKUP_FOLLOW, TEXT(guest, path), how, rights,
+                               RIGHTS_ALL, 0, AT_RESULT));
 }
 
 static uint32_t put_iovec(struct wasi_guest *guest, uint32_t size)

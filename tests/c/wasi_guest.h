@@ -28,11 +28,14 @@ struct wasi_guest {
 struct wasi_guest *wasi_guest_new(struct wasi_setup setup, size_t memory_size, uint64_t limit);
 void wasi_guest_free(struct wasi_guest *guest);
 void wasi_guest_begin_turn(struct wasi_guest *guest, const isolet_file *files, size_t count);
-/* Replaces its state by a saved and loaded copy, and aborts unless that has the same accounts and saves alike. */
+/* Replaces its state by a saved and loaded copy, and aborts unless that has the same accounts and saves
+ * alike. */
 void wasi_guest_reload(struct wasi_guest *guest);
 
-int wasi_guest_call(struct wasi_guest *guest, const char *name, const uint64_t arguments[ISOLATE_ARGUMENTS_MAX]);
-#define CALL(guest, name, ...) wasi_guest_call(guest, #name, (const uint64_t[ISOLATE_ARGUMENTS_MAX]){__VA_ARGS__})
+int wasi_guest_call(struct wasi_guest *guest, const char *name,
+                    const uint64_t arguments[ISOLATE_ARGUMENTS_MAX]);
+#define CALL(guest, name, ...)                                                                               \
+    wasi_guest_call(guest, #name, (const uint64_t[ISOLATE_ARGUMENTS_MAX]){__VA_ARGS__})
 
 /* Copies bytes into its memory, where they last for a few calls. */
 uint32_t wasi_guest_put(struct wasi_guest *guest, const void *data, size_t size);
@@ -46,7 +49,8 @@ int wasi_guest_write(struct wasi_guest *guest, int descriptor, uint32_t size);
 
 enum { READ_ONLY = RIGHTS_ALL & ~(RIGHT_WRITE | RIGHT_ALLOCATE | RIGHT_SET_SIZE) };
 
-/* Appends each name and a space, reading the folder through a buffer of `capacity` bytes. Returns the error. */
+/* Appends each name and a space, reading the folder through a buffer of `capacity` bytes. Returns the error.
+ */
 int wasi_guest_list(struct wasi_guest *guest, int descriptor, uint32_t capacity, struct buffer *out);
 
 #endif
