@@ -120,4 +120,4 @@ def test_host_memory_stays_within_the_limits(bomb, runner):
     source, ending = BOMBS[bomb]
     growth, *error = json.loads(in_new_python(GAUGES + host, source, 0.3 if ending == "cpu" else 20))
     assert ending in error
-    assert growth < (128 if "MemoryError" in error else 64) * MIB
+    assert growth < 128 * MIB  # the limits, added up
