@@ -390,7 +390,7 @@ static void read_whole(int folder, const char *path, struct buffer *out)
 {
     struct stat status;
     int file = openat(folder, path, O_RDONLY);
-    assert_ok(file < 0 || fstat(file, &status));
+    assert_ok(fstat(file, &status));
     assert_int_equal(read(file, buffer_extend(out, (size_t)status.st_size), (size_t)status.st_size),
                      status.st_size);
     close(file);
@@ -424,7 +424,7 @@ static struct handle open_start(struct wasi_guest *guest, const char *root)
     for (size_t size = 1; size < sizeof START; size += 2) {
         char path[sizeof START] = "";
         memcpy(path, START, size);
-        assert_ok(top < 0 || mkdirat(top, path, 0700));
+        assert_ok(mkdirat(top, path, 0700));
         assert_ok(MAKE_FOLDER(guest, path));
     }
     struct handle start = {openat(top, START, O_RDONLY),
