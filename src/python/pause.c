@@ -63,6 +63,7 @@ static isolet_status load_call(struct reader *reader, struct calls *calls, uint6
     TRY(calls_add(calls, id, &request, &call));
     call->handle = (uint32_t)handle;
     call->public.early = early;
+    call->is_known = reply.size > 0; /* so that the result can still say that it was wasted */
     if (reply.size)
         call->public.state = reply_value(reply, &text) ? ISOLET_CALL_ANSWERED : ISOLET_CALL_FAILED;
     buffer_put_bytes(&call->reply, reply);
