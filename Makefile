@@ -35,6 +35,7 @@ format: dev
 
 dev: $(BIN)/python
 	@deps/venv dev build/venv >/dev/null
+	@deps/venv service build/venv >/dev/null
 
 clean:
 	rm -rf build dist

@@ -18,6 +18,7 @@ static const struct command {
     {"run", command_run, "Run Python or a WASI program in a fresh isolate"},
     {"repl", command_repl, "Type Python into one session"},
     {"isolated", command_isolated, "Run a compiled program through the isolated-run interface"},
+    {"serve", command_serve, "Serve runs and sessions over HTTP, with a playground"},
     {"info", command_info, "Show the versions, the image and the restore mode in use"},
 };
 

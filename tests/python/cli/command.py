@@ -1,6 +1,8 @@
 """Running the `isolet` command. $ISOLET_COMMAND names another build of it, such as one with sanitizers."""
 
+import base64
 import functools
+import hashlib
 import json
 import os
 import subprocess
@@ -92,3 +94,10 @@ def wasi_program():
         source, module = Path(__file__).with_name("program.c.in"), Path(folder, "program.wasm")
         subprocess.run([f"{toolchain}/bin/wasi-cc", "-Os", "-s", "-xc", source, "-o", module], check=True)
         return module.read_bytes()
+
+
+def isolated_request(**changes):
+    """The five arguments of an isolated run of that program, as JSON."""
+    digest, program = hashlib.sha256(wasi_program()).hexdigest(), base64.b64encode(wasi_program()).decode()
+    request = {"runner": "LOADER", "scope": "site", "digest": digest, "program": program, "input": "{}"}
+    return json.dumps(request | changes)

@@ -1,13 +1,11 @@
 """`isolet run FILE.wasm` and `isolet isolated`."""
 
-import base64
-import hashlib
 import json
 from pathlib import Path
 
 import pytest
 
-from cli.command import isolet, output, refusal, result
+from cli.command import isolated_request, isolet, output, refusal, result
 
 
 def test_a_wasi_command_gets_arguments_stdin_and_only_the_given_environment(module):
@@ -38,13 +36,6 @@ def test_what_is_not_a_module(content):
     assert "not valid WebAssembly" in refusal(2, "run", "x.wasm")
 
 
-def request_for(module, **changes):
-    program = module.read_bytes()
-    request = {"runner": "LOADER", "scope": "site", "input": '{"args": ["exit", "0"]}'}
-    request |= {"digest": hashlib.sha256(program).hexdigest(), "program": base64.b64encode(program).decode()}
-    return json.dumps(request | changes)
-
-
 def test_an_isolated_run_of_a_file(module):
     given = {"args": ["copy", "/请求/a", "/数据/b"], "files": {"/请求/a": "你好", "/数据/旧": "旧"}}
     Path("input.json").write_text(json.dumps(given), encoding="utf-8-sig")
@@ -61,13 +52,11 @@ def test_an_isolated_run_of_a_file(module):
     assert "运行产物摘要不匹配" in refusal(2, "isolated", module, "--digest", "0" * 64)
 
 
-def test_an_isolated_run_of_a_request(module):
-    request = request_for(module, runner="MINE", input={"args": ["hello"]})
+def test_an_isolated_run_of_a_request():
+    request = isolated_request(runner="MINE", input={"args": ["hello"]})
     ran = json.loads(output("isolated", "--request", "-", "--runner", "MINE", stdin=request))
     assert ran["stdout"] == "/程序.wasm\nhello\n"
-    assert "scope is required" in refusal(
-        2, "isolated", "--request", "-", stdin=request_for(module, scope=None)
-    )
+    assert "scope is required" in refusal(2, "isolated", "--request", "-", stdin=isolated_request(scope=None))
 
 
 @pytest.mark.parametrize(
@@ -80,8 +69,8 @@ def test_an_isolated_run_of_a_request(module):
         ({"input": {"args": ["spin"]}}, 124, "cpu_limit", "隔离运行失败："),
     ],
 )
-def test_a_refusal_has_its_code_and_message(module, changes, exit_code, code, message):
-    Path("request.json").write_text(request_for(module, **changes))
+def test_a_refusal_has_its_code_and_message(changes, exit_code, code, message):
+    Path("request.json").write_text(isolated_request(**changes))
     args = ("isolated", "--request", "request.json", "--cpu", 0.05)
     assert refusal(exit_code, *args).startswith(f"isolet: {code}: {message}")
     error = json.loads(isolet(*args, "--json").stdout)["error"]

@@ -13,6 +13,7 @@ COMMANDS = {
     "run": "command-line.md",
     "isolated": "command-line.md",
     "repl": "command-line.md",
+    "serve": "service.md",
     "info": "command-line.md",
 }
 

@@ -1,0 +1,51 @@
+/* Connections on the event loop: bounded in number, in size and in time.
+ *
+ * libevent's own HTTP server cannot do this job: it reads a whole body before anyone may refuse it, does not
+ * notice that a client has gone until it writes, and has no deadline for a whole request. */
+#ifndef SERVER_HTTP_H
+#define SERVER_HTTP_H
+
+#include "server/request.h"
+
+#include <event2/event.h>
+
+/* A connection, from the moment it has a request until that is answered. */
+struct exchange;
+
+struct http_options {
+    uint64_t body_max;
+    uint64_t connections_max;
+    double
+        timeout; /* seconds for sending a request or taking a reply, and again while the bytes keep coming */
+    /* Told of a head, and then of each piece of the body. Anything but STATUS_OK refuses the request, with
+     * the latest problem(). */
+    enum status (*admit)(const struct request *request);
+    /* Must reply, or watch and reply later. */
+    void (*handle)(struct exchange *exchange, struct request *request);
+    void (*answered)(const struct request *request, enum status status, double seconds);
+};
+
+/* Takes over the listening socket. There is one server in a process. */
+void http_start(struct event_base *base, int listener, const struct http_options *options);
+
+/* Takes no more connections, and closes each one once it is idle. */
+void http_drain(void);
+
+void http_close_all(void);
+size_t http_connections(void);
+
+/* If the client goes before the reply, `gone` is called from the loop, and the exchange is no more. */
+void http_watch(struct exchange *exchange, void (*gone)(void *context), void *context);
+
+/* Empties `body`. Each line of `headers` ends in CRLF. After any reply, the exchange is no more. */
+void http_reply(struct exchange *exchange, enum status status, const char *headers, struct evbuffer *body);
+
+/* Replies with the latest problem(). */
+void http_refuse(struct exchange *exchange, enum status status, const char *headers);
+
+/* Sends server-sent events, and empties `events`. With `last`, that was the reply. */
+void http_stream(struct exchange *exchange, struct evbuffer *events, bool last);
+
+#define JSON_HEADERS "Content-Type: application/json\r\n"
+
+#endif

@@ -1,0 +1,13 @@
+/* Counts for Prometheus. Only for the loop's thread. */
+#ifndef SERVER_METRICS_H
+#define SERVER_METRICS_H
+
+#include "server/status.h"
+
+void metrics_count_reply(enum status status, double seconds);
+void metrics_count_run(isolet_outcome outcome, const isolet_stats *stats);
+
+/* Appends them all, in Prometheus's text format. */
+void metrics_put(struct evbuffer *out);
+
+#endif

@@ -1,0 +1,42 @@
+/* The HTTP statuses that the service answers with. */
+#ifndef SERVER_STATUS_H
+#define SERVER_STATUS_H
+
+#include <event2/buffer.h>
+#include <isolet.h>
+
+/* The name, the number, the code in an error's body, the reason phrase and the headers that go with it. */
+#define STATUSES(X)                                                                                          \
+    X(OK, 200, "", "OK", "")                                                                                 \
+    X(CREATED, 201, "", "Created", "")                                                                       \
+    X(NO_CONTENT, 204, "", "No Content", "")                                                                 \
+    X(BAD_REQUEST, 400, "bad_request", "Bad Request", "")                                                    \
+    X(UNAUTHORIZED, 401, "unauthorized", "Unauthorized", "WWW-Authenticate: Bearer\r\n")                     \
+    X(FORBIDDEN, 403, "forbidden", "Forbidden", "")                                                          \
+    X(NOT_FOUND, 404, "not_found", "Not Found", "")                                                          \
+    X(WRONG_METHOD, 405, "method_not_allowed", "Method Not Allowed", "")                                     \
+    X(TOO_SLOW, 408, "too_slow", "Request Timeout", "")                                                      \
+    X(CONFLICT, 409, "conflict", "Conflict", "")                                                             \
+    X(TOO_LARGE, 413, "too_large", "Content Too Large", "")                                                  \
+    X(UNPROCESSABLE, 422, "unprocessable", "Unprocessable Content", "")                                      \
+    X(OVERLOADED, 429, "overloaded", "Too Many Requests", "Retry-After: 1\r\n")                              \
+    X(HEAD_TOO_LARGE, 431, "too_large", "Request Header Fields Too Large", "")                               \
+    X(HOST_FAILURE, 500, "host_failure", "Internal Server Error", "")
+
+#define STATUS_NAME(name, ...) STATUS_##name,
+enum status { STATUSES(STATUS_NAME) STATUS_COUNT };
+
+struct status_text {
+    int number;
+    const char *code, *reason, *headers;
+};
+
+extern const struct status_text status_texts[STATUS_COUNT];
+
+/* Appends the body of an error whose message is the latest problem(). */
+void status_put_problem(struct evbuffer *out, enum status status);
+
+/* Makes the library's latest failure the latest problem(), and returns the status that fits it. */
+enum status status_of_failure(isolet_status failure);
+
+#endif

@@ -1,0 +1,39 @@
+/* The worker's side of a job. */
+#ifndef SERVER_WORK_H
+#define SERVER_WORK_H
+
+#include "server/state.h"
+#include "server/store.h"
+
+struct work;
+
+/* The first step. `body` is an empty object if the request has none. It may start `work->run`, whose result
+ * becomes the reply, or else write the reply. A status from 400 up goes with the latest problem(). */
+typedef enum status work_action(struct work *work, yyjson_val *body);
+
+struct work {
+    work_action *action; /* NULL once it has been called */
+    bool streams;
+    bool is_shed;            /* it was cancelled for the service's memory */
+    bool ends_run;           /* the id of the entry's run is to be forgotten */
+    struct entry *entry;     /* the one that the request named, or NULL */
+    struct entry *made;      /* a new one, or NULL */
+    struct id ids[ID_KINDS]; /* those that the reply names */
+    isolet_run *run;         /* after a step, NULL means that the reply is ready */
+
+    struct evbuffer *body, *reply, *events;
+    enum status status;
+    isolet_event event; /* the latest */
+    uint64_t touched;   /* bytes of memory */
+    bool has_result;    /* and then the next two are set */
+    isolet_outcome outcome;
+    isolet_stats stats;
+};
+
+/* Goes on for about one time slice, or until the run needs the loop. */
+void work_step(struct work *work);
+
+/* Appends an event whose data is one line of JSON. */
+void work_put_event(struct evbuffer *out, const char *name, isolet_bytes json);
+
+#endif

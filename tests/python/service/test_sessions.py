@@ -1,0 +1,116 @@
+"""Sessions over HTTP."""
+
+import base64
+
+import pytest
+
+import isolet
+from service.client import Server, finish, tools
+
+
+def copy_of(server, reply):
+    return "/v1/sessions/" + reply.json(201, "NewSession")["session"]
+
+
+def test_state_lasts_and_a_limit_rolls_back(server):
+    session = server.session(limits={"cpu": 0.1})
+    server.turn(session, "xs = [n]", inputs={"n": 1}, files={"a": "kept"})
+    assert not server.turn(session, "xs.append(2); 1 / 0")["rolled_back"]
+    stopped = server.turn(session, "xs.append(3)\nwhile True: pass")
+    assert (stopped["rolled_back"], "0.1 s" in stopped["error"]["message"]) == (True, True)
+    assert server.turn(session, "xs, open('a').read()")["value"] == [[1, 2], "kept"]
+    assert server.request("DELETE", session).status == 204
+    assert "no such session" in server.post(f"{session}/run", source="1").refusal(404)
+
+
+def test_the_tools_of_a_turn_are_for_that_turn(server):
+    session = server.session(tools=tools("f"))
+    assert server.answer(server.turn(session, "g()", tools=tools("g")), 1)["value"] == 1
+    assert server.answer(server.turn(session, "f()"), 2)["value"] == 2
+    assert not server.turn(session, "g()")["ok"]
+
+
+def test_a_waiting_turn_is_answered_or_deleted_before_the_next(server):
+    session = server.session(tools=tools("f"))
+    server.turn(session, "x = 1")
+    waiting = server.turn(session, "x = 2; f()")
+    assert "waits for answers" in server.post(f"{session}/run", source="x").refusal(409)
+    assert server.request("GET", session).json(200, "Session")["run"] == waiting["run"]
+    assert server.request("DELETE", f"/v1/runs/{waiting['run']}").status == 204
+    server.request("GET", f"/v1/runs/{waiting['run']}").refusal(404)
+    assert "run" not in server.request("GET", session).json(200, "Session")
+    assert server.turn(session, "x")["value"] == 1
+
+
+def test_the_answers_of_one_turn_cannot_reach_the_next(server):
+    session = server.session(tools=tools("f"))
+    first = server.turn(session, "f()")
+    server.answer(first, 1)
+    second = server.turn(session, "f()")
+    server.post(f"/v1/runs/{first['run']}/answers", answers=[{"id": 1, "value": 1}]).refusal(404)
+    assert server.answer(second, 1)["value"] == 1
+
+
+def test_a_busy_session_refuses_and_a_lost_client_rolls_back(server):
+    session = server.session()
+    server.turn(session, "x = 1")
+    connection = server.begin("POST", f"{session}/run", {"source": "x = 2\nwhile True: pass"})
+    server.await_metric("running", 1)
+    assert "still at work" in server.post(f"{session}/run", source="x").refusal(409)
+    connection.close()
+    assert server.turn(session, "x")["value"] == 1
+
+
+def test_deleting_a_session_cancels_its_turn(server):
+    session = server.session()
+    connection = server.begin("POST", f"{session}/run", {"source": "import time; time.sleep(50)"})
+    server.await_metric("running", 1)
+    server.request("DELETE", session)
+    assert finish(connection).json(200, "Result")["error"]["kind"] == "cancelled"
+
+
+def test_a_fork_is_independent_even_in_the_middle_of_a_turn(server):
+    session = server.session(tools=tools("f"))
+    server.turn(session, "xs = [0]")
+    early = copy_of(server, server.post(f"{session}/fork"))
+    waiting = server.turn(session, "xs.append(g())", tools=tools("g"))
+    forked = server.post(f"{session}/fork")
+    server.answer(waiting, 1)
+    server.answer(forked.json(201, "NewSession"), 2)
+    sessions = (early, session, copy_of(server, forked))
+    assert [server.turn(each, "xs")["value"] for each in sessions] == [[0], [0, 1], [0, 2]]
+
+
+def test_an_export_carries_state_tools_and_limits(server):
+    with Server() as first:
+        session = first.session(tools=tools("f"), limits={"cpu": 0.1})
+        first.turn(session, "numbers = iter(range(9)); next(numbers)")
+        exported = first.request("GET", f"{session}/export").json(200, "Export")
+    session = copy_of(server, server.post("/v1/sessions/import", **exported))
+    assert server.turn(session, "f(next(numbers))\nwhile True: pass")["pending"][0]["args"] == [1]
+    assert exported["limits"] == {"cpu": 0.1}
+    with isolet.Session.load(base64.b64decode(exported["state"])) as local:
+        assert local.run("next(numbers)").value == 1
+
+
+@pytest.mark.parametrize(
+    ("damage", "words"),
+    [
+        (lambda state: "@", "state must be Base64"),
+        (lambda state: "", "not a saved"),
+        (lambda state: state[:60], "truncated"),
+        (lambda state: state, "state holds no run"),
+    ],
+)
+def test_a_wrong_import_leaves_nothing(damage, words):
+    with Server("--max-sessions", 2) as server:
+        state = server.request("GET", f"{server.session()}/export").json(200, "Export")["state"]
+        assert words in server.post("/v1/runs/import", state=damage(state)).refusal(400)
+        server.session()
+
+
+def test_sessions_that_gave_up_their_isolates_go_on(server):
+    sessions = [server.session() for _ in range(200)]
+    for number, session in enumerate(sessions):
+        server.post(f"{session}/run", source=f"numbers = iter(range({number}, 999)); next(numbers)")
+    assert [server.turn(session, "next(numbers)")["value"] for session in sessions] == list(range(1, 201))
