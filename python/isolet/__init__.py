@@ -7,7 +7,18 @@
 from __future__ import annotations
 
 from . import _native
-from ._engine import Engine, aresume, arun, default_engine, resume, run
+from ._engine import (
+    Engine,
+    aresume,
+    arun,
+    arun_isolated,
+    arun_wasm,
+    default_engine,
+    resume,
+    run,
+    run_isolated,
+    run_wasm,
+)
 from ._job import Cancel
 from ._result import Result
 from ._session import Session
@@ -20,20 +31,22 @@ if TYPE_CHECKING:
         ArgumentError,
         DivergenceError,
         ImageError,
+        IsolatedRunError,
         IsoletError,
         ModuleError,
         SavedStateError,
         StateError,
         VerifyError,
     )
-    from ._records import Call, CallRecord, EngineInfo, Failure, Limits, Stats
+    from ._records import CacheStats, Call, CallRecord, EngineInfo, Failure, Limits, Stats
     from ._tools import Tool, stubs
-    from ._types import ResumeOptions, RunOptions
+    from ._types import IsolatedOptions, ResumeOptions, RunOptions, WasmOptions
 
 __version__ = _native.VERSION
 
 __all__ = [
     "ArgumentError",
+    "CacheStats",
     "Call",
     "CallRecord",
     "Cancel",
@@ -42,6 +55,8 @@ __all__ = [
     "EngineInfo",
     "Failure",
     "ImageError",
+    "IsolatedOptions",
+    "IsolatedRunError",
     "IsoletError",
     "Limits",
     "ModuleError",
@@ -54,11 +69,16 @@ __all__ = [
     "Stats",
     "Tool",
     "VerifyError",
+    "WasmOptions",
     "aresume",
     "arun",
+    "arun_isolated",
+    "arun_wasm",
     "default_engine",
     "resume",
     "run",
+    "run_isolated",
+    "run_wasm",
     "stubs",
 ]
 

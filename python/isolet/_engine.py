@@ -8,6 +8,7 @@ import isolet
 
 from . import _native
 from ._job import restart, start
+from ._programs import reply_text, start_isolated, start_wasm
 from ._result import Result
 
 TYPE_CHECKING = False
@@ -17,10 +18,20 @@ if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
     from ._job import Job
-    from ._records import EngineInfo, Limits
+    from ._records import CacheStats, EngineInfo, Limits
     from ._session import Session
     from ._tools import Tools
-    from ._types import Answers, AsyncSource, Restore, ResumeOptions, RunOptions, Source
+    from ._types import (
+        Answers,
+        AsyncSource,
+        IsolatedOptions,
+        Restore,
+        ResumeOptions,
+        RunOptions,
+        Source,
+        Text,
+        WasmOptions,
+    )
 
 
 class Engine:
@@ -28,14 +39,20 @@ class Engine:
 
     `restore` is how an isolate is made fresh, and `image` is an installed image's name or a path.
     With `verify`, every restored isolate is compared with the image, and a difference raises VerifyError.
+    `program_cache` is the bytes of compiled programs to keep.
     """
 
     def __init__(
-        self, *, restore: Restore = "reset", image: str | os.PathLike[str] | None = None, verify: bool = False
+        self,
+        *,
+        restore: Restore = "reset",
+        image: str | os.PathLike[str] | None = None,
+        verify: bool = False,
+        program_cache: int = 256 << 20,
     ) -> None:
         if isinstance(image, os.PathLike):
             image = os.path.abspath(image)
-        self._handle: _native.Engine | None = _native.new_engine(restore, image, verify)
+        self._handle: _native.Engine | None = _native.new_engine(restore, image, verify, program_cache)
         self._slow_start = verify or restore in ("copy", "cold")
 
     @property
@@ -57,6 +74,48 @@ class Engine:
     async def aresume(self, data: bytes, answers: Answers, **options: Unpack[ResumeOptions]) -> Result:
         """As `isolet.aresume`."""
         return await self._afinish(lambda: restart(self._open(), data, answers, **options))
+
+    def run_wasm(self, module: bytes, **options: Unpack[WasmOptions]) -> Result:
+        """As `isolet.run_wasm`."""
+        return Result(*start_wasm(self._open(), module, **options).finish())
+
+    async def arun_wasm(self, module: bytes, **options: Unpack[WasmOptions]) -> Result:
+        """As `isolet.arun_wasm`."""
+        return Result(*await start_wasm(self._open(), module, **options).afinish())
+
+    def run_isolated(
+        self,
+        runner: Text,
+        scope: Text,
+        digest: Text,
+        program: Text,
+        input: Text,
+        **options: Unpack[IsolatedOptions],
+    ) -> str:
+        """As `isolet.run_isolated`."""
+        job = start_isolated(self._open(), runner, scope, digest, program, input, **options)
+        return reply_text(job.finish()[0])
+
+    async def arun_isolated(
+        self,
+        runner: Text,
+        scope: Text,
+        digest: Text,
+        program: Text,
+        input: Text,
+        **options: Unpack[IsolatedOptions],
+    ) -> str:
+        """As `isolet.arun_isolated`."""
+        job = start_isolated(self._open(), runner, scope, digest, program, input, **options)
+        return reply_text((await job.afinish())[0])
+
+    @property
+    def cache(self) -> CacheStats:
+        return isolet.CacheStats(*_native.describe_cache(self._open()))
+
+    def is_cached(self, key: str) -> bool:
+        """Whether a program is kept under "SCOPE:DIGEST". The scope of `run_wasm` is empty."""
+        return _native.cache_contains(self._open(), key)
 
     def session(self, *, tools: Tools | None = None, limits: Limits | None = None) -> Session:
         return isolet.Session(tools=tools, limits=limits, engine=self)
@@ -144,3 +203,42 @@ def resume(data: bytes, answers: Answers, **options: Unpack[ResumeOptions]) -> R
 async def aresume(data: bytes, answers: Answers, **options: Unpack[ResumeOptions]) -> Result:
     """`resume` for asyncio."""
     return await (await _adefault_engine()).aresume(data, answers, **options)
+
+
+def run_wasm(module: bytes, **options: Unpack[WasmOptions]) -> Result:
+    """Runs a WASI preview 1 command in a fresh isolate. A module that cannot be compiled raises ModuleError.
+
+    args   the command's arguments, after its `name`
+    stdin  bytes or text
+    env    its whole environment
+
+    `files`, `limits`, `on_output` and `cancel` are as for `run`.
+    """
+    return default_engine().run_wasm(module, **options)
+
+
+async def arun_wasm(module: bytes, **options: Unpack[WasmOptions]) -> Result:
+    """`run_wasm` for asyncio."""
+    return await (await _adefault_engine()).arun_wasm(module, **options)
+
+
+def run_isolated(
+    runner: Text, scope: Text, digest: Text, program: Text, input: Text, **options: Unpack[IsolatedOptions]
+) -> str:
+    """One call of the isolated-run interface 0.1.0: returns its result JSON, or raises IsolatedRunError.
+
+    runners  the runner names that are permitted; ["LOADER"] by default
+    bound    those of them that exist; all by default
+    cpu      seconds; 1 by default and at most
+    memory   bytes of garbage-collected heap and linear memory together
+    cancel   a `Cancel`
+    """
+    return default_engine().run_isolated(runner, scope, digest, program, input, **options)
+
+
+async def arun_isolated(
+    runner: Text, scope: Text, digest: Text, program: Text, input: Text, **options: Unpack[IsolatedOptions]
+) -> str:
+    """`run_isolated` for asyncio."""
+    engine = await _adefault_engine()
+    return await engine.arun_isolated(runner, scope, digest, program, input, **options)

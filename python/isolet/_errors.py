@@ -33,6 +33,20 @@ class ModuleError(IsoletError, ValueError):
     """A compiled program is not valid."""
 
 
+class IsolatedRunError(IsoletError):
+    """What the isolated-run interface calls an exception. Its text is the interface's message.
+
+    `code` is a stable name for the cause, such as "digest_mismatch".
+    """
+
+    def __init__(self, message: str, code: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+    def __reduce__(self) -> tuple[type, tuple[str, str]]:
+        return type(self), (str(self), self.code)
+
+
 # By isolet_status.
 _CLASSES: dict[int, type[Exception]] = {
     1: ArgumentError,

@@ -97,6 +97,12 @@ def tool_set(tools: Tools) -> ToolSet:
     return isolet.Tool._set(tools)
 
 
+def checked(cancel: Cancel | None) -> Cancel | None:
+    if cancel is not None and not isinstance(cancel, Cancel):
+        raise TypeError(f"cancel must be an isolet.Cancel, not {type(cancel)}")
+    return cancel
+
+
 def packed(limits: Limits | None) -> bytes | None:
     if limits is not None and not isinstance(limits, isolet.Limits):
         raise TypeError(f"limits must be an isolet.Limits, not {type(limits)}")
@@ -133,8 +139,7 @@ def start(
         source, chunks = "", source
     else:
         raise TypeError(f"the source must be str, bytes or an iterator of chunks, not {type(source)}")
-    if cancel is not None and not isinstance(cancel, Cancel):
-        raise TypeError(f"cancel must be an isolet.Cancel, not {type(cancel)}")
+    checked(cancel)
     if inputs is not None and not isinstance(inputs, dict):
         inputs = dict(inputs)
     toolset = None if tools is None else tool_set(tools)

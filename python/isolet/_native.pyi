@@ -2,6 +2,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, final
 
 from ._records import Limits
+from ._types import Files, Text
 
 VERSION: str
 
@@ -57,7 +58,7 @@ class Run:
 def encode(value: object, /) -> bytes: ...
 def decode(json: bytes, /) -> Any: ...
 def pack_limits(limits: Limits | None, /) -> bytes: ...
-def new_engine(restore: str, image: str | None, verify: bool, /) -> Engine: ...
+def new_engine(restore: str, image: str | None, verify: bool, program_cache: int, /) -> Engine: ...
 def new_tools(declarations: tuple[tuple[str, str | None, str | None, int], ...], /) -> Tools: ...
 def new_session(
     engine: Engine, tools: Tools | None, limits: bytes | None, saved: bytes = ..., /
@@ -76,3 +77,32 @@ def start_run(
     clock: Callable[[], float] | None,
     /,
 ) -> Run: ...
+def start_wasm(
+    engine: Engine,
+    module: bytes,
+    name: str,
+    args: Sequence[str] | None,
+    env: Sequence[str] | None,
+    stdin: Text,
+    files: Files | None,
+    limits: bytes | None,
+    flags: int,
+    /,
+) -> Run: ...
+def start_isolated(
+    engine: Engine,
+    runner: Text,
+    scope: Text,
+    digest: Text,
+    program: Text,
+    input: Text,
+    permitted: Sequence[str],
+    bound: Sequence[str] | None,
+    cpu: float,
+    memory: int,
+    /,
+) -> Run:
+    """In place of a result's fields, its DONE event carries the name of the reply's code, and the text."""
+
+def describe_cache(engine: Engine, /) -> tuple[int, int, int]: ...
+def cache_contains(engine: Engine, key: Text, /) -> bool: ...

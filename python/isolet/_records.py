@@ -95,6 +95,15 @@ class EngineInfo:
     initial_memory: int
 
 
+@dataclass(frozen=True)
+class CacheStats:
+    """The compiled programs that an engine keeps now, and the compilations that it has started so far."""
+
+    programs: int
+    bytes: int
+    compilations: int
+
+
 _CALL_HEADER = struct.Struct("4Q2d3Q")
 _CALL_STATES: Final = ("open", "answered", "failed", "cancelled")
 

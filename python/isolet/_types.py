@@ -10,6 +10,7 @@ from ._tools import Tools
 Restore: TypeAlias = Literal["reset", "cow", "copy", "cold"]
 Source: TypeAlias = str | bytes | Iterable[str] | Iterable[bytes]
 AsyncSource: TypeAlias = Source | AsyncIterable[str] | AsyncIterable[bytes]
+Text: TypeAlias = str | bytes
 Files: TypeAlias = Mapping[Any, bytes | str]
 OnOutput: TypeAlias = Callable[[Literal["stdout", "stderr"], str], object]
 Answers: TypeAlias = Mapping[int, object]
@@ -33,3 +34,26 @@ class RunOptions(ResumeOptions, total=False):
     files: Files | None
     argv: Sequence[str] | None
     seed: int | None
+
+
+class WasmOptions(TypedDict, total=False):
+    """The keyword arguments of `run_wasm` and `arun_wasm`."""
+
+    args: Sequence[str] | None
+    stdin: Text
+    env: Mapping[str, str] | None
+    files: Files | None
+    limits: Limits | None
+    on_output: OnOutput | None
+    cancel: Cancel | None
+    name: str
+
+
+class IsolatedOptions(TypedDict, total=False):
+    """The keyword arguments of `run_isolated` and `arun_isolated`."""
+
+    runners: Sequence[str]
+    bound: Sequence[str] | None
+    cpu: float
+    memory: int
+    cancel: Cancel | None

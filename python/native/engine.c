@@ -15,9 +15,13 @@ PyObject *new_engine(PyObject *Py_UNUSED(module), PyObject *args)
     isolet_engine_options options = ISOLET_ENGINE_OPTIONS_INIT;
     const char *restore;
     int verify;
-    if (!PyArg_ParseTuple(args, "szp:Engine", &restore, &options.image, &verify) ||
+    Py_ssize_t program_cache;
+    if (!PyArg_ParseTuple(args, "szpn:Engine", &restore, &options.image, &verify, &program_cache) ||
         restore_from(restore, &options.restore) < 0)
         return NULL;
+    if (program_cache < 0)
+        return PyErr_Format(PyExc_ValueError, "program_cache must be from 0 up, not %zd", program_cache);
+    options.program_cache = (size_t)program_cache;
     options.verify = verify;
     struct engine *self = (struct engine *)PyType_GenericAlloc(engine_type, 0);
     if (!self)

@@ -57,6 +57,10 @@ static PyMethodDef functions[] = {
     {"new_tools", new_tools, METH_O, NULL},
     {"new_session", new_session, METH_VARARGS, NULL},
     {"start_run", METHOD(start_run), METH_FASTCALL, NULL},
+    {"start_wasm", start_wasm, METH_VARARGS, NULL},
+    {"start_isolated", start_isolated, METH_VARARGS, NULL},
+    {"describe_cache", describe_cache, METH_VARARGS, NULL},
+    {"cache_contains", cache_contains, METH_VARARGS, NULL},
     {0},
 };
 

@@ -109,6 +109,13 @@ int run_read_clock(struct run *self);
 
 PyObject *start_run(PyObject *module, PyObject *const *args, Py_ssize_t count);
 
+/* ---- programs.c ---- */
+
+PyObject *start_wasm(PyObject *module, PyObject *args);
+PyObject *start_isolated(PyObject *module, PyObject *args);
+PyObject *describe_cache(PyObject *module, PyObject *args);
+PyObject *cache_contains(PyObject *module, PyObject *args);
+
 /* ---- result.c ---- */
 
 /* The tuple that isolet.Result wraps. */

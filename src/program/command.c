@@ -46,7 +46,7 @@ static void report_trap(struct execution *execution)
     struct buffer cause = BUFFER(SIZE_MAX);
     struct buffer traceback = BUFFER(SIZE_MAX);
     const char *type = execution->isolate.trap || execution->phase == PHASE_RUNNING ? "Trap" : "LinkError";
-    isolate_describe_trap(&execution->isolate, &cause);
+    execution_describe_failure(execution, &cause);
     if (execution->isolate.trap)
         describe_frames(execution->isolate.trap, &traceback);
     if (traceback.size)
@@ -66,8 +66,7 @@ static void report_ending(struct execution *execution, enum ending ending)
         run_set_stopped(run, execution->stopped);
     } else if (ending == ENDING_NO_START) {
         run_set_error(run, ISOLET_OUTCOME_CRASH, LITERAL("LinkError"),
-                      LITERAL("the module exports no function '_start': build it as a WASI command"),
-                      LITERAL(""));
+                      LITERAL(EXECUTION_NO_START ": build it as a WASI command"), LITERAL(""));
     } else if (ending == ENDING_EXITED && execution->exit_code == 0) {
         return;
     } else if (execution->arenas.refused ||

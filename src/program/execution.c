@@ -2,6 +2,7 @@
 
 #include "base/time.h"
 #include "program/bridge.h"
+#include "program/text.h"
 #include "wasi/wasi.h"
 
 #include <stdlib.h>
@@ -80,6 +81,16 @@ void execution_begin(struct execution *execution)
         instantiate(execution);
 }
 
+static bool find_start(struct isolate *isolate, wasmtime_func_t *start)
+{
+    if (!isolate_export(isolate, "_start", start))
+        return false;
+    wasm_functype_t *type = wasmtime_func_type(isolate->context, start);
+    bool is_plain = wasm_functype_params(type)->size == 0 && wasm_functype_results(type)->size == 0;
+    wasm_functype_delete(type);
+    return is_plain;
+}
+
 /* Begins what follows a call that has returned. */
 static enum ending proceed(struct execution *execution)
 {
@@ -90,7 +101,7 @@ static enum ending proceed(struct execution *execution)
         instantiate(execution);
         return ENDING_NONE;
     }
-    if (!isolate_export(&execution->isolate, "_start", &start))
+    if (!find_start(&execution->isolate, &start))
         return ENDING_NO_START;
     execution->phase = PHASE_RUNNING;
     isolate_call(&execution->isolate, start, 0, 0, 0, 0);
@@ -132,6 +143,21 @@ void execution_exit(struct execution *execution, int64_t code)
     execution->exited = true;
     execution->exit_code = code;
     isolate_abort(&execution->isolate);
+}
+
+/* Of a wrongly typed import, only the first line of the error has the name. */
+void execution_describe_failure(const struct execution *execution, struct buffer *out)
+{
+    wasm_message_t message = {0};
+    if (execution->isolate.error)
+        wasmtime_error_message(execution->isolate.error, &message);
+    isolet_bytes text = {message.data, message.size};
+    const char *end =
+        text_starts_with(text, LITERAL("incompatible import")) ? memchr(text.data, '\n', text.size) : NULL;
+    if (end)
+        buffer_printf(out, "%.*s: ", (int)(end - text.data), text.data);
+    wasm_byte_vec_delete(&message);
+    isolate_describe_trap(&execution->isolate, out);
 }
 
 /* The C API tells this error from others only by its words. The size in them is for both halves of the heap.

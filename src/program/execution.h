@@ -18,6 +18,8 @@ enum ending {
     ENDING_STOPPED, /* by the limit or cancellation in `stopped` */
 };
 
+#define EXECUTION_NO_START "the module exports no function '_start' without parameters and results"
+
 enum phase { PHASE_BRIDGING, PHASE_INSTANTIATING, PHASE_RUNNING };
 
 /* The first member of each kind's own struct. */
@@ -52,6 +54,9 @@ enum ending execution_advance(struct execution *execution, isolet_event *event);
 
 /* From a host function: ends the program with this exit code. */
 void execution_exit(struct execution *execution, int64_t code);
+
+/* After ENDING_TRAPPED: appends the cause, in the engine's words. */
+void execution_describe_failure(const struct execution *execution, struct buffer *out);
 
 /* After ENDING_TRAPPED: the size of the allocation for which the heap had no room; 0 for any other trap. */
 uint64_t execution_failed_allocation(const struct execution *execution);

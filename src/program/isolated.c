@@ -84,7 +84,7 @@ static void explain_trap(struct isolated *call, struct buffer *error)
     else if (allocation || (execution->arenas.refused && execution->phase != PHASE_RUNNING))
         refuse(call, ISOLET_ISOLATED_MEMORY_LIMIT, LITERAL(""));
     else if (!wasmtime_context_has_exception(isolate->context))
-        isolate_describe_trap(isolate, error);
+        execution_describe_failure(execution, error);
 }
 
 static void explain(struct isolated *call, enum ending ending)
@@ -94,7 +94,7 @@ static void explain(struct isolated *call, enum ending ending)
     if (ending == ENDING_TRAPPED)
         explain_trap(call, error);
     else if (ending == ENDING_NO_START)
-        buffer_put_bytes(error, LITERAL("the module exports no function '_start'"));
+        buffer_put_bytes(error, LITERAL(EXECUTION_NO_START));
     else if (ending == ENDING_STOPPED && stopped == ISOLET_OUTCOME_WALL)
         buffer_put_bytes(error, LITERAL(YUYAN_TOO_LATE));
     else if (ending == ENDING_STOPPED)

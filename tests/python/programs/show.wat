@@ -1,0 +1,38 @@
+;; Part of a module: $show prints any value that a primitive can return, as yuyan.py reads it back.
+;; A value is a letter and 16 hex digits, followed by its bytes in hex or by its elements.
+(func $put_hex (param $number i64) (param $digits i32) (local $text (ref $bytes)) (local $digit i32)
+  (local.set $text (array.new_default $bytes (local.get $digits)))
+  (loop $each
+    (local.set $digits (i32.sub (local.get $digits) (i32.const 1)))
+    (local.set $digit (i32.and (i32.wrap_i64 (local.get $number)) (i32.const 15)))
+    (array.set $bytes (local.get $text) (local.get $digits)
+      (i32.add (local.get $digit) (select (i32.const 48) (i32.const 87) (i32.lt_u (local.get $digit) (i32.const 10)))))
+    (local.set $number (i64.shr_u (local.get $number) (i64.const 4)))
+    (br_if $each (local.get $digits)))
+  (call $print (local.get $text)))
+
+(func $head (param $letter i32) (param $number i64)
+  (call $print (array.new_fixed $bytes 1 (local.get $letter)))
+  (call $put_hex (local.get $number) (i32.const 16)))
+
+(func $show (param $value eqref) (local $i i32) (local $size i32) (local $is_bytes i32)
+  (if (ref.is_null (local.get $value))
+    (then (return_call $head (i32.const 0x75) (i64.const 0))))
+  (if (ref.test (ref i31) (local.get $value))
+    (then (return_call $head (i32.const 0x69) (i64.extend_i32_s (i31.get_s (ref.cast (ref i31) (local.get $value)))))))
+  (if (ref.test (ref $big) (local.get $value))
+    (then (return_call $head (i32.const 0x62) (struct.get $big 0 (ref.cast (ref $big) (local.get $value))))))
+  (if (ref.test (ref $float) (local.get $value))
+    (then (return_call $head (i32.const 0x66)
+            (i64.reinterpret_f64 (struct.get $float 0 (ref.cast (ref $float) (local.get $value)))))))
+  (local.set $is_bytes (ref.test (ref $bytes) (local.get $value)))
+  (local.set $size (array.len (ref.cast (ref array) (local.get $value))))
+  (call $head (select (i32.const 0x73) (i32.const 0x74) (local.get $is_bytes)) (i64.extend_i32_u (local.get $size)))
+  (loop $each
+    (if (i32.eq (local.get $i) (local.get $size)) (then (return)))
+    (if (local.get $is_bytes)
+      (then (call $put_hex (i64.extend_i32_u (array.get_u $bytes (ref.cast (ref $bytes) (local.get $value)) (local.get $i)))
+                           (i32.const 2)))
+      (else (call $show (array.get $tuple (ref.cast (ref $tuple) (local.get $value)) (local.get $i)))))
+    (local.set $i (i32.add (local.get $i) (i32.const 1)))
+    (br $each)))
