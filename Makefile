@@ -50,3 +50,8 @@ build/build.ninja: | $(BIN)/python
 
 build/asan/build.ninja: | build/build.ninja
 	$(CONFIGURE) -B build/asan -DISOLET_SANITIZE=address,undefined
+
+# For example: make bench BENCH="fresh sessions --beside monty"
+BENCH_PYTHON ?= $(PYTHON)
+bench: all
+	@venv=$$(ISOLET_PYTHON=$(BENCH_PYTHON) deps/venv bench) && PYTHONPATH=build/python $$venv/bin/python -m bench $(BENCH)

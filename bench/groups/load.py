@@ -1,0 +1,97 @@
+"""Threads, mixed work and imports."""
+
+import functools
+import os
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+from .. import workloads
+from ..peers import Isolet, for_peers
+from ..rows import AtLeast, AtMost, Row, UnavailableError
+from ..timing import Action, check, time_each, time_once, unique
+from ..workloads import Program
+
+MODULES = """
+    json re math datetime collections itertools functools random os sys time typing string statistics csv io pathlib
+    dataclasses decimal fractions heapq bisect operator copy textwrap hashlib base64 uuid asyncio enum urllib.parse
+    sqlite3 logging traceback calendar zoneinfo difflib struct pprint xml.etree.ElementTree
+""".split()
+
+# Each program, and how often it is in the mix: the short ones often enough to weigh.
+MIX = [
+    (workloads.TRIVIAL, 200),
+    (workloads.squares(32), 200),
+    (workloads.AGENT, 40),
+    (workloads.calls(1000), 4),
+    (workloads.LARGE_REPLY, 2),
+    (workloads.squares(20_000), 8),
+    (workloads.NBODY, 1),
+]
+
+
+def runs(peer: Isolet, program: Program) -> Action:
+    return lambda: peer.run(unique(program.source), program.inputs) == program.expected
+
+
+def two_threads(program: Program, peer: Isolet) -> Iterator[float]:
+    if len(os.sched_getaffinity(0)) < 2:
+        raise UnavailableError("there is only one core")
+
+    def rate(_: object = None) -> float:
+        return 1 / time_each(runs(peer, program), True)
+
+    with ThreadPoolExecutor(2) as pool:
+        while True:
+            yield sum(pool.map(rate, range(2))) / rate()
+
+
+def after_a_large_run(peer: Isolet) -> Iterator[float]:
+    small = runs(peer, workloads.TRIVIAL)
+
+    def thousand() -> bool:
+        return all(small() for _ in range(1000))
+
+    while True:
+        before = time_each(thousand, True)
+        check(peer.run(unique("len(b'x' * (300 << 20))"), {}), 300 << 20)
+        yield time_once(thousand, True) / before
+
+
+def mixed(peer: Isolet) -> Iterator[float]:
+    turns = sorted(((i + 0.5) / count, n) for n, (_, count) in enumerate(MIX) for i in range(count))
+    actions = [runs(peer, MIX[number][0]) for _, number in turns]
+    while True:
+        parts = sum(time_each(runs(peer, program), True, 0.1) * count for program, count in MIX)
+        yield time_each(lambda: all(action() for action in actions), True) / parts
+
+
+def slowest_import(peer: Isolet) -> Iterator[float]:
+    def cost(statement: str) -> float:
+        return time_each(runs(peer, Program(f"{statement}\n1", 1)), True, 0.02)
+
+    while True:
+        yield max(cost(f"import {module}") - cost("pass") for module in MODULES)
+
+
+def threaded(title: str, program: Program) -> Row:
+    measures = for_peers(functools.partial(two_threads, program), Isolet)
+    return Row(f"Runs of {title}, two threads against one", measures, AtLeast(1.8), "times", pinned=False)
+
+
+ROWS = [
+    threaded("`1 + 1`", workloads.TRIVIAL),
+    threaded("the agent program", workloads.AGENT),
+    threaded("the sum of 20,000 squares", workloads.squares(20_000)),
+    Row(
+        "1,000 small runs after one of 300 MiB, against before",
+        for_peers(after_a_large_run, Isolet),
+        AtMost(1.3),
+        "times",
+    ),
+    Row("A mix of the fresh runs, against its parts", for_peers(mixed, Isolet), AtMost(1.3), "times"),
+    Row(
+        f"The slowest import of {len(MODULES)} common modules",
+        for_peers(slowest_import, Isolet),
+        AtMost(200e-6),
+    ),
+]
