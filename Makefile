@@ -6,7 +6,7 @@ BIN := build/venv/bin
 JOBS := $(shell nproc)
 CONFIGURE := cmake -G Ninja -S . --log-level=WARNING -DISOLET_TESTS=ON -DISOLET_TEST_HOME=$(CURDIR)/build/lib/isolet
 
-.PHONY: all c demo test test-c test-python lint format bench dev clean
+.PHONY: all c demo test test-c test-python soak lint format bench dev clean
 
 all: build/build.ninja
 	@ninja -C build
@@ -25,6 +25,9 @@ test-c: all build/asan/build.ninja
 
 test-python: all dev
 	$(BIN)/python -m pytest
+
+soak: all dev
+	PYTHONPATH=tests/python $(BIN)/python -m service.soak $(SOAK)
 
 lint: build/build.ninja dev
 	.ci/lint

@@ -30,6 +30,7 @@ const struct option engine_options[] = {
 const struct option limit_options[] = {
     {"--cpu", "SECONDS", option_seconds, AT(limits.cpu), "Time spent computing (10; inf for no limit)"},
     {"--wall", "SECONDS", option_seconds, AT(limits.wall), "All time, with sleep and tools (60)"},
+    {"--replay", "SECONDS", option_seconds, AT(limits.replay), "Time spent rebuilding saved state (60)"},
     {"--memory", "MIB", option_mebibytes, AT(limits.memory), "The program's memory (512)"},
     {"--max-output", "MIB", option_mebibytes, AT(limits.output),
      "Stdout and stderr; the rest is dropped (1)"},

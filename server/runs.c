@@ -47,7 +47,7 @@ static bool read_files(yyjson_val *object, struct file_list *list)
         yyjson_val *key = yyjson_obj_iter_next(&members);
         char where[128];
         struct evbuffer *content = evbuffer_new();
-        (void)snprintf(where, sizeof where, "files[\"%.100s\"]", yyjson_get_str(key));
+        (void)snprintf(where, sizeof where, "files[\"%.100s\"]", json_bytes(key).data);
         done = json_expect(key, JSON_NAME, "a path in files") &&
                read_content(yyjson_obj_iter_get_val(key), where, content);
         if (done)

@@ -103,6 +103,8 @@ static void fit_to_machine(void)
         config.workers = sched_getaffinity(0, sizeof cores, &cores) == 0 ? (uint64_t)CPU_COUNT(&cores) : 1;
     if (!config.memory_max)
         config.memory_max = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize() / 2;
+    if (config.settings.engine_options.program_cache > config.memory_max / 8)
+        config.settings.engine_options.program_cache = config.memory_max / 8;
     getrlimit(RLIMIT_NOFILE, &files);
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);

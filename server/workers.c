@@ -10,18 +10,18 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-/* Tasks that have worked for less than this are young. Each worker gives the young and the old half of its
- * time, so a short run waits for about one slice however many long ones there are, and neither kind starves.
- */
-#define YOUNG_SECONDS 0.02
-#define LEAD_MAX 0.002
+/* Tasks queue by the time that they have had: almost none, a little, or more. Each worker shares its time
+ * equally between those ages, so a short run waits for a slice or two however many long ones there are, and
+ * none starves. */
+enum { AGES = 3 };
+static const double age_ends[AGES - 1] = {0.001, 0.02};
 
 STAILQ_HEAD(tasks, task);
 
 static struct {
     pthread_mutex_t lock; /* for the queues and `stopping` */
     pthread_cond_t has_work;
-    struct tasks young, old, finished;
+    struct tasks queues[AGES], finished;
     bool stopping;
     struct event *doorbell;
     pthread_t *threads;
@@ -29,29 +29,45 @@ static struct {
 } pool = {
     .lock = PTHREAD_MUTEX_INITIALIZER,
     .has_work = PTHREAD_COND_INITIALIZER,
-    .young = STAILQ_HEAD_INITIALIZER(pool.young),
-    .old = STAILQ_HEAD_INITIALIZER(pool.old),
+
     .finished = STAILQ_HEAD_INITIALIZER(pool.finished),
 };
 
+static size_t age_of(const struct task *task)
+{
+    size_t age = 0;
+    while (age < AGES - 1 && task->spent >= age_ends[age])
+        age++;
+    return age;
+}
+
 void workers_submit(struct task *task)
 {
-    struct tasks *queue = task->spent < YOUNG_SECONDS ? &pool.young : &pool.old;
+    struct tasks *queue = &pool.queues[age_of(task)];
     pthread_mutex_lock(&pool.lock);
     STAILQ_INSERT_TAIL(queue, task, link);
     pthread_mutex_unlock(&pool.lock);
     pthread_cond_signal(&pool.has_work);
 }
 
+/* The queue with a task that has been given the least time, or NULL. */
+static struct tasks *choose(const double given[AGES])
+{
+    size_t best = AGES;
+    for (size_t age = 0; age < AGES; age++)
+        if (!STAILQ_EMPTY(&pool.queues[age]) && (best == AGES || given[age] < given[best]))
+            best = age;
+    return best < AGES ? &pool.queues[best] : NULL;
+}
+
 /* NULL once the pool stops. */
-static struct task *take(bool prefers_old)
+static struct task *take(const double given[AGES])
 {
     pthread_mutex_lock(&pool.lock);
-    while (STAILQ_EMPTY(&pool.young) && STAILQ_EMPTY(&pool.old) && !pool.stopping)
+    while (!choose(given) && !pool.stopping)
         pthread_cond_wait(&pool.has_work, &pool.lock);
-    bool takes_old = STAILQ_EMPTY(&pool.young) || (prefers_old && !STAILQ_EMPTY(&pool.old));
-    struct tasks *queue = takes_old ? &pool.old : &pool.young;
-    struct task *task = STAILQ_FIRST(queue);
+    struct tasks *queue = choose(given);
+    struct task *task = queue ? STAILQ_FIRST(queue) : NULL;
     if (task)
         STAILQ_REMOVE_HEAD(queue, link);
     pthread_mutex_unlock(&pool.lock);
@@ -70,13 +86,15 @@ static void give_back(struct task *task, int doorbell)
 
 static void *serve_tasks(void *doorbell)
 {
-    double young_lead = 0;
-    for (struct task *task; (task = take(young_lead > 0));) {
+    double given[AGES] = {0};
+    for (struct task *task; (task = take(given));) {
+        size_t age = age_of(task);
+        for (size_t other = 0; other < AGES; other++) /* an empty queue saves up no time */
+            given[other] = fmax(given[other], given[age]);
         double start = seconds_now();
         task->work(task);
         double took = seconds_now() - start;
-        young_lead += task->spent < YOUNG_SECONDS ? took : -took;
-        young_lead = fmax(-LEAD_MAX, fmin(young_lead, LEAD_MAX));
+        given[age] += took;
         task->spent += took;
         give_back(task, (int)(intptr_t)doorbell);
     }
@@ -106,6 +124,8 @@ bool workers_start(struct event_base *base, size_t count)
     pool.doorbell = event_new(base, doorbell, EV_READ | EV_PERSIST, on_doorbell, NULL);
     pool.threads = allocate_zeroed(count, sizeof *pool.threads);
     event_add(pool.doorbell, NULL);
+    for (size_t age = 0; age < AGES; age++)
+        STAILQ_INIT(&pool.queues[age]);
     while (!error && pool.count < count) {
         error = pthread_create(&pool.threads[pool.count], NULL, serve_tasks, (void *)(intptr_t)doorbell);
         pool.count += !error;

@@ -7,6 +7,7 @@ import pytest
 
 from cli.command import wait_until
 from service.client import Server, answers, finish, post_over, tools
+from service.soak import soak
 
 SLEEP = ("POST", "/v1/run", {"source": "import time; time.sleep(50)"})
 SPIN = ("POST", "/v1/run", {"source": "while True: pass"})
@@ -153,3 +154,8 @@ def test_metrics_count_what_happened():
         ]
         assert (server.metric("requests_total", status="400"), server.metric("tool_calls_total")) == (1, 1)
         assert server.metric("run_cpu_seconds_total") > 0
+
+
+def test_a_moment_of_the_soak():
+    done, _ = soak(seconds=2, rate=1000)
+    assert done["fresh"]
