@@ -30,7 +30,11 @@ HOSTILE = [
     ("def f(): f()\nf()", PATIENT, "exception"),
     ("import json; json.loads('[' * 99_999)", PATIENT, "exception"),
     ("import os; os.abort()", PATIENT, "crash"),
-    ("import builtins, json; builtins.sum = json.mark = None; open('mark', 'w'); 1 / 0", PATIENT, "exception"),
+    (
+        "import builtins, json; builtins.sum = json.mark = None; open('mark', 'w'); 1 / 0",
+        PATIENT,
+        "exception",
+    ),
 ]
 
 
@@ -56,9 +60,14 @@ class Client:
         assert ran["error"]["kind"] == kind, (source, ran["error"])
 
     def with_tools(self, n):
-        ran = self.post("/v1/run", source=f"[f({n} + i) for i in range(3)]", tools=tools("f", early=n % 2 == 0))
+        ran = self.post(
+            "/v1/run", source=f"[f({n} + i) for i in range(3)]", tools=tools("f", early=n % 2 == 0)
+        )
         while ran["pending"]:
-            run, given = f"/v1/runs/{ran['run']}", answers(ran, *(-call["args"][0] for call in ran["pending"]))
+            run, given = (
+                f"/v1/runs/{ran['run']}",
+                answers(ran, *(-call["args"][0] for call in ran["pending"])),
+            )
             ran = self.post(f"{run}/answers", **given)
         assert ran["value"] == [-n, -n - 1, -n - 2], ran
 
@@ -71,7 +80,9 @@ class Client:
     def session(self, n):
         session = "/v1/sessions/" + self.post("/v1/sessions")["session"]
         self.post(f"{session}/run", source=f"x = {n}")
-        assert self.post(f"{session}/run", source="x = 0\nwhile True: pass", limits={"cpu": 0.005})["rolled_back"]
+        assert self.post(f"{session}/run", source="x = 0\nwhile True: pass", limits={"cpu": 0.005})[
+            "rolled_back"
+        ]
         twin = "/v1/sessions/" + self.post(f"{session}/fork")["session"]
         assert self.server.request("DELETE", session).status == 204
         assert self.post(f"{twin}/run", source="x")["value"] == n
@@ -83,7 +94,9 @@ class Client:
     def rude(self, n):
         connection = self.server.begin("POST", "/v1/run", {"source": "while True: print(1)"}, EVENTS)
         connection.getresponse().close()
-        self.server.raw(b"POST /v1/run HTTP/1.1\r\nHost: localhost\r\nContent-Length: 999\r\n\r\n" + bytes(n)).close()
+        self.server.raw(
+            b"POST /v1/run HTTP/1.1\r\nHost: localhost\r\nContent-Length: 999\r\n\r\n" + bytes(n)
+        ).close()
         assert self.server.request("POST", "/v1/run", self.chance.randbytes(n)).status == 400
 
 
@@ -125,7 +138,9 @@ def main():
     done, samples = soak(args.seconds, args.rate)
     print(f"{sum(done.values())} uses, no wrong answer: {dict(done)}\nMedians of each fifth of the time:")
     grew = False
-    for name, series in zip(("memory, MiB", "mappings", "descriptors"), zip(*samples, strict=True), strict=True):
+    for name, series in zip(
+        ("memory, MiB", "mappings", "descriptors"), zip(*samples, strict=True), strict=True
+    ):
         size = len(series) // 5
         medians = [statistics.median(series[part * size : (part + 1) * size]) for part in range(5)]
         print(f"  {name:<12}" + "".join(f"{median:8.0f}" for median in medians))
