@@ -23,6 +23,8 @@ isolet_status turn_check_source(uint64_t size, const isolet_limits *limits)
 
 static isolet_status check(const isolet_run_options *options, const isolet_limits *limits)
 {
+    if ((options->source.size && !options->source.data) || (options->arg_count && !options->args))
+        return fail(ISOLET_E_ARGUMENT, "source.data or args is NULL, but its size is not 0");
     TRY(turn_check_source(options->source.size, limits));
     TRY(check_size("the inputs are", options->inputs.size, limits));
     if (options->inputs.size)

@@ -26,3 +26,5 @@ foreach(source ${programs})
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT ISOLET_HOME=${ISOLET_TEST_HOME})
 endforeach()
+
+target_link_options(test_restore PRIVATE LINKER:--wrap=ioctl)

@@ -1,16 +1,5 @@
 #include "wasi_checks.h"
 
-#include <ftw.h>
-#include <stdio.h>
-#include <stdlib.h>
-
-void assert_text(struct buffer *text, const char *expected)
-{
-    buffer_put(text, "", 1);
-    assert_string_equal(text->data, expected);
-    buffer_clear(text);
-}
-
 void write_text(struct wasi_guest *guest, const char *path, const char *text)
 {
     int file = CREATE(guest, path);
@@ -51,33 +40,6 @@ void assert_changes(struct wasi_guest *guest, const char *expected)
     }
     buffer_clear(&changes);
     assert_text(&text, expected);
-}
-
-uint32_t random_below(uint64_t *state, uint32_t bound)
-{
-    *state = *state * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
-    return (uint32_t)(((*state >> 32) * bound) >> 32);
-}
-
-char *scratch_new(void)
-{
-    const char *parent = getenv("TMPDIR");
-    char *path = NULL;
-    assert_true(asprintf(&path, "%s/isolet-test-XXXXXX", parent ? parent : "/tmp") > 0);
-    assert_non_null(mkdtemp(path));
-    return path;
-}
-
-static int remove_one(const char *path, const struct stat *status, int type, struct FTW *walk)
-{
-    (void)status, (void)type, (void)walk;
-    return remove(path);
-}
-
-void scratch_free(char *path)
-{
-    assert_ok(nftw(path, remove_one, 16, FTW_DEPTH | FTW_PHYS));
-    free(path);
 }
 
 int wasi_guest_set_up(void **state)

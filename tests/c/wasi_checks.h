@@ -2,12 +2,8 @@
 #ifndef ISOLET_TESTS_WASI_CHECKS_H
 #define ISOLET_TESTS_WASI_CHECKS_H
 
+#include "checks.h"
 #include "wasi_guest.h"
-
-#include <setjmp.h>
-#include <stdarg.h>
-
-#include <cmocka.h>
 
 /* Calls that take a path, which is relative to /workspace. */
 #define ON_PATH(guest, name, path) CALL(guest, name, FD_WORKSPACE, TEXT(guest, path))
@@ -24,22 +20,11 @@
 #define CREATE(guest, path)                                                                                  \
     wasi_guest_open(guest, FD_WORKSPACE, path, OPEN_CREATE | OPEN_TRUNCATE, RIGHTS_ALL)
 
-#define assert_ok(call) assert_int_equal(call, 0)
-
-/* Frees the buffer too. */
-void assert_text(struct buffer *text, const char *expected);
 void write_text(struct wasi_guest *guest, const char *path, const char *text);
 void assert_content(struct wasi_guest *guest, const char *path, const char *expected);
 void assert_listing(struct wasi_guest *guest, const char *path, const char *expected);
 /* Each change is "path=content " or "-path ". */
 void assert_changes(struct wasi_guest *guest, const char *expected);
-
-/* The same numbers on every machine. */
-uint32_t random_below(uint64_t *state, uint32_t bound);
-
-/* A new folder of the host's, and its removal with all that it holds. */
-char *scratch_new(void);
-void scratch_free(char *path);
 
 /* A test that gets a new command with these limits as `guest`. */
 enum { GUEST_MEMORY = 8 << 20, GUEST_FILES = 1 << 20 };

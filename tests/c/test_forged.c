@@ -1,0 +1,162 @@
+/* Saved state that was forged and has a good checksum. It may do what a program could, and no more. */
+#include "forgery.h"
+#include "puppet.h"
+#include "python/saved.h"
+#include "python/turn.h"
+
+#include <stdio.h>
+
+static isolet_engine *python, *puppet;
+
+/* A checkpoint with files, a whole turn after it, and then a paused turn. */
+static isolet_buffer save_python(void)
+{
+    isolet_session *session = session_in(python);
+    isolet_session *twin = NULL;
+    isolet_buffer saved = {0};
+    assert_value(finished(turn_started(session, options_for("f = open('a', 'w'); x = [f.write('b')] * 99"))),
+                 "null");
+    assert_works(isolet_session_fork(session, &twin));
+    assert_value(finished(turn_started(twin, options_for("import time; time.time(); echo(1)"))), "[1]");
+    isolet_run *run = finished(turn_started(twin, options_for("print(echo(2)); a = ask(3); b = read(4)")));
+    assert_works(isolet_run_dump(run, 0, &saved));
+    assert_outcome(run, ISOLET_OUTCOME_PAUSED, "");
+    isolet_session_free(session);
+    isolet_session_free(twin);
+    return saved;
+}
+
+static isolet_status use_forged(isolet_engine *engine, isolet_buffer saved, const char *edits)
+{
+    isolet_buffer forged = forge_saved(engine, bytes_of(saved), isolet_text(edits));
+    isolet_status status =
+        use_saved(engine, bytes_of(forged),
+                  engine == python ? options_for("f.write(str(x))") : puppet_options(LITERAL("")));
+    isolet_buffer_free(&forged);
+    return status;
+}
+
+static void random_forgeries_leave_the_next_run_whole(void **state)
+{
+    static const char *const parts[] = {"journal", "pause", "pages", "files", "body"};
+    isolet_buffer saved = save_python();
+    uint64_t random = 6;
+    size_t refused = 0, taken = 0;
+    (void)state;
+    for (size_t i = 0; i < 60; i++) {
+        struct buffer edits = BUFFER(SIZE_MAX);
+        const char *part = parts[i % COUNT_OF(parts)];
+        buffer_printf(&edits, "%s\n", part);
+        for (uint32_t left = 1 + random_below(&random, strcmp(part, "pages") ? 2 : 60); left; left--)
+            buffer_printf(&edits, "flip %u %u\n", random_below(&random, 1 << 30),
+                          1 << random_below(&random, 8));
+        ++*(use_forged(python, saved, edits.data) ? &refused : &taken);
+        buffer_clear(&edits);
+    }
+    assert_true(refused >= 5 && taken >= 5);
+    assert_value(finished(started(python, options_for("'x' in globals(), echo(5)"))),
+                 "{\"$py:tuple\":[false,[5]]}");
+    isolet_buffer_free(&saved);
+}
+
+static isolet_buffer save_puppet(uint32_t flags, const char *script)
+{
+    isolet_session *session = session_in(puppet);
+    isolet_buffer saved = {0};
+    isolet_run_free(finished(turn_started(session, puppet_options(isolet_text(script)))));
+    assert_works(isolet_session_dump(session, flags, &saved));
+    isolet_session_free(session);
+    return saved;
+}
+
+static void pages_stay_inside_the_memory_and_its_limit(void **state)
+{
+    static const char *const cases[][2] = {
+        {"pages\nnumber 0 0x10000", "impossible size"},
+        {"pages\nnumber 0 0x1000001", "impossible size"},
+        {"pages\nnumber 0 0x2000000", "past the memory limit"},
+        {"pages\nnumber 0 0x100000000", "past the memory limit"},
+        {"pages\nnumber 0 0xffffffffffff0000", "past the memory limit"},
+        {"pages\nnumber 4 0x1000", "outside the memory"},
+        {"pages\nnumber 4 0x10000000000000", "outside the memory"},
+        {"pages\ncut 100 1", "outside the memory"},
+        {"pages\ncut 0 -1", "malformed"},
+        {"files\ncut 3 -1", "files are damaged"},
+    };
+    isolet_buffer saved = save_puppet(ISOLET_DUMP_NOT_PORTABLE, "store 0x1000 1");
+    (void)state;
+    assert_works(use_forged(puppet, saved, "pages\nnumber 0 0x1010000\nnumber 4 0x100f"));
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_status(use_forged(puppet, saved, cases[i][0]), ISOLET_E_SAVED, cases[i][1]);
+        assert_puppet_works(puppet);
+    }
+    isolet_buffer_free(&saved);
+}
+
+/* Saves a session whose journal is one turn, again and again, which the caller has written. */
+static isolet_status use_turn(struct buffer *tools, struct buffer *body, size_t times)
+{
+    static const char seed[32];
+    isolet_session *session = session_in(puppet);
+    struct record record = {.type = RECORD_TURN,
+                            .turn = {.declares = true,
+                                     .seed = {seed, sizeof seed},
+                                     .tools = buffer_bytes(tools),
+                                     .body = buffer_bytes(body)}};
+    isolet_buffer saved = {0};
+    while (times--)
+        journal_put(&session->history.journal, &record);
+    session->history.turn_at = session->history.journal.size;
+    assert_works(isolet_session_dump(session, 0, &saved));
+    isolet_session_free(session);
+    isolet_status status = use_saved(puppet, bytes_of(saved), puppet_options(LITERAL("")));
+    isolet_buffer_free(&saved);
+    buffer_clear(tools);
+    buffer_clear(body);
+    return status;
+}
+
+static void a_journal_cannot_raise_a_limit(void **state)
+{
+    isolet_limits limits = ISOLET_LIMITS_INIT;
+    struct buffer tools = BUFFER(SIZE_MAX), body = BUFFER(SIZE_MAX);
+    (void)state;
+    limits.cpu = limits.replay = 1e9;
+    isolet_run_options options = puppet_options(LITERAL("spin"));
+    assert_works(turn_encode(&body, &options, &limits, 1));
+    assert_status(use_turn(&tools, &body, 1), ISOLET_E_LIMIT, "replay limit of 1 s");
+    options = puppet_options(LITERAL("grow 1000\nstore 0x2000000 1"));
+    assert_works(turn_encode(&body, &options, &limits, 1));
+    assert_status(use_turn(&tools, &body, 1), ISOLET_E_DIVERGED, "out of bounds");
+}
+
+static void a_journal_cannot_name_a_file_outside_the_workspace(void **state)
+{
+    isolet_limits limits = ISOLET_LIMITS_INIT;
+    struct buffer tools = BUFFER(SIZE_MAX), body = BUFFER(SIZE_MAX);
+    isolet_run_options options = puppet_options(LITERAL(""));
+    (void)state;
+    options.files = &(isolet_file){"up/secret", LITERAL("")};
+    options.file_count = 1;
+    assert_works(turn_encode(&body, &options, &limits, 1));
+    memset(memmem(body.data, body.size, "up/", 3), '.', 2);
+    assert_status(use_turn(&tools, &body, 1), ISOLET_E_SAVED, "\"..\" part");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(random_forgeries_leave_the_next_run_whole),
+        cmocka_unit_test(pages_stay_inside_the_memory_and_its_limit),
+        cmocka_unit_test(a_journal_cannot_raise_a_limit),
+        cmocka_unit_test(a_journal_cannot_name_a_file_outside_the_workspace),
+    };
+    assert_works(isolet_engine_new(
+        &(isolet_engine_options){.size = sizeof(isolet_engine_options), .verify = true}, &python));
+    assert_works(puppet_make("", ""));
+    puppet = puppet_engine(ISOLET_RESTORE_RESET, true);
+    int failed = cmocka_run_group_tests(tests, NULL, NULL);
+    isolet_engine_free(python);
+    isolet_engine_free(puppet);
+    return failed;
+}
