@@ -57,4 +57,5 @@ build/asan/build.ninja: | build/build.ninja
 # For example: make bench BENCH="fresh sessions --beside monty"
 BENCH_PYTHON ?= $(PYTHON)
 bench: all
+	@deps/system bench
 	@venv=$$(ISOLET_PYTHON=$(BENCH_PYTHON) deps/venv bench) && PYTHONPATH=build/python $$venv/bin/python -m bench $(BENCH)

@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 # A generator function, which gets a process of its own. It sets up, then yields one figure for each round.
 Measure: TypeAlias = Callable[[], Iterator[float]]
-Unit: TypeAlias = Literal["seconds", "bytes", "times"]
+Unit: TypeAlias = Literal["seconds", "bytes", "times", "rate"]
 Figures: TypeAlias = Mapping[str, float]
 
 
@@ -19,6 +19,7 @@ def show(figure: float, unit: Unit) -> str:
         "seconds": [(1, "s"), (1e-3, "ms"), (1e-6, "µs")],
         "bytes": [(1 << 20, "MiB"), (1 << 10, "KiB"), (1, "B")],
         "times": [(1, "×")],
+        "rate": [(1, "a second")],
     }
     scale, name = next((step for step in scales[unit] if figure >= 0.9995 * step[0]), scales[unit][-1])
     number = figure / scale

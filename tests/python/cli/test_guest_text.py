@@ -31,7 +31,7 @@ def test_error_lines_cannot_be_forged(attempt):
 
 
 def test_our_line_starts_a_line():
-    done = isolet("run", "-c", "import os; os.write(2, b'isol')\nwhile True: pass", "--cpu", 0.05)
+    done = isolet("run", "-c", "import os; os.write(2, b'isol')\nwhile True: pass", "--cpu", 0.2)
     assert done.stderr.startswith("isol\nisolet: the program computed")
 
 

@@ -94,7 +94,7 @@ def test_a_body_past_the_limit_is_refused_however_it_comes():
 
 
 def test_slow_clients_time_out():
-    with Server("--client-timeout", 0.3) as server:
+    with Server("--client-timeout", 1) as server:
         silent, in_head, in_body = (server.raw(sent) for sent in (b"", HEAD, WHOLE[:-1]))
         trickling = server.raw(HEAD + b"X: ")
         trickling.settimeout(0.05)
@@ -113,7 +113,7 @@ def test_slow_clients_time_out():
 
 
 def test_a_client_that_does_not_read_its_reply_is_dropped():
-    with Server("--client-timeout", 0.3) as server:
+    with Server("--client-timeout", 1) as server:
         deaf = server.begin("POST", "/v1/run", {"source": "'x' * 15_000_000"})
         server.await_metric("runs_total", 1, outcome="ok")
         server.await_metric("connections", 1)

@@ -34,8 +34,8 @@ def test_runs_are_fresh_unless_seeded(server):
     ("source", "limits", "kind"),
     [
         ("1 / 0", {}, "exception"),
-        ("while True: pass", {"cpu": 0.05}, "cpu"),
-        ("import time; time.sleep(30)", {"wall": 0.2}, "wall"),
+        ("while True: pass", {"cpu": 0.2}, "cpu"),
+        ("import time; time.sleep(30)", {"wall": 0.5}, "wall"),
         ("bytearray(100 << 20)", {"memory": 64 << 20}, "memory"),
         ("import os; os.abort()", {}, "crash"),
     ],

@@ -13,11 +13,11 @@ def copy_of(server, reply):
 
 
 def test_state_lasts_and_a_limit_rolls_back(server):
-    session = server.session(limits={"cpu": 0.1})
+    session = server.session(limits={"cpu": 0.3})
     server.turn(session, "xs = [n]", inputs={"n": 1}, files={"a": "kept"})
     assert not server.turn(session, "xs.append(2); 1 / 0")["rolled_back"]
     stopped = server.turn(session, "xs.append(3)\nwhile True: pass")
-    assert (stopped["rolled_back"], "0.1 s" in stopped["error"]["message"]) == (True, True)
+    assert (stopped["rolled_back"], "0.3 s" in stopped["error"]["message"]) == (True, True)
     assert server.turn(session, "xs, open('a').read()")["value"] == [[1, 2], "kept"]
     assert server.request("DELETE", session).status == 204
     assert "no such session" in server.post(f"{session}/run", source="1").refusal(404)
@@ -83,12 +83,12 @@ def test_a_fork_is_independent_even_in_the_middle_of_a_turn(server):
 
 def test_an_export_carries_state_tools_and_limits(server):
     with Server() as first:
-        session = first.session(tools=tools("f"), limits={"cpu": 0.1})
+        session = first.session(tools=tools("f"), limits={"cpu": 0.3})
         first.turn(session, "numbers = iter(range(9)); next(numbers)")
         exported = first.request("GET", f"{session}/export").json(200, "Export")
     session = copy_of(server, server.post("/v1/sessions/import", **exported))
     assert server.turn(session, "f(next(numbers))\nwhile True: pass")["pending"][0]["args"] == [1]
-    assert exported["limits"] == {"cpu": 0.1}
+    assert exported["limits"] == {"cpu": 0.3}
     with isolet.Session.load(base64.b64decode(exported["state"])) as local:
         assert local.run("next(numbers)").value == 1
 

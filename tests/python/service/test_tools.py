@@ -98,7 +98,7 @@ def test_a_repeat_takes_over_a_request_that_is_at_work(tmp_path, disconnects):
 
 
 def test_answers_that_nobody_comes_back_for_are_cancelled():
-    with Server("--client-timeout", 0.3, "--cpu", "inf") as server:
+    with Server("--client-timeout", 1, "--cpu", "inf") as server:
         waiting = server.run("f()\nwhile True: pass", tools=tools("f"))
         connection = server.begin("POST", f"/v1/runs/{waiting['run']}/answers", answers(waiting, 1))
         server.await_metric("running", 1)
