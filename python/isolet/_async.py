@@ -65,19 +65,15 @@ class Driver(BaseDriver):
     def start_task(self, number: int, function: Callable[[], Awaitable[object]]) -> asyncio.Task[None]:
         return self._loop.create_task(self.await_tool(number, function))
 
-    async def finish(self) -> tuple[Any, bytes | None]:
+    async def finish(self, slow_start: bool, slow_end: bool) -> tuple[Any, bytes | None]:
         reader = None if self.job.chunks is None else self._loop.create_task(self._read_source())
         try:
             self.job.watch_cancel(self.cancel)
-            kind, data = self.run.advance((), 0)
+            kind, data = await self._advance(slow_start)
             while kind != _native.EVENT_DONE:
                 await self._on_event(kind, data)
                 self.read_inbox()
-                if kind == _native.EVENT_SLICE:
-                    kind, data = await in_thread(self._compute, _threads.guests)
-                    self._yielded = time.monotonic()
-                else:
-                    kind, data = self.run.advance((), 0)
+                kind, data = await self._advance(slow_end or kind == _native.EVENT_SLICE)
             return data  # type: ignore[no-any-return]
         finally:
             if reader is not None:
@@ -85,6 +81,13 @@ class Driver(BaseDriver):
             self.run.cancel()
             with self._in_thread:
                 self.close()
+
+    async def _advance(self, is_slow: bool) -> tuple[int, Any]:
+        if not is_slow:
+            return self.run.advance((), 0)
+        event = await in_thread(self._compute, _threads.guests)
+        self._yielded = time.monotonic()
+        return event
 
     def _compute(self) -> tuple[int, Any]:
         with self._in_thread:

@@ -75,10 +75,8 @@ class BaseDriver:
             self._open[number] = self.start_task(number, lambda: args[0])
             return
         assert self.job.tools is not None
-        tool = self.job.tools.tools[index]
-        assert tool.function is not None
-        call = functools.partial(tool.function, *args, **kwargs)
-        if tool._is_async:
+        call = functools.partial(self.job.tools.functions[index], *args, **kwargs)
+        if self.job.tools.layout.is_async[index]:
             self._open[number] = self.start_task(number, call)
         else:
             self._open[number] = _threads.tools.submit(

@@ -53,7 +53,7 @@ class Engine:
         if isinstance(image, os.PathLike):
             image = os.path.abspath(image)
         self._handle: _native.Engine | None = _native.new_engine(restore, image, verify, program_cache)
-        self._slow_start = verify or restore in ("copy", "cold")
+        self._is_slow = verify or restore in ("copy", "cold")
 
     @property
     def info(self) -> EngineInfo:
@@ -65,7 +65,7 @@ class Engine:
 
     async def arun(self, source: AsyncSource, **options: Unpack[RunOptions]) -> Result:
         """As `isolet.arun`."""
-        return await self._afinish(lambda: start(self._open(), source, **options))
+        return await self._afinish(lambda: start(self._open(), source, **options), bool(options.get("files")))
 
     def resume(self, data: bytes, answers: Answers, **options: Unpack[ResumeOptions]) -> Result:
         """As `isolet.resume`."""
@@ -73,7 +73,7 @@ class Engine:
 
     async def aresume(self, data: bytes, answers: Answers, **options: Unpack[ResumeOptions]) -> Result:
         """As `isolet.aresume`."""
-        return await self._afinish(lambda: restart(self._open(), data, answers, **options))
+        return await self._afinish(lambda: restart(self._open(), data, answers, **options), True)
 
     def run_wasm(self, module: bytes, **options: Unpack[WasmOptions]) -> Result:
         """As `isolet.run_wasm`."""
@@ -140,11 +140,11 @@ class Engine:
             raise isolet.StateError("the engine is closed")
         return self._handle
 
-    async def _afinish(self, begin: Callable[[], Job]) -> Result:
+    async def _afinish(self, begin: Callable[[], Job], copies_much: bool) -> Result:
         from ._async import in_thread
 
-        job = await in_thread(begin) if self._slow_start else begin()
-        return Result(*await job.afinish())
+        job = await in_thread(begin) if copies_much else begin()
+        return Result(*await job.afinish(copies_much or self._is_slow, self._is_slow))
 
 
 _default: list[Engine] = []

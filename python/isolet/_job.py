@@ -74,8 +74,7 @@ class Job:
 
     def finish(self) -> tuple[Any, bytes | None]:
         """Drives the run on this thread, and returns what its DONE event carries."""
-        tools = self.tools
-        inline = () if tools is None else tools.unhurried if self.early_reads else tools.plain
+        inline = () if self.tools is None else self.tools.inline(self.early_reads)
         try:
             event = self.run.advance(inline, PATIENCE) if self.cancel is None else None
             if event is not None and event[0] == _native.EVENT_DONE:
@@ -87,14 +86,11 @@ class Job:
             self.run.close()
             raise
 
-    async def afinish(self) -> tuple[Any, bytes | None]:
+    async def afinish(self, slow_start: bool = False, slow_end: bool = False) -> tuple[Any, bytes | None]:
+        """Drives the run from this task. The library cannot slice a large copy, so say if there may be one."""
         from ._async import Driver
 
-        return await Driver(self).finish()
-
-
-def tool_set(tools: Tools) -> ToolSet:
-    return isolet.Tool._set(tools)
+        return await Driver(self).finish(slow_start, slow_end)
 
 
 def checked(cancel: Cancel | None) -> Cancel | None:
@@ -106,7 +102,7 @@ def checked(cancel: Cancel | None) -> Cancel | None:
 def packed(limits: Limits | None) -> bytes | None:
     if limits is not None and not isinstance(limits, isolet.Limits):
         raise TypeError(f"limits must be an isolet.Limits, not {type(limits)}")
-    return None if limits is None else limits._packed()
+    return None if limits is None else limits._packed
 
 
 def start(
@@ -142,8 +138,8 @@ def start(
     checked(cancel)
     if inputs is not None and not isinstance(inputs, dict):
         inputs = dict(inputs)
-    toolset = None if tools is None else tool_set(tools)
-    declared = None if toolset is None else toolset.declared
+    toolset = None if tools is None else isolet.Tool._set(tools)
+    declared = None if toolset is None else toolset.layout.declared
     run = _native.start_run(
         owner, resuming, source, declared, packed(limits), flags, inputs, files, argv, seed, clock
     )

@@ -1,11 +1,10 @@
 """The plain records of the API."""
 
-import functools
 import io
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Final, Literal
+from typing import Any, ClassVar, Final, Literal
 
 from . import _native
 
@@ -24,14 +23,10 @@ class Limits:
     journal: int = 64 << 20
     replay: float = 60
 
+    _packed: ClassVar[bytes]
+
     def __post_init__(self) -> None:
-        self._packed()
-
-    def _packed(self) -> bytes:
-        return _pack_cached(self)
-
-
-_pack_cached = functools.lru_cache(maxsize=64)(_native.pack_limits)
+        vars(self)["_packed"] = _native.pack_limits(self)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import isolet
 
 from . import _native
 from ._engine import default_engine
-from ._job import packed, restart, saved_bytes, start, tool_set
+from ._job import packed, restart, saved_bytes, start
 from ._result import Result
 
 TYPE_CHECKING = False
@@ -82,7 +82,7 @@ class Session:
 
     async def arun(self, source: AsyncSource, **options: Unpack[RunOptions]) -> Result:
         handle, given = self._open(), self._with_defaults(options, self._defaults)
-        return self._ended(handle, given, await start(handle, source, **given).afinish())
+        return self._ended(handle, given, await start(handle, source, **given).afinish(slow_start=True))
 
     def resume(self, answers: Answers, **options: Unpack[ResumeOptions]) -> Result:
         """Continues the paused turn, as `isolet.resume` does a run."""
@@ -91,7 +91,7 @@ class Session:
 
     async def aresume(self, answers: Answers, **options: Unpack[ResumeOptions]) -> Result:
         handle, given, job = self._restart(answers, options)
-        return self._ended(handle, given, await job.afinish())
+        return self._ended(handle, given, await job.afinish(slow_start=True))
 
     def abandon(self) -> None:
         """Rolls back the paused turn, if there is one."""
@@ -124,8 +124,8 @@ class Session:
     def _create(
         self, tools: Tools | None, limits: Limits | None, engine: Engine | None, *saved: bytes
     ) -> None:
-        toolset = None if tools is None else tool_set(tools)
-        declared = None if toolset is None else toolset.declared
+        toolset = None if tools is None else isolet.Tool._set(tools)
+        declared = None if toolset is None else toolset.layout.declared
         self._defaults = {
             name: value for name, value in (("tools", toolset), ("limits", limits)) if value is not None
         }
@@ -142,7 +142,7 @@ class Session:
     @staticmethod
     def _with_defaults(options: Any, defaults: dict[str, Any]) -> dict[str, Any]:
         if options.get("tools") is not None:
-            options["tools"] = tool_set(options["tools"])
+            options["tools"] = isolet.Tool._set(options["tools"])
         for name, value in defaults.items():
             if options.get(name) is None:
                 options[name] = value

@@ -25,7 +25,7 @@ class Tool:
     ends the run, with the answer as its value.
     """
 
-    __slots__ = ("_declaration", "_function", "_is_async")
+    __slots__ = ("__weakref__", "_declaration", "_function", "_is_async")
 
     def __init__(
         self,
@@ -100,22 +100,63 @@ class Tool:
 
     @staticmethod
     def _set(tools: Tools) -> ToolSet:
-        return tools if isinstance(tools, ToolSet) else ToolSet(tools)
+        return tools if type(tools) is ToolSet else ToolSet(tools)
+
+
+class _Layout:
+    """All of a list of tools but its functions, which it must not keep alive."""
+
+    __slots__ = ("all_inline", "declared", "early", "is_async", "watchers", "wrapped")
+
+    def __init__(self, names: tuple[str, ...] | None, given: tuple[Any, ...]) -> None:
+        tools = _listed(names, given)
+        self.declared = _declare(tuple([tool._declaration for tool in tools]))
+        self.is_async = [tool._is_async for tool in tools]
+        self.early = [tool.early for tool in tools]
+        self.all_inline = not any(self.is_async + self.early)
+        self.wrapped = any(isinstance(tool, Tool) for tool in given)
+        self.watchers: list[object] = []
+
+
+# By the names and identities of the tools, for as long as all of those live.
+_layouts: dict[tuple[object, ...], _Layout] = {}
+_LAYOUTS_MAX = 256
+
+
+def _remember(key: tuple[object, ...], layout: _Layout, given: tuple[Any, ...]) -> _Layout:
+    def forget(_: object, layouts: dict[Any, _Layout] = _layouts) -> None:
+        layouts.pop(key, None)
+
+    try:
+        layout.watchers = [weakref.ref(tool, forget) for tool in given if tool is not None]
+    except TypeError:
+        return layout
+    if len(_layouts) >= _LAYOUTS_MAX:
+        _layouts.clear()
+    _layouts[key] = layout
+    return layout
 
 
 class ToolSet:
     """A run's tools, in the order that the library numbers them."""
 
-    __slots__ = ("declared", "plain", "tools", "unhurried")
+    __slots__ = ("functions", "layout")
 
     def __init__(self, tools: Tools) -> None:
-        self.tools = _listed(tools)
-        self.declared = _declare(tuple([tool._declaration for tool in self.tools]))
-        # What a blocking run calls on its own thread: without early reads, and with them.
-        self.plain = tuple([None if tool._is_async else tool._function for tool in self.tools])
-        self.unhurried = tuple(
-            [None if tool._is_async or tool.early else tool._function for tool in self.tools]
-        )
+        names, given = _unpacked(tools)
+        key = (names, *map(id, given))
+        self.layout = layout = _layouts.get(key) or _remember(key, _Layout(names, given), given)
+        if layout.wrapped:
+            given = tuple([tool._function if isinstance(tool, Tool) else tool for tool in given])
+        self.functions: tuple[Any, ...] = given
+
+    def inline(self, early_reads: bool) -> tuple[Function | None, ...]:
+        """The functions that a blocking run calls on its own thread, and None for the others."""
+        layout = self.layout
+        if layout.all_inline:
+            return self.functions
+        each = zip(self.functions, layout.is_async, layout.early, strict=True)
+        return tuple([None if is_async or (early and early_reads) else f for f, is_async, early in each])
 
 
 Tools: TypeAlias = Iterable[Tool | Function] | Mapping[str, Tool | Function | None] | ToolSet
@@ -123,17 +164,21 @@ Tools: TypeAlias = Iterable[Tool | Function] | Mapping[str, Tool | Function | No
 _declare = functools.lru_cache(maxsize=128)(_native.new_tools)
 
 
-def _listed(tools: Tools) -> list[Tool]:
-    if isinstance(tools, ToolSet):
-        return tools.tools
-    if isinstance(tools, Mapping):
-        return [
-            tool._renamed(name) if isinstance(tool, Tool) else Tool(tool, name=name)
-            for name, tool in tools.items()
-        ]
+def _unpacked(tools: Any) -> tuple[tuple[str, ...] | None, tuple[Any, ...]]:
+    if isinstance(tools, list):
+        return None, tuple(tools)
+    if isinstance(tools, (dict, Mapping)):
+        return tuple(tools), tuple(tools.values())
     if not isinstance(tools, Iterable):
         raise TypeError(f"tools must be a list or a dict, not {type(tools)}")
-    return [tool if isinstance(tool, Tool) else Tool(tool) for tool in tools]
+    return None, tuple(tools)
+
+
+def _listed(names: tuple[str, ...] | None, given: tuple[Any, ...]) -> list[Tool]:
+    if names is None:
+        return [tool if isinstance(tool, Tool) else Tool(tool) for tool in given]
+    pairs = zip(names, given, strict=True)
+    return [tool._renamed(name) if isinstance(tool, Tool) else Tool(tool, name=name) for name, tool in pairs]
 
 
 _NOTHING = _signatures.Description(None, None, None, False)
@@ -155,7 +200,7 @@ def _describe(function: Function) -> _signatures.Description:
 
 def stubs(tools: Tools) -> str:
     """The tools as typed Python stubs, to show a model what its program can call."""
-    return "\n\n".join(map(_stub, _listed(tools))) + "\n"
+    return "\n\n".join(map(_stub, _listed(*_unpacked(tools)))) + "\n"
 
 
 def _stub(tool: Tool) -> str:

@@ -22,7 +22,9 @@ static void release(struct run *self)
     struct session *session = self->session;
     self->run = NULL;
     self->session = NULL;
-    if (run)
+    if (run && isolet_run_result(run)) /* it has given its isolate back already */
+        isolet_run_free(run);
+    else if (run)
         WITHOUT_GIL(isolet_run_free(run));
     if (session) {
         session->busy = false;

@@ -1,6 +1,8 @@
 /* Starting or resuming a run of Python, on an engine or in a session. */
 #include "native.h"
 
+enum { QUICK_COPY = 16 << 10 };
+
 /* The arguments of start_run, in order. */
 struct arguments {
     PyObject *owner, *resuming, *source, *tools, *limits, *flags, *inputs, *files, *argv, *seed, *clock;
@@ -82,6 +84,13 @@ static isolet_status begin(const struct arguments *given, isolet_run_options *op
                     : isolet_run_start(engine, options, &run->run);
 }
 
+/* Starting only copies the options, and taking the GIL back from another thread costs more than a small copy.
+ */
+static bool is_quick(const isolet_run_options *options)
+{
+    return options->file_count == 0 && options->source.size + options->inputs.size < QUICK_COPY;
+}
+
 static int claim_owner(PyObject *owner, struct run *run)
 {
     if (Py_TYPE(owner) == engine_type)
@@ -106,7 +115,10 @@ PyObject *start_run(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize
     struct run *run = limits_from(given.limits, &start.limits) < 0 ? NULL : run_new(&start.limits);
     if (run && read_options(&start, &given, run) == 0 && claim_owner(given.owner, run) == 0) {
         isolet_status status;
-        WITHOUT_GIL(status = begin(&given, &start.options, run));
+        if (given.resuming != Py_True && is_quick(&start.options))
+            status = begin(&given, &start.options, run);
+        else
+            WITHOUT_GIL(status = begin(&given, &start.options, run));
         if (status != ISOLET_OK)
             raise_status(status);
     }

@@ -185,6 +185,14 @@ def test_a_run_keeps_no_tool_alive(run):
     assert watch() is None
 
 
+def test_tools_that_change_between_runs_are_never_confused():
+    tools = {}
+    for number in range(600):
+        tools.clear()
+        tools["f"] = functools.partial(double, number) if number % 3 else functools.partial(abs, 2 * number)
+        assert evaluate("await f()" if number % 3 else "f()", tools=tools) == 2 * number
+
+
 def test_the_program_sees_the_signature_and_docstring():
     signature, doc = evaluate(
         "import inspect\nstr(inspect.signature(forecast)), forecast.__doc__", tools=[forecast]
