@@ -27,13 +27,13 @@ def footprint(process: int) -> int:
     return own + sum(footprint(int(child)) for child in children)
 
 
-def idle_sessions(peer: Peer) -> Iterator[float]:
+def idle_sessions(program: Program, peer: Peer) -> Iterator[float]:
     sessions = []
 
     def add(count: int) -> int:
         for _ in range(count):
             sessions.append(peer.session())
-            check(sessions[-1](unique("x = 7\nx"), {}), 7)
+            check(sessions[-1](unique(f"x = 7\n{program.source}"), {}), program.expected)
         return footprint(os.getpid())
 
     count = AT_ONCE if isinstance(peer, Isolet) else PEERS_AT_ONCE
@@ -59,6 +59,7 @@ async def wait_together(program: Program, peer: Isolet) -> float:
         source = unique(f"{statements}\nawait wait()\n{last}")
         runs.append(asyncio.create_task(peer.engine.arun(source, tools=tools, limits=limits)))
         await asyncio.wait_for(arrived.acquire(), 10)
+    await asyncio.sleep(0.5)
     each = (footprint(os.getpid()) - before) / AT_ONCE
     go.set()
     for result in await asyncio.gather(*runs):
@@ -70,13 +71,19 @@ def waiting_runs(program: Program, peer: Isolet) -> Iterator[float]:
     yield asyncio.run(wait_together(program, peer))
 
 
+def idle(title: str, program: Program) -> Row:
+    measures = for_peers(functools.partial(idle_sessions, program))
+    return Row(title, measures, AtMost(450 << 10), "bytes", rounds=1)
+
+
 def waiting(title: str, program: Program) -> Row:
     measures = for_peers(functools.partial(waiting_runs, program), Isolet)
     return Row(title, measures, AtMost(450 << 10), "bytes", rounds=1)
 
 
 ROWS = [
-    Row("An idle session", for_peers(idle_sessions), AtMost(450 << 10), "bytes", rounds=1),
-    waiting("A run that awaits a tool", workloads.TRIVIAL),
+    idle("An idle session", workloads.TRIVIAL),
+    idle("The same, after the agent program", workloads.AGENT),
+    waiting("A run that has awaited a tool for half a second", workloads.TRIVIAL),
     waiting("The same, after the agent program", workloads.AGENT),
 ]

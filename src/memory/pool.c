@@ -169,6 +169,7 @@ isolet_status pool_release(struct pool *pool, struct instance *instance)
 {
     struct slot *slot = &instance->slot;
     bool resets = pool->restore == ISOLET_RESTORE_RESET;
+    isolet_buffer_free(&slot->parked);
     if (!resets || !instance_is_at_rest(instance) || slot->size != pool->image.memory_size)
         isolate_close(&instance->isolate);
     if (!pool->verify && slot->size > pool->image.memory_size + SLOW_TO_FREE &&

@@ -8,10 +8,16 @@
 #include <sys/mman.h>
 
 enum {
-    /* Every private page is scanned and copied by every later reset, so past this many they all go. */
-    KEPT_PAGES_MAX = 1024,
-    /* One reset in so many also gives back the private pages that its run did not write. */
-    SWEEP_EVERY = 16,
+    /* Copying a page back is several times cheaper than a fault on it, but an idle slot holds on to it. */
+    KEPT_PAGES_MAX = 2048,
+    /* Every private page is scanned and copied by every later reset. So one reset in so many is a sweep,
+     * which counts the private pages that its run did not write, and so is every reset of a slot with many.
+     */
+    SWEEP_EVERY = 8,
+    MANY_PAGES = 512,
+    /* A run writes some pages and leaves them as they were. Past this many, the next sweep gives them back.
+     */
+    SPARE_PAGES_MAX = 24,
     /* Pages that were only read slow the scan too. */
     DROP_EVERY = 4096,
     STACK_KEPT = 128 << 10,
@@ -138,14 +144,15 @@ static void trim_stack(const struct slot *slot)
 
 bool slot_drop(struct slot *slot)
 {
+    slot->kept = slot->spare = 0;
     trim_stack(slot);
     return shrink(slot) && discard(slot->base, slot->size);
 }
 
 struct reset {
     const struct slot *slot;
-    size_t pages;
-    bool sweeping;
+    size_t pages, spare;
+    bool sweeping, discarding;
 };
 
 static bool is_unchanged(const struct slot *slot, size_t offset)
@@ -171,9 +178,10 @@ static bool restore_range(void *context, size_t offset, size_t size, bool zero)
         size_t idle = 0;
         while (reset->sweeping && offset + idle < end && is_unchanged(slot, offset + idle))
             idle += PAGE;
-        if (idle)
+        reset->spare += idle / PAGE;
+        if (idle && reset->discarding)
             discard(slot->base + offset, idle);
-        else
+        else if (!idle)
             memcpy(slot->base + offset, image_page(slot->image, offset), PAGE);
         offset += idle ? idle : PAGE;
     }
@@ -183,11 +191,15 @@ static bool restore_range(void *context, size_t offset, size_t size, bool zero)
 /* Restored pages stay private, so the next run takes no faults on them. */
 bool slot_reset(struct slot *slot)
 {
-    struct reset reset = {.slot = slot, .sweeping = ++slot->resets % SWEEP_EVERY == 0};
+    bool discarding = slot->spare > SPARE_PAGES_MAX;
+    bool sweeping = ++slot->resets % SWEEP_EVERY == 0 || slot->kept > MANY_PAGES || discarding;
+    struct reset reset = {.slot = slot, .sweeping = sweeping, .discarding = discarding};
     if (!shrink(slot))
         return false;
     if (slot->resets % DROP_EVERY == 0 || !pagemap_written(slot->base, slot->size, restore_range, &reset))
         return slot_drop(slot);
+    slot->kept = reset.pages;
+    slot->spare = discarding ? 0 : reset.spare;
     trim_stack(slot);
     return true;
 }

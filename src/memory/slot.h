@@ -26,6 +26,8 @@ struct slot {
     uint64_t limit;   /* on growth */
     bool was_refused; /* growth past the limit was asked for */
     unsigned resets;
+    size_t kept, spare;   /* private pages after the last reset; those that the last sweep found unwritten */
+    isolet_buffer parked; /* see slot_park */
 };
 
 isolet_status slot_open(struct slot *slot, const struct image *image, enum slot_content content);
@@ -42,6 +44,11 @@ uint8_t *slot_stack(const struct slot *slot, size_t *size);
  */
 bool slot_reset(struct slot *slot);
 bool slot_drop(struct slot *slot);
+
+/* Makes a slot small, if it can, while its guest waits. Its memory must then not be used until slot_unpark,
+ * which does nothing to a slot that is not parked. To restore or close it instead, free `parked`. */
+void slot_park(struct slot *slot);
+void slot_unpark(struct slot *slot);
 
 /* ISOLET_E_VERIFY unless the slot is the image, byte for byte. */
 isolet_status slot_verify(const struct slot *slot);

@@ -12,6 +12,9 @@
 /* Every scout pays for the replay, but otherwise only a rollback does, which is rare. */
 enum { PATIENCE_WITH_SCOUTS = 1, PATIENCE = 8 };
 
+/* Parking and unparking take under a millisecond together, which is nothing beside a wait this long. */
+#define PARK_AFTER (250 * MILLISECOND)
+
 /* A stage's work ends in an event, or else leaves this one to say that there is more to do. */
 #define GO_ON ((isolet_event_type)(ISOLET_EVENT_DONE + 1))
 
@@ -210,6 +213,15 @@ static isolet_status refuse_to_pause(struct driver *driver)
     return ISOLET_OK;
 }
 
+static void wait_or_park(struct driver *driver, int64_t time, isolet_event *event)
+{
+    if (time_now() >= driver->park_at) {
+        slot_park(&driver->session->guest->instance->slot);
+        driver->park_at = INT64_MAX;
+    }
+    wait_until(driver, time < driver->park_at ? time : driver->park_at, event);
+}
+
 static isolet_status idle(struct driver *driver, isolet_event *event)
 {
     struct call_counts counts = calls_count(&driver->calls);
@@ -220,7 +232,7 @@ static isolet_status idle(struct driver *driver, isolet_event *event)
     else
         TRY(scout_ahead(driver, NULL, &again));
     if (sleeps || counts.running || again == 0 || calls_have_event(&driver->calls)) {
-        wait_until(driver, again < driver->due ? again : driver->due, event);
+        wait_or_park(driver, again < driver->due ? again : driver->due, event);
         return ISOLET_OK;
     }
     if (driver->session->history.journal.status)
@@ -233,11 +245,14 @@ static isolet_status serve_block(struct driver *driver, isolet_event *event)
 {
     struct guest *guest = driver->session->guest;
     int64_t deadline = guest->block.deadline;
-    if (!driver->is_waiting)
+    int64_t now = time_now();
+    if (!driver->is_waiting) {
         driver->due = deadline < 0 ? INT64_MAX : clock_due(&guest->clock, deadline);
+        driver->park_at = now + PARK_AFTER;
+    }
     driver->is_waiting = true;
     calls_deliver(&driver->calls, guest, journal_of(driver));
-    bool is_due = deadline >= 0 && time_now() >= driver->due;
+    bool is_due = deadline >= 0 && now >= driver->due;
     if (!is_due && !guest_can_wake(guest))
         return idle(driver, event);
     driver->is_waiting = false;

@@ -30,7 +30,7 @@ struct driver {
     struct calls calls;
     struct scout scout;
     bool is_waiting;
-    int64_t due; /* the host's time for the deadline of that wait */
+    int64_t due, park_at; /* the host's times for the deadline of that wait, and for parking the guest */
 };
 
 extern const struct run_kind driver_kind;

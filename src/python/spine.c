@@ -211,6 +211,7 @@ void guest_wake(struct guest *guest)
     struct future *future = awaited(guest);
     int32_t result = future ? (int32_t)future->handle : 0;
     isolet_bytes value;
+    slot_unpark(&guest->instance->slot);
     if (future) {
         future->state = FUTURE_DELIVERED;
         if (future->is_final && !guest->final_value.size && reply_value(buffer_bytes(&future->reply), &value))
