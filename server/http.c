@@ -17,6 +17,7 @@ enum {
     LEAST_BYTES_A_SECOND = 1 << 14,
     /* Longer than the minute for which load balancers tend to keep a connection, so that they close first. */
     IDLE_SECONDS = 75,
+    LINGER_SECONDS = 2,
 };
 
 enum phase {
@@ -33,6 +34,7 @@ struct exchange {
     TAILQ_ENTRY(exchange) link; /* by the time of the latest reply */
     enum phase phase;
     bool keeps_alive;
+    bool has_spoken; /* browsers open connections that they may never use */
     double began;
     uint64_t moved; /* bytes since the deadline was set */
     struct event *readable, *writable, *deadline;
@@ -75,6 +77,8 @@ static void enter(struct exchange *exchange, enum phase phase)
         exchange->began = seconds_now();
     if (phase == HANDLING || phase == STREAMING)
         event_del(exchange->deadline);
+    else if (phase == LINGERING)
+        set_timer(exchange->deadline, LINGER_SECONDS);
     else
         set_timer(exchange->deadline, phase == IDLE ? IDLE_SECONDS : http.options.timeout);
 }
@@ -222,6 +226,7 @@ static bool receive(struct exchange *exchange, int fd)
     ssize_t got = read(fd, chunk, sizeof chunk);
     if (got <= 0)
         return got < 0 && (errno == EAGAIN || errno == EINTR);
+    exchange->has_spoken = true;
     if (exchange->phase != LINGERING)
         evbuffer_add(exchange->input, chunk, (size_t)got);
     if (exchange->phase == READING)
@@ -336,6 +341,13 @@ void http_start(struct event_base *base, int listener, const struct http_options
     evconnlistener_set_error_cb(http.listener, on_accept_error);
 }
 
+static bool is_unused(const struct exchange *exchange)
+{
+    char byte;
+    return (exchange->phase == IDLE || !exchange->has_spoken) && !evbuffer_get_length(exchange->input) &&
+           recv(event_get_fd(exchange->readable), &byte, 1, MSG_PEEK) <= 0;
+}
+
 void http_drain(void)
 {
     event_free(http.retry);
@@ -343,7 +355,7 @@ void http_drain(void)
     http.listener = NULL;
     for (struct exchange *exchange = TAILQ_FIRST(&http.all), *next; exchange; exchange = next) {
         next = TAILQ_NEXT(exchange, link);
-        if (exchange->phase == IDLE)
+        if (is_unused(exchange))
             close_connection(exchange);
     }
 }

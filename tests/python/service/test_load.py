@@ -114,18 +114,19 @@ def test_ten_thousand_runs_wait_at_once():
 
 def test_sigterm_lets_requests_finish_and_takes_no_more():
     with Server() as server:
-        idle = server.connect()
+        idle, unused = server.connect(), server.raw()
         post_over(idle, "/v1/sessions")
         working = server.begin("POST", "/v1/run", {"source": "import time; time.sleep(1); 7"})
         server.await_metric("running", 1)
         server.process.terminate()
-        assert idle.sock.recv(1) == b""
+        assert idle.sock.recv(1) == unused.recv(1) == b""
         with pytest.raises(ConnectionRefusedError):
             server.raw()
         reply = finish(working)
         assert (reply.json(200, "Result")["value"], reply.headers["Connection"]) == (7, "close")
         assert server.process.wait(20) == 0
         idle.close()
+        unused.close()
 
 
 @pytest.mark.parametrize(
