@@ -161,7 +161,10 @@ static wasmtime_error_t *new_memory(void *unused, const wasm_memorytype_t *type,
                                     size_t maximum, size_t reserved, size_t guard,
                                     wasmtime_linear_memory_t *out)
 {
-    (void)unused, (void)type, (void)maximum, (void)reserved, (void)guard;
+    (void)unused, (void)type, (void)maximum;
+    /* Compiled code leaves out bounds checks on the strength of these two. */
+    if (reserved > RESERVATION || guard > GUARD)
+        return wasmtime_error_new("the engine expects more address space than an arena has");
     struct arenas *arenas = isolate_current()->owner;
     enum kind kind = minimum == 0 && arenas->empty_is_heap ? HEAP : MEMORY;
     size_t size = kind == HEAP ? first_heap_size(arenas) : minimum;

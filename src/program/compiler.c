@@ -34,9 +34,10 @@ size_t compiler_code_limit(size_t module_size)
 }
 
 /* The helper gets a process group of its own, so that a terminal's signals are for the host to handle. */
-static int spawn(char *path, int socket, pid_t *process)
+static int spawn(char *path, bool optimise, int socket, pid_t *process)
 {
     static char *const environment[] = {"RAYON_NUM_THREADS=4", NULL};
+    char *const arguments[] = {path, optimise ? COMPILER_OPTIMISE : NULL, NULL};
     sigset_t signals;
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);
@@ -52,9 +53,7 @@ static int spawn(char *path, int socket, pid_t *process)
                    posix_spawn_file_actions_adddup2(&actions, socket, STDOUT_FILENO) == 0 &&
                    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0) == 0 &&
                    posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1) == 0;
-    int error = planned
-                    ? posix_spawn(process, path, &actions, &attributes, (char *[]){path, NULL}, environment)
-                    : ENOMEM;
+    int error = planned ? posix_spawn(process, path, &actions, &attributes, arguments, environment) : ENOMEM;
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
     return error;
@@ -72,14 +71,14 @@ static void send_module(int socket, isolet_bytes module)
     shutdown(socket, SHUT_WR);
 }
 
-isolet_status compiler_start(struct compiler *compiler, isolet_bytes module)
+isolet_status compiler_start(struct compiler *compiler, isolet_bytes module, bool optimise)
 {
     char path[PATH_MAX];
     int ends[2];
     TRY(home_path("isolet-compile", path));
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return fail(ISOLET_E_SYSTEM, "cannot make a socket for the compiler: %m");
-    int error = spawn(path, ends[1], &compiler->process);
+    int error = spawn(path, optimise, ends[1], &compiler->process);
     close(ends[1]);
     if (error) {
         close(ends[0]);

@@ -28,13 +28,16 @@ wasm_config_t *compiler_config(void);
 /* The most native code that a module of this size may become. */
 size_t compiler_code_limit(size_t module_size);
 
+/* The helper's one option. */
+#define COMPILER_OPTIMISE "--optimise"
+
 struct compiler {
     pid_t process;
     int socket;
 };
 
 /* Starts the helper and gives it the module. */
-isolet_status compiler_start(struct compiler *compiler, isolet_bytes module);
+isolet_status compiler_start(struct compiler *compiler, isolet_bytes module, bool optimise);
 
 /* Waits for the report, unless `abandoned` is raised first, and ends the helper either way.
  * `out` gets the report's bytes, or the reason why there is none. */

@@ -127,6 +127,9 @@ enum ending execution_advance(struct execution *execution, isolet_event *event)
         }
         if (isolate->blocked)
             isolate_wake(isolate, 0);
+        /* There are few stretches, and even the first can be one long instruction: use the CPU clock for all.
+         */
+        run->cpu.long_running = true;
         state = run_poll(run, isolate, &run->cpu);
         if (state == ISOLATE_ABORTED)
             return execution->exited ? ENDING_EXITED : ENDING_ABORTED;

@@ -79,10 +79,10 @@ static void explain_trap(struct isolated *call, struct buffer *error)
     const struct isolate *isolate = &execution->isolate;
     const char *text = trap_text(isolate->trap, buffer_bytes(&call->module));
     uint64_t allocation = text ? 0 : execution_failed_allocation(execution);
-    if (text || allocation >= ARRAY_BYTES_MAX)
-        buffer_put_bytes(error, isolet_text(text ? text : TRAP_ARRAY_TOO_LARGE));
-    else if (allocation || (execution->arenas.refused && execution->phase != PHASE_RUNNING))
+    if (execution->arenas.refused || (allocation && allocation < ARRAY_BYTES_MAX))
         refuse(call, ISOLET_ISOLATED_MEMORY_LIMIT, LITERAL(""));
+    else if (text || allocation)
+        buffer_put_bytes(error, isolet_text(text ? text : TRAP_ARRAY_TOO_LARGE));
     else if (!wasmtime_context_has_exception(isolate->context))
         execution_describe_failure(execution, error);
 }

@@ -1,6 +1,7 @@
 /* isolet-compile: turns one module into native code, under limits. See program/compiler.h. */
 #include "engine/runtime.h"
 #include "program/compiler.h"
+#include "program/segments.h"
 
 #include <signal.h>
 #include <stdatomic.h>
@@ -10,8 +11,7 @@
 
 enum {
     MIB = 1 << 20,
-    BASE_SECONDS = 5,
-    SECONDS_PER_MIB = 6,
+    BASE_WALL = 40,
     WALL_PER_CPU = 6,
     BASE_MEMORY = 1024 * MIB,
     MEMORY_PER_BYTE = 64,
@@ -19,6 +19,12 @@ enum {
     PARALLEL_FROM = 32 << 10,
     REASON_MAX = 200,
 };
+
+/* Seconds of CPU time. A MiB of C or Go takes 1 to 3, and one of nothing but allocations and casts about 20.
+ */
+static const struct budget {
+    unsigned base, per_mib;
+} optimising = {2, 4}, plain = {4, 24};
 
 static char out_of_cpu[REASON_MAX], out_of_wall[REASON_MAX], out_of_memory[REASON_MAX];
 
@@ -65,15 +71,15 @@ static void lower(int resource, rlim_t soft, rlim_t hard)
         _exit(1);
 }
 
-static void set_limits(size_t module_size)
+static void set_limits(size_t module_size, struct budget budget)
 {
-    unsigned seconds = BASE_SECONDS + (unsigned)(SECONDS_PER_MIB * module_size / MIB);
+    unsigned seconds = budget.base + (unsigned)(budget.per_mib * module_size / MIB);
+    unsigned wall = BASE_WALL + WALL_PER_CPU * seconds;
     size_t memory = BASE_MEMORY + MEMORY_PER_BYTE * module_size;
     (void)snprintf(out_of_cpu, REASON_MAX, "compiling it needs more than the limit of %u s of CPU time",
                    seconds);
     (void)snprintf(out_of_wall, REASON_MAX,
-                   "compiling it did not end in %u s; try again when the host is less busy",
-                   WALL_PER_CPU * seconds);
+                   "compiling it did not end in %u s; try again when the host is less busy", wall);
     (void)snprintf(out_of_memory, REASON_MAX,
                    "compiling it needs more than the limit of %zu MiB of memory, or breaks the compiler",
                    memory / MIB);
@@ -85,7 +91,7 @@ static void set_limits(size_t module_size)
 #ifndef __SANITIZE_ADDRESS__ /* its shadow memory would count */
     lower(RLIMIT_DATA, memory, memory);
 #endif
-    alarm(WALL_PER_CPU * seconds);
+    alarm(wall);
 }
 
 static isolet_bytes read_module(void)
@@ -109,17 +115,24 @@ static void check(wasmtime_error_t *error, enum verdict verdict)
     finish(verdict, (isolet_bytes){message.data, message.size});
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    bool optimise = argc > 1 && strcmp(argv[1], COMPILER_OPTIMISE) == 0;
     isolet_bytes bytes = read_module();
-    set_limits(bytes.size);
+    set_limits(bytes.size, optimise ? optimising : plain);
     wasm_config_t *config = compiler_config();
     wasmtime_config_parallel_compilation_set(config, bytes.size >= PARALLEL_FROM);
+    wasmtime_config_cranelift_opt_level_set(config,
+                                            optimise ? WASMTIME_OPT_LEVEL_SPEED : WASMTIME_OPT_LEVEL_NONE);
     wasm_engine_t *engine = wasm_engine_new_with_config(config);
     wasmtime_module_t *module = NULL;
     wasm_byte_vec_t code;
     check(wasmtime_module_validate(engine, (const uint8_t *)bytes.data, bytes.size), VERDICT_INVALID);
-    check(wasmtime_module_new(engine, (const uint8_t *)bytes.data, bytes.size, &module), VERDICT_REFUSED);
+    struct buffer joined = BUFFER(SIZE_MAX);
+    segments_join(bytes, &joined);
+    if (joined.status)
+        finish(VERDICT_REFUSED, isolet_text(out_of_memory));
+    check(wasmtime_module_new(engine, (const uint8_t *)joined.data, joined.size, &module), VERDICT_REFUSED);
     check(wasmtime_module_serialize(module, &code), VERDICT_REFUSED);
     if (code.size > compiler_code_limit(bytes.size))
         finish(VERDICT_REFUSED, LITERAL("its native code is too large"));

@@ -57,10 +57,10 @@ static isolet_status load(struct program *program, struct platform *platform, is
 
 /* The platform is made while the helper works. */
 static isolet_status build(struct program *program, struct platform *platform, isolet_bytes module,
-                           bool may_bridge, const atomic_bool *abandoned)
+                           bool may_bridge, bool optimise, const atomic_bool *abandoned)
 {
     struct compiler compiler;
-    TRY(compiler_start(&compiler, module));
+    TRY(compiler_start(&compiler, module, optimise));
     isolet_status status = may_bridge ? platform_prepare_bridge(platform) : platform_prepare(platform);
     struct buffer report = BUFFER(compiler_code_limit(module.size));
     program->verdict = compiler_finish(&compiler, abandoned, &report);
@@ -77,7 +77,13 @@ void program_compile(struct program *program, struct platform *platform, isolet_
                      const atomic_bool *abandoned)
 {
     *program = (struct program){.reason = BUFFER(SIZE_MAX), .platform = platform, .module_size = module.size};
-    if (build(program, platform, module, may_bridge, abandoned) != ISOLET_OK) {
+    isolet_status status = build(program, platform, module, may_bridge, true, abandoned);
+    /* The optimiser's time is cubic in a function's allocations, so ordinary programs can exhaust it. */
+    if (status == ISOLET_OK && program->verdict == VERDICT_REFUSED) {
+        buffer_truncate(&program->reason, 0);
+        status = build(program, platform, module, may_bridge, false, abandoned);
+    }
+    if (status != ISOLET_OK) {
         program->verdict = VERDICT_FAILED;
         buffer_truncate(&program->reason, 0);
         buffer_put_bytes(&program->reason, isolet_text(isolet_last_error()));

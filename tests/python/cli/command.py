@@ -86,12 +86,16 @@ def hanging_process(folder):
     return Path("/proc", (folder / "pid").read_text().strip())
 
 
-@functools.cache
 def wasi_program():
-    """program.c.in, compiled."""
+    return compiled_c(Path(__file__).with_name("program.c.in"))
+
+
+@functools.cache
+def compiled_c(source):
+    """A C file as a WASI command."""
     toolchain = subprocess.check_output([ROOT / "deps/get", "zig"], text=True).strip()
     with tempfile.TemporaryDirectory() as folder:
-        source, module = Path(__file__).with_name("program.c.in"), Path(folder, "program.wasm")
+        module = Path(folder, "program.wasm")
         subprocess.run([f"{toolchain}/bin/wasi-cc", "-Os", "-s", "-xc", source, "-o", module], check=True)
         return module.read_bytes()
 
