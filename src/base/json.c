@@ -30,10 +30,15 @@ static struct parsed parse(isolet_bytes text, yyjson_read_flag flags)
     return parsed;
 }
 
+static bool is_starved(const struct parsed *parsed)
+{
+    return parsed->type == YYJSON_TYPE_NONE && parsed->error.code == YYJSON_READ_ERROR_MEMORY_ALLOCATION;
+}
+
 isolet_status json_check(isolet_bytes text, yyjson_type type, const char *what)
 {
     struct parsed parsed = parse(text, 0);
-    if (parsed.type == YYJSON_TYPE_NONE && parsed.error.code == YYJSON_READ_ERROR_MEMORY_ALLOCATION)
+    if (is_starved(&parsed))
         return fail_nomem();
     if (parsed.type == YYJSON_TYPE_NONE)
         return fail(ISOLET_E_ARGUMENT, "%s: not JSON: %s at byte %zu", what, parsed.error.msg,
@@ -44,18 +49,20 @@ isolet_status json_check(isolet_bytes text, yyjson_type type, const char *what)
     return ISOLET_OK;
 }
 
-bool json_split(isolet_bytes text, isolet_bytes *elements, size_t count)
+isolet_status json_split(isolet_bytes text, isolet_bytes *elements, size_t count)
 {
     struct reader reader = {text, false};
     for (size_t i = 0; i < count; i++) {
         if (*reader_take(&reader, 1).data != (i ? ',' : '['))
-            return false;
+            return ISOLET_E_ARGUMENT;
         struct parsed parsed = parse(reader.rest, YYJSON_READ_STOP_WHEN_DONE);
+        if (is_starved(&parsed))
+            return ISOLET_E_NOMEM;
         if (parsed.type == YYJSON_TYPE_NONE || *reader.rest.data <= ' ')
-            return false;
+            return ISOLET_E_ARGUMENT;
         elements[i] = reader_take(&reader, parsed.size);
     }
-    return bytes_equal(reader.rest, LITERAL("]"));
+    return bytes_equal(reader.rest, LITERAL("]")) ? ISOLET_OK : ISOLET_E_ARGUMENT;
 }
 
 void json_put_string(struct buffer *buffer, isolet_bytes text)

@@ -45,7 +45,7 @@ enum guest_error fs_create(struct fs *fs, struct place *place, enum fs_type type
     CHECK(check_vacant(place, type == FS_FOLDER));
     struct node *node = node_new(fs, type, fs->next_number);
     if (!node)
-        return GUEST_ENOMEM;
+        return fs_starved(fs);
     enum guest_error error = fill_and_link(fs, place, node, target, now);
     if (error == GUEST_OK)
         place->file = NODE_FILE(node);
@@ -165,7 +165,7 @@ enum guest_error fs_rename(struct fs *fs, const struct place *from, const struct
     if (from->file.node == to->file.node)
         return GUEST_OK;
     struct entry *entry = NULL;
-    CHECK(entry_new(to->folder.node, to->name, &entry));
+    CHECK(entry_new(fs, to->folder.node, to->name, &entry));
     if (to->file.node)
         remove_entry(fs, to, now);
     fs_hold(from->file);

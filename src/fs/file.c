@@ -98,6 +98,7 @@ enum guest_error fs_write(struct fs *fs, struct file file, uint64_t offset, isol
         return refuse_growth(largest);
     bytes.size = size_min(bytes.size, largest - offset);
     *written = content_write(&node->content, &fs->spare, offset, bytes);
+    fs->is_starved |= *written < bytes.size;
     if (*written == 0)
         return GUEST_ENOMEM;
     note_write(fs, node, old_size);

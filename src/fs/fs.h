@@ -71,6 +71,7 @@ struct fs {
     uint32_t entry_count;
     uint64_t limit, used; /* a file counts once for each link, since each is a file of the result */
     struct spare_blocks spare;
+    bool is_starved; /* a call failed or fell short for want of the host's memory */
 
     /* What this turn did. */
     struct entry_list added, removed;
@@ -81,6 +82,12 @@ struct fs {
  * With `bare`, the workspace is the root. */
 void fs_init(struct fs *fs, const struct archive *archive, bool bare);
 void fs_free(struct fs *fs);
+
+static inline enum guest_error fs_starved(struct fs *fs)
+{
+    fs->is_starved = true;
+    return GUEST_ENOMEM;
+}
 
 static inline bool file_exists(struct file file)
 {

@@ -149,7 +149,7 @@ size_t folder_path_size(const struct node *folder)
     return size;
 }
 
-enum guest_error entry_new(struct node *folder, isolet_bytes name, struct entry **out)
+enum guest_error entry_new(struct fs *fs, struct node *folder, isolet_bytes name, struct entry **out)
 {
     if (!folder->links)
         return GUEST_ENOENT;
@@ -159,10 +159,10 @@ enum guest_error entry_new(struct node *folder, isolet_bytes name, struct entry 
     if (!name_is_valid(name) || !utf8_is_valid(name))
         return GUEST_EILSEQ;
     if (!sorted_reserve(&folder->by_name) || !sorted_reserve(&folder->by_cookie))
-        return GUEST_ENOMEM;
+        return fs_starved(fs);
     struct entry *entry = malloc(sizeof *entry + name.size);
     if (!entry)
-        return GUEST_ENOMEM;
+        return fs_starved(fs);
     *entry = (struct entry){.folder = folder, .is_added = true, .name_size = (uint8_t)name.size};
     memcpy(entry->name, name.data, name.size);
     *out = entry;
@@ -220,7 +220,7 @@ enum guest_error tree_link(struct fs *fs, struct node *folder, isolet_bytes name
     if (fs->entry_count >= FS_ENTRIES_MAX || (node->links && node->content.size > fs_room(fs)))
         return GUEST_ENOSPC;
     struct entry *entry = NULL;
-    CHECK(entry_new(folder, name, &entry));
+    CHECK(entry_new(fs, folder, name, &entry));
     entry_attach(fs, entry, node);
     return GUEST_OK;
 }

@@ -60,7 +60,7 @@ struct entry *tree_next(const struct node *top, const struct entry *entry, bool 
 size_t folder_path_size(const struct node *folder);
 
 /* Checks the name and reserves all that entry_attach needs. The caller attaches the entry or frees it. */
-enum guest_error entry_new(struct node *folder, isolet_bytes name, struct entry **out);
+enum guest_error entry_new(struct fs *fs, struct node *folder, isolet_bytes name, struct entry **out);
 void entry_attach(struct fs *fs, struct entry *entry, struct node *node);
 void entry_detach(struct fs *fs, struct entry *entry);
 

@@ -92,8 +92,9 @@ isolet_status code_load(wasm_engine_t *engine, const struct image *image,
     char name[NAME_SIZE];
     char path[PATH_MAX];
     code_name(image, name);
-    if (home_path(name, path) == ISOLET_OK && read_code(engine, path, out) == ISOLET_OK)
-        return ISOLET_OK;
+    isolet_status installed = home_path(name, path) ?: read_code(engine, path, out);
+    if (installed == ISOLET_OK || installed == ISOLET_E_NOMEM)
+        return installed;
     char message[512];
     (void)snprintf(message, sizeof message,
                    "compiling the guest for this machine, which takes some seconds (%.400s)",

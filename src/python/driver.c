@@ -23,6 +23,14 @@ static struct buffer *journal_of(struct driver *driver)
     return driver->is_recorded ? &driver->session->history.journal : NULL;
 }
 
+/* These are written where nothing can fail. A journal without memory must not pass for one that is full. */
+static isolet_status check_memory(const struct driver *driver)
+{
+    if (driver->session->history.journal.status == ISOLET_E_NOMEM || driver->calls.recent.status)
+        return fail_nomem();
+    return run_check_memory(&driver->run);
+}
+
 static isolet_status roll_back(struct driver *driver)
 {
     isolet_session *session = driver->session;
@@ -57,8 +65,10 @@ static void abandon(struct driver *driver)
 static isolet_status keep(struct driver *driver)
 {
     isolet_session *session = driver->session;
-    journal_put(&session->history.journal,
-                &(struct record){.type = RECORD_END, .end.digest = ending_digest(session->guest)});
+    struct record end = {.type = RECORD_END};
+    TRY(ending_digest(session->guest, &end.end.digest));
+    journal_put(&session->history.journal, &end);
+    TRY(check_memory(driver));
     guest_end_turn(session->guest);
     return history_keep_turn(&session->history, session->guest, driver->run.cpu.used);
 }
@@ -235,6 +245,7 @@ static isolet_status idle(struct driver *driver, isolet_event *event)
         wait_or_park(driver, again < driver->due ? again : driver->due, event);
         return ISOLET_OK;
     }
+    TRY(check_memory(driver));
     if (driver->session->history.journal.status)
         return refuse_to_pause(driver);
     driver->run.result.outcome = ISOLET_OUTCOME_PAUSED;
@@ -283,7 +294,11 @@ static isolet_status live(struct driver *driver, isolet_event *event)
 
 static isolet_status work(struct driver *driver, isolet_event *event)
 {
-    isolet_outcome overdue = driver->stage == STAGE_OVER ? ISOLET_OUTCOME_OK : run_overdue(&driver->run);
+    isolet_outcome overdue = ISOLET_OUTCOME_OK;
+    if (driver->stage != STAGE_OVER) {
+        TRY(check_memory(driver));
+        overdue = run_overdue(&driver->run);
+    }
     if (overdue) {
         run_set_stopped(&driver->run, overdue);
         return conclude(driver);

@@ -9,21 +9,22 @@ struct ending {
     isolet_bytes value;
 };
 
-static bool parse(const struct guest *guest, struct ending *ending)
+/* Fails with ISOLET_E_ARGUMENT or ISOLET_E_NOMEM. */
+static isolet_status parse(const struct guest *guest, struct ending *ending)
 {
     isolet_bytes parts[2];
     *ending = (struct ending){.value = buffer_bytes(&guest->final_value)};
     if (ending->value.size)
-        return json_check(ending->value, YYJSON_TYPE_NONE, "the final answer") == ISOLET_OK;
-    if (!json_split(buffer_bytes(&guest->reply), parts, 2) ||
-        parts[1].size > guest->limits.message + sizeof "null")
-        return false;
+        return json_check(ending->value, YYJSON_TYPE_NONE, "the final answer");
+    TRY(json_split(buffer_bytes(&guest->reply), parts, 2));
+    if (*parts[0].data != '{' || parts[1].size > guest->limits.message + sizeof "null")
+        return ISOLET_E_ARGUMENT;
     ending->value = parts[1];
     if (bytes_equal(parts[0], LITERAL("{}")))
-        return true;
-    ending->doc = yyjson_read(parts[0].data, parts[0].size, 0);
+        return ISOLET_OK;
+    ending->doc = yyjson_read(parts[0].data, parts[0].size, YYJSON_READ_BIGNUM_AS_RAW);
     ending->status = yyjson_doc_get_root(ending->doc);
-    return yyjson_is_obj(ending->status);
+    return ending->status ? ISOLET_OK : ISOLET_E_NOMEM;
 }
 
 static isolet_bytes text_of(const struct ending *ending, const char *key)
@@ -37,18 +38,20 @@ static bool has(const struct ending *ending, const char *key)
     return yyjson_is_true(yyjson_obj_get(ending->status, key));
 }
 
-uint64_t ending_digest(const struct guest *guest)
+isolet_status ending_digest(const struct guest *guest, uint64_t *out)
 {
     struct ending ending;
     uint64_t digest = guest_digest(guest);
-    if (parse(guest, &ending)) {
+    isolet_status parsed = parse(guest, &ending);
+    if (parsed == ISOLET_OK) {
         /* A repr may hold an address. */
         if (!has(&ending, "repr"))
             digest = checksum_of(ending.value, digest);
         digest = checksum_of(text_of(&ending, "type"), digest);
     }
     yyjson_doc_free(ending.doc);
-    return digest;
+    *out = digest;
+    return parsed == ISOLET_E_NOMEM ? fail_nomem() : ISOLET_OK;
 }
 
 void ending_describe_failure(const struct guest *guest, struct buffer *out)
@@ -93,8 +96,10 @@ isolet_status ending_report(struct guest *guest, isolet_run *run)
     if (guest->state == GUEST_FAILED)
         return report_failure(guest, run);
     struct ending ending;
-    isolet_status status = ISOLET_OK;
-    if (!parse(guest, &ending)) {
+    isolet_status status = parse(guest, &ending);
+    if (status == ISOLET_E_NOMEM)
+        return fail_nomem();
+    if (status != ISOLET_OK) {
         guest->fault = "its reply is not the JSON that it should be";
         status = report_failure(guest, run);
     } else if (yyjson_obj_get(ending.status, "type")) {

@@ -9,7 +9,7 @@ isolet_status ending_report(struct guest *guest, isolet_run *run);
 
 /* What the END record holds for a finished guest. It leaves out an exception's message and traceback,
  * whose words belong to one version of Python. */
-uint64_t ending_digest(const struct guest *guest);
+isolet_status ending_digest(const struct guest *guest, uint64_t *out);
 
 /* Appends why a guest failed. */
 void ending_describe_failure(const struct guest *guest, struct buffer *out);

@@ -57,8 +57,11 @@ static isolet_status load_call(struct reader *reader, struct calls *calls, uint6
     struct request request;
     struct call *call = NULL;
     if (reader->failed || id <= *last_id || id > calls->last_id || handle > INT32_MAX ||
-        (handle && reply.size) || !request_parse(text, &request))
+        (handle && reply.size))
         return wrong();
+    isolet_status parsed = request_parse(text, &request);
+    if (parsed != ISOLET_OK)
+        return parsed == ISOLET_E_NOMEM ? fail_nomem() : wrong();
     *last_id = id;
     TRY(calls_add(calls, id, &request, &call));
     call->handle = (uint32_t)handle;

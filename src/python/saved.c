@@ -7,6 +7,7 @@
 
 #include <inttypes.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
 #define MAGIC "\x89isolet\n"
 
@@ -75,6 +76,8 @@ isolet_status saved_write(const isolet_session *session, isolet_bytes pause, uin
 {
     const struct history *history = &session->history;
     bool portable = !(flags & ISOLET_DUMP_NOT_PORTABLE);
+    if (history->journal.status == ISOLET_E_NOMEM)
+        return fail_nomem();
     if (history->journal.status)
         return fail(ISOLET_E_LIMIT,
                     "this turn has outgrown the journal limit, so it cannot be saved until it ends");
@@ -154,7 +157,10 @@ static isolet_status unpack(struct reader *reader, const char *what, uint64_t li
     char *room = buffer_extend(out, size);
     if (!room)
         return fail_nomem();
-    return ZSTD_decompress(room, size, frame.data, frame.size) == size ? ISOLET_OK : malformed();
+    size_t unpacked = ZSTD_decompress(room, size, frame.data, frame.size);
+    if (ZSTD_getErrorCode(unpacked) == ZSTD_error_memory_allocation)
+        return fail_nomem();
+    return unpacked == size ? ISOLET_OK : malformed();
 }
 
 static isolet_status read_checkpoint(struct reader *reader, struct history *history,

@@ -89,8 +89,9 @@ static int32_t open_call(struct guest *guest, uint32_t pointer, uint32_t size)
                        size, guest->limits.message);
         return add_future(guest, &nothing, 0, why);
     }
-    if (!request_parse(text, &request))
-        return BROKEN;
+    isolet_status parsed = request_parse(text, &request);
+    if (parsed != ISOLET_OK)
+        return parsed == ISOLET_E_NOMEM ? out_of_memory(guest) : BROKEN;
     return is_refused(guest, &request, &flags, why) ? add_future(guest, &nothing, 0, why)
                                                     : add_future(guest, &request, flags, NULL);
 }

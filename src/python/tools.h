@@ -36,7 +36,8 @@ struct request {
     size_t args, kwargs; /* where each begins */
 };
 
-bool request_parse(isolet_bytes text, struct request *out);
+/* Fails as json_split does. */
+isolet_status request_parse(isolet_bytes text, struct request *out);
 
 /* Gives "" for a name that no tool can have. */
 void request_name(const struct request *request, char name[TOOL_NAME_MAX + 1]);

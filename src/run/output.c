@@ -42,10 +42,9 @@ void output_write(struct output *output, isolet_stream stream, isolet_bytes byte
     }
     output->room -= bytes.size;
     buffer_put_bytes(kept, bytes);
-    if (kept->status)
-        output->truncated = true;
-    else if (output->events && bytes.size)
+    if (!kept->status && output->events && bytes.size)
         note_stretch(output, (struct stretch){kept->size, stream});
+    output->is_starved |= kept->status || output->order.status;
 }
 
 static bool report(struct output *output, isolet_stream stream, size_t end, bool whole, isolet_event *event)

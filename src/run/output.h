@@ -8,7 +8,7 @@ struct output {
     struct buffer streams[2];
     size_t reported[2];
     uint64_t room;
-    bool truncated;
+    bool truncated, is_starved;
     bool events;
     struct buffer order; /* where each unreported stretch of one stream ends */
     size_t order_next;

@@ -82,10 +82,13 @@ isolet_event run_wait_event(const isolet_run *run, int64_t deadline)
     return (isolet_event){.type = ISOLET_EVENT_WAIT, .timeout = time_to_seconds(left > 0 ? left : 0)};
 }
 
-static isolet_status complete_result(isolet_run *run)
+isolet_status run_check_memory(const isolet_run *run)
 {
-    if (run->value.status || run->error_text.status)
-        return fail_nomem();
+    return run->value.status || run->error_text.status || run->output.is_starved ? fail_nomem() : ISOLET_OK;
+}
+
+static void complete_result(isolet_run *run)
+{
     isolet_result *result = &run->result;
     if (!result->value.data)
         result->value = result->outcome == ISOLET_OUTCOME_OK && run->value.size ? buffer_bytes(&run->value)
@@ -96,7 +99,6 @@ static isolet_status complete_result(isolet_run *run)
     result->stats = &run->stats;
     run->stats.cpu = time_to_seconds(run->cpu.used);
     run->stats.wall = time_to_seconds(time_now() - run->began);
-    return ISOLET_OK;
 }
 
 static isolet_status step(isolet_run *run)
@@ -107,8 +109,11 @@ static isolet_status step(isolet_run *run)
     isolet_status status = run->kind->step(run, &run->held);
     runtime_leave();
     TRY(status);
+    TRY(run_check_memory(run));
     run->holding = true;
-    return run->held.type == ISOLET_EVENT_DONE ? complete_result(run) : ISOLET_OK;
+    if (run->held.type == ISOLET_EVENT_DONE)
+        complete_result(run);
+    return ISOLET_OK;
 }
 
 isolet_status isolet_run_next(isolet_run *run, isolet_event *event)

@@ -59,6 +59,9 @@ isolet_outcome run_overdue(const isolet_run *run);
  * over, the meter's budget is spent, or run_overdue has something to say. */
 enum isolate_state run_poll(isolet_run *run, struct isolate *isolate, struct meter *meter);
 
+/* Fails if any of the output, the value or the error was lost for want of memory. */
+isolet_status run_check_memory(const isolet_run *run);
+
 /* A WAIT event that lasts until `deadline` or the wall limit. */
 isolet_event run_wait_event(const isolet_run *run, int64_t deadline);
 

@@ -101,7 +101,7 @@ static enum guest_error make_room(struct wasi *wasi, uint64_t number)
         capacity *= 2;
     struct descriptor *table = calloc(capacity, sizeof *table);
     if (!table)
-        return GUEST_ENOMEM;
+        return fs_starved(&wasi->fs);
     memcpy(table, wasi->descriptors, wasi->capacity * sizeof *table);
     descriptors_free(wasi);
     wasi->descriptors = table;

@@ -76,6 +76,11 @@ isolet_status wasi_changes(const struct wasi *wasi, struct buffer *out)
     return fs_changes(&wasi->fs, out);
 }
 
+bool wasi_is_starved(const struct wasi *wasi)
+{
+    return wasi->fs.is_starved;
+}
+
 uint64_t wasi_size(const struct wasi *wasi)
 {
     return fs_saved_size(&wasi->fs);

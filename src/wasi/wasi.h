@@ -62,6 +62,9 @@ isolet_status wasi_make_folder(struct wasi *wasi, const char *path);
  * a file counts once for each of its links, and no path is longer than 4,095 bytes. */
 isolet_status wasi_changes(const struct wasi *wasi, struct buffer *out);
 
+/* Whether a call has failed for want of the host's memory. A replay would then go another way. */
+bool wasi_is_starved(const struct wasi *wasi);
+
 /* About how many bytes wasi_save would append; takes constant time. */
 uint64_t wasi_size(const struct wasi *wasi);
 

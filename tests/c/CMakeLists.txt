@@ -28,3 +28,4 @@ foreach(source ${programs})
 endforeach()
 
 target_link_options(test_restore PRIVATE LINKER:--wrap=ioctl)
+target_link_options(test_allocation PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=mmap,--wrap=mprotect)
