@@ -6,7 +6,7 @@ BIN := build/venv/bin
 JOBS := $(shell nproc)
 CONFIGURE := cmake -G Ninja -S . --log-level=WARNING -DISOLET_TESTS=ON -DISOLET_TEST_HOME=$(CURDIR)/build/lib/isolet
 
-.PHONY: all c demo test test-c test-python soak lint format bench dev clean
+.PHONY: all c demo test test-c test-threads test-python fuzz soak lint format bench dev clean
 
 all: build/build.ninja
 	@ninja -C build
@@ -17,11 +17,15 @@ c: build/build.ninja
 demo: all
 	$(BIN)/python examples/agent.py
 
-test: test-c test-python
+test: test-c test-threads test-python
 
 test-c: all build/asan/build.ninja
 	ninja -C build/asan tests
 	ctest --test-dir build/asan --output-on-failure --no-tests=error --parallel $(JOBS)
+
+test-threads: all build/tsan/build.ninja
+	ninja -C build/tsan test_threads
+	ctest --test-dir build/tsan --output-on-failure --no-tests=error --tests-regex test_threads
 
 test-python: all dev
 	$(BIN)/python -m pytest
@@ -59,3 +63,6 @@ BENCH_PYTHON ?= $(PYTHON)
 bench: all
 	@deps/system bench
 	@venv=$$(ISOLET_PYTHON=$(BENCH_PYTHON) deps/venv bench) && PYTHONPATH=build/python $$venv/bin/python -m bench $(BENCH)
+
+build/tsan/build.ninja: | build/build.ninja
+	$(CONFIGURE) -B build/tsan -DISOLET_SANITIZE=thread

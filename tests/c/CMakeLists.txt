@@ -29,3 +29,8 @@ endforeach()
 
 target_link_options(test_restore PRIVATE LINKER:--wrap=ioctl)
 target_link_options(test_allocation PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=mmap,--wrap=mprotect)
+
+if(ISOLET_SANITIZE STREQUAL thread)
+  set_property(TEST test_threads APPEND PROPERTY ENVIRONMENT
+               TSAN_OPTIONS=halt_on_error=1:suppressions=${CMAKE_CURRENT_SOURCE_DIR}/threads.supp)
+endif()
