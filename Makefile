@@ -43,6 +43,8 @@ format: dev
 dev: $(BIN)/python
 	@deps/venv dev build/venv >/dev/null
 	@deps/venv service build/venv >/dev/null
+	@deps/venv integrations build/venv >/dev/null
+	@printf '#!$(CURDIR)/$(BIN)/python\nfrom isolet._mcp_command import main\nmain()\n' | install /dev/stdin $(BIN)/isolet-mcp
 
 clean:
 	rm -rf build dist

@@ -27,6 +27,7 @@ from ._session import Session
 # imported on first use, here and in the modules above.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from ._batch import imap, map
     from ._errors import (
         ArgumentError,
         DivergenceError,
@@ -75,6 +76,8 @@ __all__ = [
     "arun_isolated",
     "arun_wasm",
     "default_engine",
+    "imap",
+    "map",
     "resume",
     "run",
     "run_isolated",
@@ -82,11 +85,14 @@ __all__ = [
     "stubs",
 ]
 
-_LAZY_MODULES = ("_errors", "_records", "_tools", "_types")
+_LAZY_MODULES = ("_errors", "_records", "_tools", "_types", "_batch")
+_ADAPTERS = ("dspy", "fastmcp", "langchain", "mcp", "openai_agents", "pydantic_ai", "ray", "smolagents")
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
+        if name in _ADAPTERS:
+            return __import__(name, globals(), level=1)
         for module in _LAZY_MODULES if name in __all__ else ():
             members = vars(__import__(module, globals(), level=1))
             if name in members:

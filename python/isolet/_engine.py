@@ -13,10 +13,12 @@ from ._result import Result
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Generator, Iterable
+    from typing import Any
 
     from typing_extensions import Self, Unpack
 
+    from ._batch import Program
     from ._job import Job
     from ._records import CacheStats, EngineInfo, Limits
     from ._session import Session
@@ -116,6 +118,14 @@ class Engine:
     def is_cached(self, key: str) -> bool:
         """Whether a program is kept under "SCOPE:DIGEST". The scope of `run_wasm` is empty."""
         return _native.cache_contains(self._open(), key)
+
+    def map(self, programs: Iterable[Program], **options: Any) -> list[Result]:
+        """As `isolet.map`."""
+        return isolet.map(programs, engine=self, **options)
+
+    def imap(self, programs: Iterable[Program], **options: Any) -> Generator[Result]:
+        """As `isolet.imap`."""
+        return isolet.imap(programs, engine=self, **options)
 
     def session(self, *, tools: Tools | None = None, limits: Limits | None = None) -> Session:
         return isolet.Session(tools=tools, limits=limits, engine=self)

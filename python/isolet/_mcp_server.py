@@ -1,0 +1,197 @@
+"""The MCP server that runs programs."""
+
+from __future__ import annotations
+
+import asyncio
+import base64
+import dataclasses
+import json
+import secrets
+from collections import OrderedDict
+from typing import Any
+
+import jsonschema
+from mcp import MCPError, types
+from mcp.server import Server
+
+from . import __version__, _prompt
+from ._engine import Engine
+from ._errors import ArgumentError
+from ._records import Limits
+from ._result import Result
+from ._search import Index
+from ._session import Session
+from ._tools import Tool, stubs
+
+# Past either, the stubs leave the description for a search tool.
+_MOST_STUBS, _LONGEST_STUBS = 30, 16_000
+_MOST_IMAGES, _LARGEST_IMAGE = 4, 1 << 20
+# The protocol's libraries refuse a message that is nested deeply.
+_MOST_LEVELS = 50
+_IMAGE_TYPES = {b"\x89PNG\r\n\x1a\n": "image/png", b"\xff\xd8\xff": "image/jpeg"}
+
+_STATE = (
+    'Every call starts afresh unless it gives `session`: pass "new" to start a session, and then the handle '
+    "that comes back, to keep variables and files between calls. PNG and JPEG files that the program writes "
+    "are shown to you."
+)
+_SESSION = {"type": ["string", "null"], "description": 'Optional: "new", or the handle from an earlier call.'}
+_SEARCH = types.Tool(
+    name="search_tools",
+    description="Finds functions that run_python's programs can call, and returns their typed stubs.",
+    input_schema={
+        "type": "object",
+        "properties": {
+            "query": {"type": "string", "description": "Words for what the function does, or its name."},
+            "limit": {"type": "integer", "minimum": 1, "maximum": 50, "default": 8},
+        },
+        "required": ["query"],
+        "additionalProperties": False,
+    },
+    annotations=types.ToolAnnotations(read_only_hint=True, open_world_hint=False),
+)
+
+
+class Sessions:
+    """Sessions by handles that cannot be guessed, since clients share the server. The stalest makes room."""
+
+    def __init__(self, engine: Engine, most: int) -> None:
+        self._engine, self._most = engine, most
+        self._open: OrderedDict[str, tuple[Session, asyncio.Lock]] = OrderedDict()
+
+    def new(self) -> str:
+        if len(self._open) >= self._most:
+            stalest = next((handle for handle, (_, busy) in self._open.items() if not busy.locked()), None)
+            if stalest is None:
+                raise ArgumentError(
+                    f"all {self._most} sessions are busy: try again, or run without a session"
+                )
+            del self._open[stalest]
+        handle = secrets.token_hex(16)
+        self._open[handle] = self._engine.session(), asyncio.Lock()
+        return handle
+
+    async def run(self, handle: str, code: str, **options: Any) -> Result:
+        if handle not in self._open:
+            raise ArgumentError(
+                'that session does not exist, or was closed to make room: pass "new" to start one'
+            )
+        self._open.move_to_end(handle)
+        session, busy = self._open[handle]
+        async with busy:
+            return await session.arun(code, **options)
+
+
+class Sandbox:
+    """The server's tools."""
+
+    def __init__(
+        self, engine: Engine, limits: Limits, tools: list[Tool], unreachable: list[str], most_sessions: int
+    ) -> None:
+        self._engine = engine
+        self._options: dict[str, Any] = {"tools": tools, "limits": limits}
+        self._sessions = Sessions(engine, most_sessions)
+        self._index = Index(tools)
+        many = len(tools) > _MOST_STUBS or len(stubs(tools)) > _LONGEST_STUBS
+        description = _prompt.describe(() if many else tools, state=_STATE)
+        if many:
+            description += (
+                f"\n\nThe program can call {len(tools)} functions, which are already defined and raise "
+                "ToolError when they fail. Find them with search_tools first."
+            )
+        if unreachable:
+            description += f"\n\nThese servers could not be reached: {', '.join(unreachable)}."
+        run_python = types.Tool(
+            name="run_python",
+            description=description,
+            input_schema=_prompt.code_schema(session=_SESSION),
+            annotations=None
+            if tools
+            else types.ToolAnnotations(destructive_hint=False, open_world_hint=False),
+        )
+        self._listed = {tool.name: tool for tool in [run_python, *[_SEARCH] * many]}
+
+    def server(self) -> Server[Any]:
+        return Server("isolet", version=__version__, on_list_tools=self._list, on_call_tool=self._call)
+
+    async def _list(self, context: object, params: object) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=list(self._listed.values()))
+
+    async def _call(self, context: object, params: types.CallToolRequestParams) -> types.CallToolResult:
+        if params.name not in self._listed:
+            known = ", ".join(self._listed)
+            raise MCPError(
+                types.INVALID_PARAMS, f"unknown tool {params.name[:200]!r}: this server has {known}"
+            )
+        arguments = params.arguments or {}
+        try:
+            jsonschema.Draft202012Validator(self._listed[params.name].input_schema).validate(arguments)
+            if params.name == _SEARCH.name:
+                return self._search(**arguments)
+            return await self._run(**arguments)
+        except jsonschema.ValidationError as error:
+            return _text(f"{'.'.join(map(str, error.path)) or 'arguments'}: {error.message}", is_error=True)
+        except ArgumentError as error:
+            return _text(str(error), is_error=True)
+
+    def _search(self, query: str, limit: int = 8) -> types.CallToolResult:
+        found = self._index.search(query, int(limit))
+        return _text(stubs(found) if found else "No function matches. Try other words.")
+
+    async def _run(self, code: str, session: str | None = None) -> types.CallToolResult:
+        if not session:
+            return _reply(await self._engine.arun(code, **self._options), None)
+        handle = self._sessions.new() if session == "new" else session
+        return _reply(await self._sessions.run(handle, code, **self._options), handle)
+
+
+def _text(text: str, *, is_error: bool = False) -> types.CallToolResult:
+    return types.CallToolResult(content=[types.TextContent(text=_prompt.shorten(text))], is_error=is_error)
+
+
+def _reply(result: Result, handle: str | None) -> types.CallToolResult:
+    """Some clients show a model only the text and some only the structure, so each says everything."""
+    text = _prompt.lines(_prompt.report(result), f"[session: {handle}]" if handle else "")
+    error = result.error and {
+        name: _prompt.shorten(value) for name, value in dataclasses.asdict(result.error).items()
+    }
+    structure = {
+        "ok": result.ok,
+        "value": _json_value(result),
+        "stdout": _prompt.shorten(result.stdout),
+        "stderr": _prompt.shorten(result.stderr),
+        "truncated": result.truncated,
+        "rolled_back": result.rolled_back,
+        "error": error,
+        "session": handle,
+    }
+    return types.CallToolResult(
+        content=[types.TextContent(text=text), *_images(result)[:_MOST_IMAGES]],
+        structured_content=structure,
+        is_error=not result.ok,
+    )
+
+
+def _json_value(result: Result) -> object:
+    """The value itself if it is short and plain JSON, and otherwise its text."""
+    try:
+        data = json.dumps(result.value, allow_nan=False, ensure_ascii=False).encode()
+        if len(data) <= _prompt.LONGEST_PART and _levels(result.value) <= _MOST_LEVELS:
+            return json.loads(data)
+    except (TypeError, ValueError, RecursionError):
+        pass
+    return _prompt.shorten(_prompt.shown(result))
+
+
+def _levels(value: object) -> int:
+    items = list(value.values()) if isinstance(value, dict) else value
+    return 1 + max(map(_levels, items), default=0) if isinstance(items, (list, tuple)) else 0
+
+
+def _images(result: Result) -> list[types.ImageContent]:
+    return [
+        types.ImageContent(data=base64.b64encode(data).decode(), mime_type=mime_type)
+        for data in result.files.values()
+        for magic, mime_type in _IMAGE_TYPES.items()
+        if data.startswith(magic) and len(data) <= _LARGEST_IMAGE
+    ]
