@@ -34,6 +34,8 @@ class Faster:
     than: str = "Monty"
 
     def describe(self, unit: Unit) -> str:
+        if self.times < 1:
+            return f"at most {1 / self.times:g} × {self.than}"
         return f"{self.times:g} × faster than {self.than}" if self.times != 1 else f"as fast as {self.than}"
 
     def is_met(self, figures: Figures) -> bool:

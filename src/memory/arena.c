@@ -14,7 +14,7 @@ enum {
     SPARES_MAX = 16,
     /* The copying collector grows its heap only when a collection frees too little, so a heap that starts
      * small is collected all the time. Only the part that a program reaches takes memory. */
-    FIRST_HEAP = 32 << 20,
+    FIRST_HEAP = 128 << 20,
     /* A short run stays below these, where huge pages would cost it more than they save. */
     SMALL_HEAP = 256 << 10,
     SMALL_GROWTH = 2 << 20,

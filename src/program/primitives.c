@@ -1,4 +1,4 @@
-/* The host primitives of the Yuyan ABI `yuyan:gc-host/v1`. docs/compiled-programs.md describes each. */
+/* The host primitives of the Yuyan ABI `yuyan:gc-host/v1`. docs/yuyan-abi.md describes each. */
 #include "base/error.h"
 #include "base/time.h"
 #include "base/utf8.h"
