@@ -30,6 +30,12 @@ test-threads: all build/tsan/build.ninja
 test-python: all dev
 	$(BIN)/python -m pytest
 
+# FUZZ is the seconds for each target, and then the names of some, or none for all.
+FUZZ ?= 120
+fuzz: build/fuzz/build.ninja
+	ninja -C build/fuzz fuzzers
+	tests/fuzz/run $(FUZZ)
+
 soak: all dev
 	PYTHONPATH=tests/python $(BIN)/python -m service.soak $(SOAK)
 
@@ -68,3 +74,7 @@ bench: all
 
 build/tsan/build.ninja: | build/build.ninja
 	$(CONFIGURE) -B build/tsan -DISOLET_SANITIZE=thread
+
+build/fuzz/build.ninja: | build/build.ninja
+	@deps/system fuzz
+	$(CONFIGURE) -B build/fuzz -DCMAKE_C_COMPILER=clang -DISOLET_SANITIZE=address,undefined,fuzzer-no-link

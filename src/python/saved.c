@@ -22,7 +22,7 @@ enum {
 
 /* WebAssembly is little-endian, and so is every host that Wasmtime maps its memory on here. */
 struct header {
-    char magic[sizeof MAGIC - 1] __attribute__((nonstring));
+    char magic[sizeof MAGIC - 1];
     uint64_t version, size, checksum;
 };
 
@@ -88,7 +88,9 @@ isolet_status saved_write(const isolet_session *session, isolet_bytes pause, uin
     size_t skipped = portable ? 0 : history->checkpoint_at;
     isolet_bytes journal = buffer_bytes(&history->journal);
     struct buffer saved = BUFFER(SIZE_MAX);
-    buffer_put(&saved, &(struct header){.magic = MAGIC, .version = VERSION}, sizeof(struct header));
+    struct header header = {.version = VERSION};
+    memcpy(header.magic, MAGIC, sizeof header.magic);
+    buffer_put(&saved, &header, sizeof header);
     buffer_put_string(&saved, session->engine->info.image_id);
     buffer_put_number(&saved, history->is_partial || skipped);
     limits_save(&session->limits, &saved);

@@ -15,6 +15,7 @@ target_link_options(wasmtime-shared PRIVATE LINKER:--version-script=${CMAKE_CURR
 
 add_library(test-support STATIC EXCLUDE_FROM_ALL ${shared} ${CMAKE_CURRENT_BINARY_DIR}/empty.c)
 target_link_libraries(test-support PUBLIC isolet-internal wasmtime-shared ${CMOCKA_LIBRARY})
+target_include_directories(test-support PUBLIC .)
 target_compile_definitions(test-support PUBLIC SOURCE_DIR="${CMAKE_SOURCE_DIR}")
 
 add_custom_target(tests)

@@ -5,12 +5,12 @@ isolet_tools *test_tools(void)
     static const struct {
         const char *name;
         uint32_t flags;
-    } rows[] = {{"echo", 0},
-                {"fetch", ISOLET_TOOL_AWAITABLE},
-                {"read", ISOLET_TOOL_EARLY},
-                {"ask", ISOLET_TOOL_PAUSES},
-                {"submit", ISOLET_TOOL_FINAL},
-                {"refuse", 0}};
+    } rows[TEST_TOOLS] = {{"echo", 0},
+                          {"fetch", ISOLET_TOOL_AWAITABLE},
+                          {"read", ISOLET_TOOL_EARLY},
+                          {"ask", ISOLET_TOOL_PAUSES},
+                          {"submit", ISOLET_TOOL_FINAL},
+                          {"refuse", 0}};
     static isolet_tools *tools;
     if (tools)
         return tools;

@@ -7,6 +7,7 @@
 /* echo; fetch, which is awaitable; read, which is early; ask, which pauses; submit, which is final; and
  * refuse. The set lasts as long as the process. */
 isolet_tools *test_tools(void);
+enum { TEST_TOOLS = 6 };
 
 /* Fails a call of refuse with "refused", and answers any other with its list of arguments. */
 isolet_status answer_call(isolet_run *run, const isolet_call *call);

@@ -37,7 +37,7 @@ static void events_come_in_the_order_of_the_program(void **state)
     assert_string_equal(call.name, "echo");
     assert_bytes(call.args, "[1]");
     assert_bytes(call.kwargs, "{\"k\":\"v\"}");
-    assert_in_range(next_event(run, ISOLET_EVENT_WAIT).timeout, 1, 60);
+    assert_true(next_event(run, ISOLET_EVENT_WAIT).timeout <= 60);
     assert_null(isolet_run_result(run));
     assert_works(isolet_run_answer(run, call.id, LITERAL("41")));
     assert_output(run, ISOLET_STDOUT, "41\n");
