@@ -1,7 +1,9 @@
 """Threads, mixed work and imports."""
 
+import asyncio
 import functools
 import os
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
@@ -73,6 +75,24 @@ def slowest_import(peer: Isolet) -> Iterator[float]:
         yield max(cost(f"import {module}") - cost("pass") for module in MODULES)
 
 
+async def longest_hold(peer: Isolet) -> float:
+    """In the loop's own CPU time, which other processes cannot add to."""
+    source, expected, inputs = workloads.NBODY
+    work = asyncio.create_task(peer.engine.arun(unique(source), inputs=inputs))
+    longest = 0.0
+    while not work.done():
+        start = time.thread_time()
+        await asyncio.sleep(0.001)
+        longest = max(longest, time.thread_time() - start)
+    check(work.result().value, expected)
+    return longest
+
+
+def holding_the_loop(peer: Isolet) -> Iterator[float]:
+    while True:
+        yield asyncio.run(longest_hold(peer))
+
+
 def threaded(title: str, program: Program) -> Row:
     measures = for_peers(functools.partial(two_threads, program), Isolet)
     return Row(f"Runs of {title}, two threads against one", measures, AtLeast(1.8), "times", pinned=False)
@@ -93,5 +113,11 @@ ROWS = [
         f"The slowest import of {len(MODULES)} common modules",
         for_peers(slowest_import, Isolet),
         AtMost(200e-6),
+    ),
+    Row(
+        "The longest that `arun` of nbody holds the event loop",
+        for_peers(holding_the_loop, Isolet),
+        AtMost(0.005),
+        pinned=False,
     ),
 ]

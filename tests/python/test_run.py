@@ -1,5 +1,6 @@
 """A run's source, inputs, files, output and result, and misuse of its options."""
 
+import re
 import subprocess
 import sys
 import threading
@@ -177,3 +178,17 @@ def test_a_first_run_imports_no_slow_module():
 
 def test_every_public_name_exists():
     assert all(getattr(isolet, name) for name in isolet.__all__)
+
+
+def test_the_manual_names_everything_and_its_examples_run():
+    page = (ROOT / "docs/python-api.md").read_text()
+    examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    assert examples
+    exec("\n".join(examples), {})
+    names = [
+        *isolet.RunOptions.__annotations__,
+        *dir(isolet.Result),
+        *dir(isolet.Session),
+        *dir(isolet.Engine),
+    ]
+    assert [name for name in names if not name.startswith("_") and not re.search(rf"\b{name}\b", page)] == []
