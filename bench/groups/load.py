@@ -1,7 +1,7 @@
 """Threads, mixed work and imports."""
 
 import asyncio
-import functools
+import hashlib
 import os
 import time
 from collections.abc import Iterator
@@ -35,16 +35,23 @@ def runs(peer: Isolet, program: Program) -> Action:
     return lambda: peer.run(unique(program.source), program.inputs) == program.expected
 
 
-def two_threads(program: Program, peer: Isolet) -> Iterator[float]:
+def two_threads(action: Action) -> Iterator[float]:
     if len(os.sched_getaffinity(0)) < 2:
         raise UnavailableError("there is only one core")
 
     def rate(_: object = None) -> float:
-        return 1 / time_each(runs(peer, program), True)
+        return 1 / time_each(action, True)
 
     with ThreadPoolExecutor(2) as pool:
         while True:
             yield sum(pool.map(rate, range(2))) / rate()
+
+
+def hashing() -> Iterator[float]:
+    """What two threads gain on this machine when they share nothing."""
+    data = bytes(1 << 20)
+    digest = hashlib.sha256(data).digest()
+    return two_threads(lambda: hashlib.sha256(data).digest() == digest)
 
 
 def after_a_large_run(peer: Isolet) -> Iterator[float]:
@@ -69,7 +76,8 @@ def mixed(peer: Isolet) -> Iterator[float]:
 
 def slowest_import(peer: Isolet) -> Iterator[float]:
     def cost(statement: str) -> float:
-        return time_each(runs(peer, Program(f"{statement}\n1", 1)), True, 0.02)
+        """The best of three, or the slowest of so many modules would be the one that met the most noise."""
+        return min(time_each(runs(peer, Program(f"{statement}\n1", 1)), True, 0.01) for _ in range(3))
 
     while True:
         yield max(cost(f"import {module}") - cost("pass") for module in MODULES)
@@ -94,7 +102,9 @@ def holding_the_loop(peer: Isolet) -> Iterator[float]:
 
 
 def threaded(title: str, program: Program) -> Row:
-    measures = for_peers(functools.partial(two_threads, program), Isolet)
+    measures = for_peers(lambda peer: two_threads(runs(peer, program)), Isolet) | {
+        "SHA-256, a control": hashing
+    }
     return Row(f"Runs of {title}, two threads against one", measures, AtLeast(1.8), "times", pinned=False)
 
 

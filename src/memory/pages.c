@@ -33,8 +33,9 @@ static bool save_range(void *context, size_t offset, size_t size, bool zero)
     return true;
 }
 
-void slot_save(const struct slot *slot, struct buffer *out)
+void slot_save(struct slot *slot, struct buffer *out)
 {
+    slot_unpark(slot);
     struct saving saving = {slot, out};
     buffer_put_number(out, slot->size);
     size_t start = out->size;

@@ -156,11 +156,13 @@ isolet_status pool_acquire(struct pool *pool, enum slot_content content, isolet_
     if (!instance)
         return fail_nomem();
     isolet_status status = prepare(pool, instance, content, pages, memory_limit);
-    if (status == ISOLET_OK)
-        *out = instance;
-    else
+    if (status != ISOLET_OK) {
         destroy(instance);
-    return status;
+        return status;
+    }
+    pool->in_use++;
+    *out = instance;
+    return ISOLET_OK;
 }
 
 /* An instance remembers its memory's size and its stack pointer, so it is kept only if both are the image's.
@@ -169,6 +171,7 @@ isolet_status pool_release(struct pool *pool, struct instance *instance)
 {
     struct slot *slot = &instance->slot;
     bool resets = pool->restore == ISOLET_RESTORE_RESET;
+    pool->in_use--;
     isolet_buffer_free(&slot->parked);
     if (!resets || !instance_is_at_rest(instance) || slot->size != pool->image.memory_size)
         isolate_close(&instance->isolate);

@@ -14,6 +14,7 @@ struct pool {
     bool verify;
     struct instance *idle;
     size_t idle_count;
+    _Atomic size_t in_use;
     char path[PATH_MAX], id[17];
 };
 

@@ -55,7 +55,7 @@ isolet_status slot_verify(const struct slot *slot);
 
 /* Appends the size and each page that differs from the image. Pages that are merely private are left out,
  * since they would tell of earlier runs. */
-void slot_save(const struct slot *slot, struct buffer *out);
+void slot_save(struct slot *slot, struct buffer *out);
 
 /* The inverse, onto a slot that is the image, for bytes that may be forged. */
 isolet_status slot_load(struct slot *slot, isolet_bytes saved);

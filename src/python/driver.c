@@ -15,6 +15,9 @@ enum { PATIENCE_WITH_SCOUTS = 1, PATIENCE = 8 };
 /* Parking and unparking take under a millisecond together, which is nothing beside a wait this long. */
 #define PARK_AFTER (250 * MILLISECOND)
 
+/* With fewer isolates than this in use, parking the idle ones would save too little. */
+enum { CROWD = 128 };
+
 /* A stage's work ends in an event, or else leaves this one to say that there is more to do. */
 #define GO_ON ((isolet_event_type)(ISOLET_EVENT_DONE + 1))
 
@@ -73,6 +76,17 @@ static isolet_status keep(struct driver *driver)
     return history_keep_turn(&session->history, session->guest, driver->run.cpu.used);
 }
 
+/* Nothing runs between turns to see that a session has been idle for long, so its last rest has to tell. */
+static void rest(struct driver *driver)
+{
+    isolet_session *session = driver->session;
+    if (!session->guest)
+        return;
+    if (session->engine->pool->in_use > CROWD && driver->run.began - session->idle_since >= PARK_AFTER)
+        slot_park(&session->guest->instance->slot);
+    session->idle_since = time_now();
+}
+
 /* The result has its outcome. */
 static isolet_status conclude(struct driver *driver)
 {
@@ -96,6 +110,7 @@ static isolet_status conclude(struct driver *driver)
     } else {
         TRY(is_kept ? keep(driver) : roll_back(driver));
     }
+    rest(driver);
     return leave(driver);
 }
 

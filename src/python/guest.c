@@ -94,6 +94,7 @@ void guest_end_turn(struct guest *guest)
 static isolet_status send_request(struct guest *guest, enum guest_export entry)
 {
     TRY(buffer_check(&guest->request, "the request"));
+    slot_unpark(&guest->instance->slot);
     guest->entry = entry;
     if (guest->request.size < GUEST_MEMORY_MAX)
         call(guest, EXPORT_ALLOC, (uint32_t)guest->request.size, 0);

@@ -15,6 +15,7 @@ struct isolet_session {
     struct buffer pause; /* empty unless a turn is paused; see python/pause.h */
     bool is_busy;        /* with a turn that is neither over nor paused */
     uint64_t version;    /* counts its turns and resumptions */
+    int64_t idle_since;
 };
 
 /* `limits` may be NULL. */

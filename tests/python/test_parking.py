@@ -1,4 +1,4 @@
-"""A run that waits for long gives most of its memory back, and cannot tell."""
+"""A run or session that waits for long gives most of its memory back, and cannot tell."""
 
 import asyncio
 
@@ -43,13 +43,36 @@ def test_a_parked_turn_can_pause_and_be_saved(session):
         assert value_of(copy.resume({paused.pending[0].id: None})) is True
 
 
-def test_the_pages_are_given_back():
-    source = """
-        import asyncio
-
+IMAGE_PAGES = """
         def image_pages():
             maps = open("/proc/self/smaps").read().split(".image\\n")[1:]
             return sum(int(text.split("Anonymous:")[1].split()[0]) for text in maps)
+"""
+
+
+def test_sessions_in_a_crowd_are_parked_and_can_do_everything():
+    source = """
+        crowd = [isolet.Session() for _ in range(128)]
+        assert all(session.run("pass").ok for session in crowd)
+        before = image_pages()
+        sessions = [isolet.Session(tools={"ask": None}) for _ in range(6)]
+        for number, session in enumerate(sessions):
+            pending = session.run(f"x = [{number}, sum(range(10**6))]" + "; ask()" * (number > 3)).pending
+        assert image_pages() == before
+
+        plain, forked, saved, stopped, paused, abandoned = sessions
+        assert stopped.run("x = 0\\nwhile True: pass", limits=isolet.Limits(cpu=0.01)).rolled_back
+        assert paused.resume({pending[0].id: 1}).ok
+        abandoned.abandon()
+        copies = forked.fork(), isolet.Session.load(saved.dump(portable=False))
+        print([session.run("x[0]").value for session in (*sessions, *copies)])
+    """
+    assert in_new_python(IMAGE_PAGES + source) == "[0, 1, 2, 3, 4, None, 1, 2]\n"
+
+
+def test_a_waiting_runs_pages_are_given_back():
+    source = """
+        import asyncio
 
         def before():
             print(image_pages() > 0)
@@ -60,4 +83,4 @@ def test_the_pages_are_given_back():
 
         print(isolet.run("before(); await watch()", tools=[before, watch], limits=isolet.Limits(wall=20)).ok)
     """
-    assert in_new_python(source) == "True\nTrue\n"
+    assert in_new_python(IMAGE_PAGES + source) == "True\nTrue\n"
