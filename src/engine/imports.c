@@ -25,9 +25,12 @@ static wasm_trap_t *call_direct(void *import, wasmtime_caller_t *caller, wasmtim
     return trap;
 }
 
-static bool is_awake(void *isolate)
+static bool is_awake(void *context)
 {
-    return !((struct isolate *)isolate)->blocked;
+    struct isolate *isolate = context;
+    bool yields = isolate->yielding;
+    isolate->yielding = false;
+    return !isolate->blocked && !yields;
 }
 
 static void call_blocking(void *import, wasmtime_caller_t *caller, const wasmtime_val_t *arguments,

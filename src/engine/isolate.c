@@ -105,6 +105,11 @@ void isolate_block(struct isolate *isolate)
     isolate->blocked = true;
 }
 
+void isolate_yield(struct isolate *isolate)
+{
+    isolate->yielding = true;
+}
+
 void isolate_wake(struct isolate *isolate, int32_t result)
 {
     if (isolate->blocked_result)

@@ -47,7 +47,7 @@ struct isolate {
     wasm_trap_t *trap;
     wasmtime_error_t *error;
     wasmtime_val_t *blocked_result;
-    bool blocked, aborted;
+    bool blocked, yielding, aborted;
 };
 
 /* Makes the store, whose data is the isolate. */
@@ -95,6 +95,8 @@ isolet_status imports_define(wasmtime_linker_t *linker, const char *module, cons
 
 /* From a host function: when it returns, the guest stays suspended until isolate_wake. */
 void isolate_block(struct isolate *isolate);
+/* From a host function that `blocks`: when it returns, the poll reports ISOLATE_INTERRUPTED. */
+void isolate_yield(struct isolate *isolate);
 /* Lets the guest go on at the next poll, with `result` from the function that blocked. */
 void isolate_wake(struct isolate *isolate, int32_t result);
 /* From a host function: when it returns, the guest is unwound. No Wasm handler can catch that. */

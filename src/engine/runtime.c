@@ -6,11 +6,11 @@
 
 #include <pthread.h>
 #include <signal.h>
-#include <stdatomic.h>
 
 enum {
     HOST_STACK = 1 << 20,
     TICKS_BEFORE_REST = 50,
+    FLAGS_MAX = 1 << 16, /* twice the isolates that fit an address space */
 };
 
 static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -20,6 +20,9 @@ static struct buffer engines = {.ceiling = SIZE_MAX};
 static bool thread_exists;
 static atomic_bool ticking;
 static atomic_uint entered;
+static atomic_uchar flags[FLAGS_MAX];
+static uint16_t free_flags[FLAGS_MAX];
+static size_t flag_count, free_flag_count;
 
 void runtime_lock(void)
 {
@@ -64,6 +67,8 @@ static void *tick_for_ever(void *unused)
         wasm_engine_t **all = (wasm_engine_t **)engines.data;
         for (size_t i = 0; i < engines.size / sizeof(wasm_engine_t *); i++)
             wasmtime_engine_increment_epoch(all[i]);
+        for (size_t i = 0; i < flag_count; i++)
+            atomic_store_explicit(&flags[i], 1, memory_order_relaxed);
         idle = entered ? 0 : idle + 1;
         if (idle > TICKS_BEFORE_REST) {
             rest();
@@ -72,6 +77,25 @@ static void *tick_for_ever(void *unused)
         runtime_unlock();
     }
     return unused;
+}
+
+atomic_uchar *runtime_flag_new(void)
+{
+    atomic_uchar *flag = NULL;
+    runtime_lock();
+    if (free_flag_count)
+        flag = &flags[free_flags[--free_flag_count]];
+    else if (flag_count < FLAGS_MAX)
+        flag = &flags[flag_count++];
+    runtime_unlock();
+    return flag;
+}
+
+void runtime_flag_free(atomic_uchar *flag)
+{
+    runtime_lock();
+    free_flags[free_flag_count++] = (uint16_t)(flag - flags);
+    runtime_unlock();
 }
 
 bool runtime_spawn(void *(*function)(void *), void *argument)

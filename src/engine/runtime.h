@@ -5,6 +5,7 @@
 #include "base/time.h"
 
 #include <isolet.h>
+#include <stdatomic.h>
 #include <wasmtime.h>
 
 #define TICK (2 * MILLISECOND)
@@ -20,6 +21,10 @@ void runtime_free(wasm_engine_t *engine);
 /* The clock ticks while any thread is between these two. It is started, also after fork(), when needed. */
 isolet_status runtime_enter(void);
 void runtime_leave(void);
+
+/* A byte that every tick sets to 1, for a guest without epochs. NULL if there are no more. */
+atomic_uchar *runtime_flag_new(void);
+void runtime_flag_free(atomic_uchar *flag);
 
 /* Starts a detached thread that receives no signals. */
 bool runtime_spawn(void *(*function)(void *), void *argument);

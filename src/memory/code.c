@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "engine/home.h"
 #include "engine/runtime.h"
+#include "memory/polls.h"
 #include "memory/slot.h"
 
 #include <stdio.h>
@@ -35,8 +36,11 @@ void code_configure(wasm_config_t *config)
     wasmtime_config_memory_guard_size_set(config, SLOT_GUARD);
     wasmtime_config_memory_may_move_set(config, false);
     wasmtime_config_memory_init_cow_set(config, false);
+    /* Polls take the place of epochs. Their pass cannot read typed references. */
+    wasmtime_config_epoch_interruption_set(config, false);
+    wasmtime_config_wasm_branch_hinting_set(config, true);
+    wasmtime_config_wasm_function_references_set(config, false);
     /* Each of these would let an instance hold state outside its slot. */
-    wasmtime_config_wasm_multi_memory_set(config, false);
     wasmtime_config_wasm_gc_set(config, false);
     wasmtime_config_wasm_exceptions_set(config, false);
     wasmtime_config_gc_support_set(config, false);
@@ -46,7 +50,7 @@ static void code_name(const struct image *image, char name[NAME_SIZE])
 {
     char digest[2 * NAME_DIGEST_BYTES + 1];
     hex_encode(digest, image->module_digest.bytes, NAME_DIGEST_BYTES);
-    (void)snprintf(name, NAME_SIZE, "%s.code", digest);
+    (void)snprintf(name, NAME_SIZE, "%s-" POLLS_VERSION ".code", digest);
 }
 
 static isolet_status read_code(wasm_engine_t *engine, const char *path, wasmtime_module_t **out)
@@ -81,9 +85,17 @@ static isolet_status compile(wasm_engine_t *engine, const struct image *image, w
     struct sha256 digest = sha256_of(image->module);
     if (memcmp(&digest, &image->module_digest, sizeof digest) != 0)
         return fail(ISOLET_E_IMAGE, "the image's module does not match its digest");
-    return runtime_check(
-        wasmtime_module_new(engine, (const uint8_t *)image->module.data, image->module.size, out),
-        ISOLET_E_IMAGE, "cannot compile the guest");
+    /* Valid without the polls' memory and import, it cannot name them. */
+    TRY(runtime_check(
+        wasmtime_module_validate(engine, (const uint8_t *)image->module.data, image->module.size),
+        ISOLET_E_IMAGE, "the guest is not valid"));
+    struct buffer polled = BUFFER(SIZE_MAX);
+    isolet_status status = polls_insert(image->module, &polled);
+    if (status == ISOLET_OK)
+        status = runtime_check(wasmtime_module_new(engine, (const uint8_t *)polled.data, polled.size, out),
+                               ISOLET_E_IMAGE, "cannot compile the guest");
+    buffer_clear(&polled);
+    return status;
 }
 
 isolet_status code_load(wasm_engine_t *engine, const struct image *image,

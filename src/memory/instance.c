@@ -4,6 +4,8 @@
 #include "engine/runtime.h"
 #include "memory/code.h"
 
+#include <stdlib.h>
+
 static const struct {
     const char *name;
     uint8_t parameters, results;
@@ -42,12 +44,35 @@ static wasmtime_error_t *grow_memory(void *slot, size_t size)
     return slot_grow(slot, size) ? NULL : wasmtime_error_new("the memory limit is reached");
 }
 
+/* It is said to have a page, but polls read only its first byte. */
+static uint8_t *get_flag(void *flag, size_t *size, size_t *capacity)
+{
+    *size = 1 << 16;
+    *capacity = SLOT_RESERVATION;
+    return flag;
+}
+
+static int32_t tick(struct isolate *isolate, const wasmtime_val_raw_t *unused)
+{
+    (void)unused;
+    atomic_store_explicit(((struct instance *)isolate)->ticked, 0, memory_order_relaxed);
+    isolate_yield(isolate);
+    return 0;
+}
+
 static wasmtime_error_t *new_memory(void *unused, const wasm_memorytype_t *type, size_t minimum,
                                     size_t maximum, size_t reserved, size_t guard,
                                     wasmtime_linear_memory_t *out)
 {
     (void)unused;
-    struct slot *slot = slot_of(isolate_current());
+    struct instance *instance = (struct instance *)isolate_current();
+    struct slot *slot = &instance->slot;
+    if (instance->memories++) {
+        /* No instruction grows it. */
+        *out = (wasmtime_linear_memory_t){
+            .env = (void *)instance->ticked, .get_memory = get_flag, .grow_memory = grow_memory};
+        return NULL;
+    }
     if (wasmtime_memorytype_is64(type) || minimum > slot->size || maximum < slot->size ||
         reserved > SLOT_RESERVATION || guard > SLOT_GUARD)
         return wasmtime_error_new("the module's memory does not match the image");
@@ -70,7 +95,8 @@ static wasmtime_error_t *new_stack(void *unused, size_t size, bool zeroed, wasmt
 static isolet_status link_imports(struct blueprint *blueprint, define_imports_fn define)
 {
     wasmtime_linker_t *linker = wasmtime_linker_new(blueprint->engine);
-    isolet_status status = define(linker);
+    static const struct import clock = {"tick", ":", tick, true};
+    isolet_status status = define(linker) ?: imports_define(linker, "clock", &clock, 1);
     if (status == ISOLET_OK)
         status = runtime_check(wasmtime_linker_instantiate_pre(linker, blueprint->module, &blueprint->pre),
                                ISOLET_E_IMAGE, "cannot link the guest");
@@ -105,11 +131,7 @@ static isolet_status instantiate(struct instance *instance, const struct bluepri
 {
     struct isolate *isolate = &instance->isolate;
     isolate_instantiate(isolate, blueprint->pre);
-    /* Filling the table is compiled code, so a tick can interrupt it; a start function would be a guest's
-     * own. */
-    enum isolate_state state = ISOLATE_INTERRUPTED;
-    for (int ticks = 0; state == ISOLATE_INTERRUPTED && ticks < 100; ticks++)
-        state = isolate_poll(isolate);
+    enum isolate_state state = isolate_poll(isolate);
     if (state != ISOLATE_RETURNED) {
         struct buffer cause = BUFFER(SIZE_MAX);
         if (state == ISOLATE_TRAPPED)
@@ -128,12 +150,25 @@ isolet_status instance_start(struct instance *instance, const struct blueprint *
 {
     if (instance->isolate.store)
         return ISOLET_OK;
+    instance->ticked = instance->ticked ?: runtime_flag_new();
+    if (!instance->ticked)
+        return fail(ISOLET_E_NOMEM, "too many isolates are alive");
+    instance->memories = 0;
     instance->isolate.host = &host;
     isolate_open(&instance->isolate, blueprint->engine);
     isolet_status status = instantiate(instance, blueprint);
     if (status != ISOLET_OK)
         isolate_close(&instance->isolate);
     return status;
+}
+
+void instance_free(struct instance *instance)
+{
+    isolate_close(&instance->isolate);
+    slot_close(&instance->slot);
+    if (instance->ticked)
+        runtime_flag_free(instance->ticked);
+    free(instance);
 }
 
 void instance_call(struct instance *instance, enum guest_export export, uint32_t a, uint32_t b)

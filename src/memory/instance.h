@@ -5,6 +5,8 @@
 #include "engine/isolate.h"
 #include "memory/slot.h"
 
+#include <stdatomic.h>
+
 enum guest_export {
     EXPORT_INITIALIZE,
     EXPORT_INIT,
@@ -20,6 +22,8 @@ struct instance {
     struct isolate isolate; /* first, so that host functions can get back here */
     struct slot slot;
     wasmtime_func_t exports[EXPORT_COUNT];
+    atomic_uchar *ticked; /* what the polls read; see polls.h */
+    unsigned memories;    /* made so far */
     struct instance *next_idle;
 };
 
@@ -39,6 +43,9 @@ void blueprint_clear(struct blueprint *blueprint);
 
 /* Instantiates over the slot as it is, unless that is done already. No guest code runs. */
 isolet_status instance_start(struct instance *instance, const struct blueprint *blueprint);
+
+/* Frees the instance and its slot. */
+void instance_free(struct instance *instance);
 
 /* Begins a call; the arguments that the export does not take are ignored. */
 void instance_call(struct instance *instance, enum guest_export export, uint32_t a, uint32_t b);

@@ -33,12 +33,25 @@ static const struct form {
     {PREFIXED(0xfd, 94), PREFIXED(0xfd, 255), 0, 0}, /* vector arithmetic */
 };
 
-enum { BR_TABLE = 0x0e, FIRST_PREFIX = 0xfb };
+enum { FIRST_PREFIX = 0xfb, NAMES_MEMORY = 0x40 };
 
 static void skip_numbers(struct reader *code, uint64_t count)
 {
     for (; count && !code->failed; count--)
         reader_number(code);
+}
+
+struct reader opcodes_of(isolet_bytes body)
+{
+    struct reader code = {body, false};
+    skip_numbers(&code, 2 * reader_number(&code));
+    return code;
+}
+
+/* An access that names its memory has one more immediate, which would hide the instructions after it. */
+static bool names_memory(const struct form *form, struct reader code)
+{
+    return form->numbers == 2 && form->first != OP_CALL_INDIRECT && reader_number(&code) >= NAMES_MEMORY;
 }
 
 uint32_t opcode_read(struct reader *code)
@@ -48,12 +61,12 @@ uint32_t opcode_read(struct reader *code)
         uint64_t number = reader_number(code);
         opcode = PREFIXED(opcode, number < UINT16_MAX ? (uint32_t)number : UINT16_MAX);
     }
-    if (opcode == BR_TABLE) {
+    if (opcode == OP_BR_TABLE) {
         skip_numbers(code, reader_number(code) + 1);
         return opcode;
     }
     for (const struct form *form = forms; form < forms + COUNT_OF(forms); form++) {
-        if (opcode >= form->first && opcode <= form->last) {
+        if (opcode >= form->first && opcode <= form->last && !names_memory(form, *code)) {
             skip_numbers(code, form->numbers);
             reader_take(code, form->bytes);
             return opcode;

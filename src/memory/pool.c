@@ -62,12 +62,9 @@ isolet_status pool_new(const isolet_engine_options *options, define_imports_fn d
     return status;
 }
 
-static void *destroy(void *context)
+static void *destroy(void *instance)
 {
-    struct instance *instance = context;
-    isolate_close(&instance->isolate);
-    slot_close(&instance->slot);
-    free(instance);
+    instance_free(instance);
     return NULL;
 }
 

@@ -3,8 +3,7 @@
 #include "base/error.h"
 #include "memory/opcodes.h"
 
-enum { MEMORY = 5, GLOBALS = 6, START = 8, CODE = 10, DATA = 11, DATA_COUNT = 12 };
-enum { I32 = 0x7f, END = 0x0b, TABLE_SET = 0x26, I32_CONST = 0x41, WASM_PAGE = 1 << 16 };
+enum { I32 = 0x7f, WASM_PAGE = 1 << 16 };
 
 static isolet_status refuse(const char *reason)
 {
@@ -28,7 +27,7 @@ static isolet_status check_globals(struct reader *section)
         uint64_t type = reader_number(section);
         if (reader_number(section) && (++mutable > 1 || type != I32))
             return refuse("it has a mutable global besides the stack pointer");
-        while (opcode_read(section) != END && !section->failed)
+        while (opcode_read(section) != OP_END && !section->failed)
             ;
     }
     return ISOLET_OK;
@@ -38,13 +37,9 @@ static isolet_status check_globals(struct reader *section)
 static isolet_status check_code(struct reader *section)
 {
     for (uint64_t count = reader_number(section); count && !section->failed; count--) {
-        struct reader body = {reader_field(section), false};
-        for (uint64_t locals = reader_number(&body); locals && !body.failed; locals--) {
-            reader_number(&body);
-            reader_number(&body);
-        }
+        struct reader body = opcodes_of(reader_field(section));
         while (body.rest.size)
-            if (opcode_read(&body) == TABLE_SET || body.failed)
+            if (opcode_read(&body) == OP_TABLE_SET || body.failed)
                 return refuse("it has an instruction that may change a table or a segment");
     }
     return ISOLET_OK;
@@ -54,7 +49,7 @@ static isolet_status move_data(struct reader *section, struct stripped *out)
 {
     for (uint64_t count = reader_number(section); count && !section->failed; count--) {
         uint64_t mode = reader_number(section);
-        if (mode != 0 || reader_number(section) != I32_CONST)
+        if (mode != 0 || reader_number(section) != OP_I32_CONST)
             return refuse("it has a data segment without a fixed address");
         buffer_put_number(&out->data, reader_number(section));
         reader_number(section);
@@ -66,15 +61,15 @@ static isolet_status move_data(struct reader *section, struct stripped *out)
 static isolet_status read_section(uint64_t id, struct reader *section, struct stripped *out)
 {
     switch (id) {
-    case MEMORY:
+    case SECTION_MEMORY:
         return read_memory(section, out);
-    case GLOBALS:
+    case SECTION_GLOBAL:
         return check_globals(section);
-    case START:
+    case SECTION_START:
         return refuse("it has a start function");
-    case CODE:
+    case SECTION_CODE:
         return check_code(section);
-    case DATA:
+    case SECTION_DATA:
         return move_data(section, out);
     default:
         return ISOLET_OK;
@@ -86,7 +81,7 @@ isolet_status strip_module(isolet_bytes wasm, struct stripped *out)
     *out = (struct stripped){BUFFER(SIZE_MAX), BUFFER(SIZE_MAX), 0};
     struct reader file = {wasm, false};
     isolet_bytes header = reader_take(&file, 8);
-    if (!bytes_equal(header, LITERAL("\0asm\1\0\0\0")))
+    if (!bytes_equal(header, LITERAL(WASM_HEADER)))
         return refuse("it is not WebAssembly");
     buffer_put_bytes(&out->module, header);
     while (file.rest.size) {
@@ -96,7 +91,7 @@ isolet_status strip_module(isolet_bytes wasm, struct stripped *out)
         TRY(read_section(id, &section, out));
         if (section.failed)
             return refuse("it is cut short");
-        if (id != DATA && id != DATA_COUNT) {
+        if (id != SECTION_DATA && id != SECTION_DATA_COUNT) {
             buffer_put_number(&out->module, id);
             buffer_put_field(&out->module, content);
         }
