@@ -88,7 +88,7 @@ static isolet_status compile(wasm_engine_t *engine, const struct image *image, w
     /* Valid without the polls' memory and import, it cannot name them. */
     TRY(runtime_check(
         wasmtime_module_validate(engine, (const uint8_t *)image->module.data, image->module.size),
-        ISOLET_E_IMAGE, "the guest is not valid"));
+        ISOLET_E_IMAGE, "cannot compile the guest"));
     struct buffer polled = BUFFER(SIZE_MAX);
     isolet_status status = polls_insert(image->module, &polled);
     if (status == ISOLET_OK)

@@ -60,14 +60,18 @@ isolet_outcome run_overdue(const isolet_run *run)
 }
 
 /* The thread's CPU clock costs a system call, as much as a whole tool call. So a stretch is timed by the
- * monotonic clock until it has lasted to a tick. */
+ * monotonic clock until it has lasted to a tick. If that shows far longer, the thread was kept off its core.
+ */
 enum isolate_state run_poll(isolet_run *run, struct isolate *isolate, struct meter *meter)
 {
     for (;;) {
         int64_t start = meter->long_running ? time_read(CLOCK_THREAD_CPUTIME_ID) : time_now();
         enum isolate_state state = isolate_poll(isolate);
         int64_t now = time_now();
-        meter->used += (meter->long_running ? time_read(CLOCK_THREAD_CPUTIME_ID) : now) - start;
+        if (meter->long_running)
+            meter->used += time_read(CLOCK_THREAD_CPUTIME_ID) - start;
+        else
+            meter->used += now - start < 2 * TICK ? now - start : 2 * TICK;
         meter->long_running = state == ISOLATE_INTERRUPTED;
         if (state != ISOLATE_INTERRUPTED || now >= run->slice_end || run->urgent ||
             output_has_event(&run->output) || meter->used >= meter->budget || overdue_at(run, now))
