@@ -30,6 +30,7 @@ struct arena {
     size_t span;
     size_t huge_from;
     bool is_huge;
+    bool is_spoilt; /* a growth failed, perhaps half-way, so more than `open` may have been written */
     struct arenas *owner;
 };
 
@@ -76,8 +77,10 @@ static bool resize(struct arena *arena, size_t size)
 {
     struct guest_memory *open = &arena->open;
     if (size > open->size &&
-        mprotect(open->base + open->size, size - open->size, PROT_READ | PROT_WRITE) != 0)
+        mprotect(open->base + open->size, size - open->size, PROT_READ | PROT_WRITE) != 0) {
+        arena->is_spoilt = true;
         return false;
+    }
     if (size < open->size && mprotect(open->base + size, open->size - size, PROT_NONE) != 0)
         return false;
     open->size = size;
@@ -102,7 +105,7 @@ static void release(void *context)
 {
     struct arena *arena = context;
     size_t size = arena->open.size - (arena->kind == STACK ? STACK_KEPT : 0);
-    bool kept = !arena->is_huge && madvise(arena->open.base, size, MADV_DONTNEED) == 0;
+    bool kept = !arena->is_huge && !arena->is_spoilt && madvise(arena->open.base, size, MADV_DONTNEED) == 0;
     runtime_lock();
     kept = kept && spares[arena->kind].count < SPARES_MAX;
     if (kept)

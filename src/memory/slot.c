@@ -112,8 +112,10 @@ bool slot_grow(struct slot *slot, size_t size)
     size_t small_end = slot->image->memory_size + SMALL_GROWTH;
     if (slot->size <= small_end && size > small_end)
         madvise(slot->base + small_end, SLOT_RESERVATION - small_end, MADV_HUGEPAGE);
-    if (!allow(slot->base + slot->size, size - slot->size))
+    if (!allow(slot->base + slot->size, size - slot->size)) {
+        slot->is_starved = true;
         return false;
+    }
     slot->size = size;
     return true;
 }
@@ -127,6 +129,8 @@ static bool shrink(struct slot *slot)
 {
     size_t size = slot->image->memory_size;
     size_t grown = slot->size - size;
+    if (slot->is_starved)
+        return false;
     slot->size = size;
     return grown == 0 ||
            (discard(slot->base + size, grown) && mprotect(slot->base + size, grown, PROT_NONE) == 0);

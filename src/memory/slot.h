@@ -25,6 +25,7 @@ struct slot {
     size_t size;
     uint64_t limit;   /* on growth */
     bool was_refused; /* growth past the limit was asked for */
+    bool is_starved;  /* the kernel failed a growth, perhaps half-way, so it cannot be restored */
     unsigned resets;
     size_t kept, spare;   /* private pages after the last reset; those that the last sweep found unwritten */
     isolet_buffer parked; /* see slot_park */

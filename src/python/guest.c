@@ -219,7 +219,8 @@ isolet_status guest_run(struct guest *guest, isolet_run *run, struct meter *mete
         else
             guest->state = state == ISOLATE_BLOCKED ? GUEST_BLOCKED : GUEST_FAILED;
     }
-    return guest->failure || wasi_is_starved(isolate_of(guest)->wasi) ? fail_nomem() : ISOLET_OK;
+    bool is_starved = guest->instance->slot.is_starved || wasi_is_starved(isolate_of(guest)->wasi);
+    return guest->failure || is_starved ? fail_nomem() : ISOLET_OK;
 }
 
 bool guest_is_booting(const struct guest *guest)

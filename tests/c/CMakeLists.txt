@@ -28,7 +28,7 @@ foreach(source ${programs})
   set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT ISOLET_HOME=${ISOLET_TEST_HOME})
 endforeach()
 
-target_link_options(test_restore PRIVATE LINKER:--wrap=ioctl)
+target_link_options(test_restore PRIVATE LINKER:--wrap=ioctl,--wrap=mprotect)
 target_link_options(test_allocation PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=mmap,--wrap=mprotect)
 
 if(ISOLET_SANITIZE STREQUAL thread)

@@ -1,18 +1,34 @@
-/* The restore path when the kernel's scan misbehaves. The linker sends the library's ioctl calls here. */
+/* The restore path when the kernel misbehaves. The linker sends the library's ioctl and mprotect calls here.
+ */
 #include "puppet.h"
 
 #include <errno.h>
 #include <stdio.h>
+#include <sys/mman.h>
+#include <wasmtime.h>
 
 static enum { HONEST, REFUSED, BLIND, ONE_REGION, FAILS_LATER, STALLS_LATER } scan;
+enum { TWO_PAGES = 2 << 16 };
 static unsigned scans;
+static bool protects_in_part;
 
 /* The words of struct pm_scan_arg. */
 enum { START = 2, END, WALK_END, REGION_COUNT = 6 };
 
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names
 int __real_ioctl(int descriptor, unsigned long request, uint64_t *words);
-int __wrap_ioctl(int descriptor, unsigned long request, uint64_t *words);
+int __real_mprotect(void *at, size_t size, int access);
+
+/* As when the range spans two mappings, and splitting the second would pass vm.max_map_count. */
+int __wrap_mprotect(void *at, size_t size, int access)
+{
+    if (!protects_in_part || size != TWO_PAGES)
+        return __real_mprotect(at, size, access);
+    protects_in_part = false;
+    __real_mprotect(at, size / 2, access);
+    errno = ENOMEM;
+    return -1;
+}
 
 int __wrap_ioctl(int descriptor, unsigned long request, uint64_t *words)
 {
@@ -141,12 +157,57 @@ static void grown_memory_is_out_of_reach_and_then_zero_in_every_mode(void **stat
     }
 }
 
+static void memory_that_grew_in_part_does_not_reach_the_next_run(void **state)
+{
+    (void)state;
+    scan = HONEST;
+    for (isolet_restore restore = ISOLET_RESTORE_RESET; restore <= ISOLET_RESTORE_COW; restore++) {
+        isolet_engine *engine = puppet_engine(restore, true);
+        assert_puppet_works(engine);
+        isolet_run *run = started(engine, puppet_options(LITERAL("grow 2\nstore 0x1000000 5")));
+        protects_in_part = true;
+        isolet_status status = drive(run);
+        isolet_run_free(run);
+        run = puppet_run(engine, "grow 1\nload 0x1000000");
+        assert_steps(run, "256 0 ");
+        assert_int_equal(status, ISOLET_E_NOMEM);
+        isolet_run_free(run);
+        isolet_engine_free(engine);
+    }
+}
+
+static void nor_does_that_of_a_compiled_program(void **state)
+{
+    static const char text[] = "(module (memory (export \"memory\") 1) (func (export \"_start\")"
+                               " (drop (memory.grow (i32.const 2)))"
+                               " (if (i32.load (i32.const 0x10000)) (then unreachable))"
+                               " (i32.store (i32.const 0x10000) (i32.const 5))))";
+    isolet_engine *engine = puppet_engine(ISOLET_RESTORE_COW, false);
+    isolet_wasm_options options = ISOLET_WASM_OPTIONS_INIT;
+    wasm_byte_vec_t wasm;
+    (void)state;
+    assert_null(wasmtime_wat2wasm(text, strlen(text), &wasm));
+    options.module = (isolet_bytes){wasm.data, wasm.size};
+    protects_in_part = true;
+    for (int again = 0; again < 2; again++) {
+        isolet_run *run = NULL;
+        assert_works(isolet_wasm_start(engine, &options, &run));
+        assert_works(isolet_run_finish(run, NULL, NULL));
+        assert_false(protects_in_part);
+        assert_outcome(run, ISOLET_OUTCOME_OK, "");
+    }
+    wasm_byte_vec_delete(&wasm);
+    isolet_engine_free(engine);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(without_a_scan_that_works_the_engine_uses_cow_and_says_so),
         cmocka_unit_test(a_scan_that_stops_early_is_continued),
         cmocka_unit_test(a_scan_that_fails_later_loses_no_page),
+        cmocka_unit_test(memory_that_grew_in_part_does_not_reach_the_next_run),
+        cmocka_unit_test(nor_does_that_of_a_compiled_program),
         cmocka_unit_test(verifying_notices_a_page_that_was_missed),
         cmocka_unit_test(grown_memory_is_out_of_reach_and_then_zero_in_every_mode),
     };
