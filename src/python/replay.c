@@ -35,6 +35,7 @@ isolet_status replay_begin(struct replay *replay, struct pool *pool, const struc
 static isolet_status begin_turn(struct replay *replay, const struct record *record)
 {
     isolet_tools *tools = NULL;
+    int64_t start = time_read(CLOCK_THREAD_CPUTIME_ID);
     if (record->turn.declares)
         TRY(tools_load(record->turn.tools, &tools));
     replay->turn++;
@@ -42,6 +43,8 @@ static isolet_status begin_turn(struct replay *replay, const struct record *reco
     isolet_status status =
         guest_begin(replay->guest, record, tools, replay->ceiling, is_whole ? GUEST_PROGRAM : replay->role);
     isolet_tools_free(tools);
+    /* A forged turn can cost the host much, in tools and files, and the guest nothing. */
+    replay->meter.used += time_read(CLOCK_THREAD_CPUTIME_ID) - start;
     if (status == ISOLET_OK || status == ISOLET_E_NOMEM)
         return status;
     return fail(ISOLET_E_SAVED, "cannot replay turn %" PRIu64 ": %s", replay->turn, isolet_last_error());

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "fs/fs.h"
 #include "python/tools.h"
 #include "run/limits.h"
 #include "wasi/wasi.h"
@@ -67,7 +68,7 @@ isolet_status turn_encode(struct buffer *body, const isolet_run_options *options
 isolet_status turn_decode(isolet_bytes body, const isolet_limits *ceiling, struct turn *turn)
 {
     struct reader reader = {body, false};
-    turn->files = BUFFER(SIZE_MAX);
+    turn->files = BUFFER(FS_ENTRIES_MAX * sizeof(isolet_file));
     turn->number = reader_number(&reader);
     turn->is_file = reader_number(&reader);
     turn->limits = limits_load(&reader, ceiling);

@@ -93,25 +93,20 @@ static void pages_stay_inside_the_memory_and_its_limit(void **state)
     isolet_buffer_free(&saved);
 }
 
-/* Saves a session whose journal is one turn, again and again, which the caller has written. */
-static isolet_status use_turn(struct buffer *tools, struct buffer *body, size_t times)
+/* Uses a session whose journal is the start of one turn, and clears `body`. */
+static isolet_status use_turn(struct buffer *body)
 {
     static const char seed[32];
     isolet_session *session = session_in(puppet);
     struct record record = {.type = RECORD_TURN,
-                            .turn = {.declares = true,
-                                     .seed = {seed, sizeof seed},
-                                     .tools = buffer_bytes(tools),
-                                     .body = buffer_bytes(body)}};
+                            .turn = {.seed = {seed, sizeof seed}, .body = buffer_bytes(body)}};
     isolet_buffer saved = {0};
-    while (times--)
-        journal_put(&session->history.journal, &record);
+    journal_put(&session->history.journal, &record);
     session->history.turn_at = session->history.journal.size;
     assert_works(isolet_session_dump(session, 0, &saved));
     isolet_session_free(session);
     isolet_status status = use_saved(puppet, bytes_of(saved), puppet_options(LITERAL("")));
     isolet_buffer_free(&saved);
-    buffer_clear(tools);
     buffer_clear(body);
     return status;
 }
@@ -119,28 +114,74 @@ static isolet_status use_turn(struct buffer *tools, struct buffer *body, size_t 
 static void a_journal_cannot_raise_a_limit(void **state)
 {
     isolet_limits limits = ISOLET_LIMITS_INIT;
-    struct buffer tools = BUFFER(SIZE_MAX), body = BUFFER(SIZE_MAX);
+    struct buffer body = BUFFER(SIZE_MAX);
     (void)state;
     limits.cpu = limits.replay = 1e9;
     isolet_run_options options = puppet_options(LITERAL("spin"));
     assert_works(turn_encode(&body, &options, &limits, 1));
-    assert_status(use_turn(&tools, &body, 1), ISOLET_E_LIMIT, "replay limit of 1 s");
+    assert_status(use_turn(&body), ISOLET_E_LIMIT, "replay limit of 1 s");
     options = puppet_options(LITERAL("grow 1000\nstore 0x2000000 1"));
     assert_works(turn_encode(&body, &options, &limits, 1));
-    assert_status(use_turn(&tools, &body, 1), ISOLET_E_DIVERGED, "out of bounds");
+    assert_status(use_turn(&body), ISOLET_E_DIVERGED, "out of bounds");
 }
 
 static void a_journal_cannot_name_a_file_outside_the_workspace(void **state)
 {
     isolet_limits limits = ISOLET_LIMITS_INIT;
-    struct buffer tools = BUFFER(SIZE_MAX), body = BUFFER(SIZE_MAX);
+    struct buffer body = BUFFER(SIZE_MAX);
     isolet_run_options options = puppet_options(LITERAL(""));
     (void)state;
     options.files = &(isolet_file){"up/secret", LITERAL("")};
     options.file_count = 1;
     assert_works(turn_encode(&body, &options, &limits, 1));
     memset(memmem(body.data, body.size, "up/", 3), '.', 2);
-    assert_status(use_turn(&tools, &body, 1), ISOLET_E_SAVED, "\"..\" part");
+    assert_status(use_turn(&body), ISOLET_E_SAVED, "\"..\" part");
+}
+
+static void a_journal_cannot_list_more_files_than_a_turn_may_have(void **state)
+{
+    isolet_limits limits = ISOLET_LIMITS_INIT;
+    struct buffer body = BUFFER(SIZE_MAX);
+    (void)state;
+    assert_works(turn_encode(&body, &(isolet_run_options){0}, &limits, 1));
+    body.size--;
+    buffer_put_number(&body, 100000);
+    for (int i = 0; i < 100000; i++)
+        buffer_put_bytes(&body, LITERAL("\1\0\0"));
+    assert_status(use_turn(&body), ISOLET_E_SAVED, "the list of files is larger than its limit");
+}
+
+/* Declaring many tools costs the host far more than it costs this guest. */
+static void the_replay_limit_counts_the_work_of_the_host(void **state)
+{
+    isolet_session *session = session_in(puppet);
+    isolet_run_options options = puppet_options(LITERAL(""));
+    isolet_limits limits = ISOLET_LIMITS_INIT;
+    isolet_buffer saved = {0};
+    struct buffer journal = BUFFER(SIZE_MAX);
+    (void)state;
+    assert_works(isolet_tools_new(&options.tools));
+    for (int i = 1000; i < 4000; i++) {
+        char name[16];
+        (void)snprintf(name, sizeof name, "%d", i);
+        assert_works(
+            isolet_tools_add(options.tools, &(isolet_tool){.size = sizeof(isolet_tool), .name = name}));
+    }
+    assert_value(finished(turn_started(session, options)), "\"done\"");
+    for (int i = 0; i < 100; i++)
+        buffer_put_bytes(&journal, buffer_bytes(&session->history.journal));
+    history_clear(&session->history);
+    session->history.journal = journal;
+    session->history.turn_at = journal.size;
+    assert_works(saved_write(session, LITERAL(""), 0, &saved));
+    isolet_session_free(session);
+    isolet_tools_free(options.tools);
+
+    limits.cpu = limits.replay = 0.05;
+    isolet_session_options loading = {.size = sizeof loading, .limits = &limits};
+    assert_status(isolet_session_load(puppet, bytes_of(saved), &loading, &session), ISOLET_E_LIMIT,
+                  "replay limit");
+    isolet_buffer_free(&saved);
 }
 
 int main(void)
@@ -148,6 +189,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_forgeries_leave_the_next_run_whole),
         cmocka_unit_test(pages_stay_inside_the_memory_and_its_limit),
+        cmocka_unit_test(a_journal_cannot_list_more_files_than_a_turn_may_have),
+        cmocka_unit_test(the_replay_limit_counts_the_work_of_the_host),
         cmocka_unit_test(a_journal_cannot_raise_a_limit),
         cmocka_unit_test(a_journal_cannot_name_a_file_outside_the_workspace),
     };
