@@ -68,11 +68,17 @@ def failure(result: Result) -> str:
 
 def shown(result: Result) -> str:
     """The value as a REPL would show it, but text as itself."""
-    value = result.value
+    value = printable(result)
+    return "" if value is None else value if isinstance(value, str) else repr(value)
+
+
+def printable(result: Result) -> Any:
+    """The value, unless turning it into text would raise."""
     try:
-        return "" if value is None else value if isinstance(value, str) else repr(value)
+        repr(result.value)
     except (ValueError, RecursionError) as error:  # too many digits, or too many levels
         return f"[The value cannot be shown: {error}]"
+    return result.value
 
 
 def report(result: Result) -> str:

@@ -1,0 +1,52 @@
+"""FastMCP: `CodeMode(sandbox_provider=IsoletSandboxProvider())`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from fastmcp.exceptions import ToolError
+
+from . import _prompt
+from ._engine import Engine, arun
+from ._records import Limits
+from ._tools import Tool
+
+__all__ = ["IsoletSandboxProvider"]
+
+# The guest rewrites the program, so that the host never parses it.
+_LAUNCHER = "await __import__('_isolet.returning').returning.run()"
+_LAUNCHER_FRAME = re.compile(r'^[ |]*File "<launcher>".*\n(?:[ |]* {4}.*\n)*', re.MULTILINE)
+
+
+class IsoletSandboxProvider:
+    """Runs each program in a fresh isolate. Programs await their functions, and may `return` at the top level."""
+
+    def __init__(self, *, limits: Limits | None = None, engine: Engine | None = None) -> None:
+        self._limits = limits
+        self._arun = arun if engine is None else engine.arun
+
+    async def run(
+        self,
+        code: str,
+        *,
+        inputs: dict[str, Any] | None = None,
+        external_functions: dict[str, Callable[..., Any]] | None = None,
+    ) -> Any:
+        """The program's value, or else what it printed. A failure raises FastMCP's ToolError."""
+        result = await self._arun(
+            _LAUNCHER,
+            argv=["<launcher>"],
+            inputs={**(inputs or {}), "__source__": code},
+            tools=[
+                Tool(function, name=name, awaitable=True)
+                for name, function in (external_functions or {}).items()
+            ],
+            limits=self._limits,
+        )
+        if not result.ok:
+            raise ToolError(_LAUNCHER_FRAME.sub("", _prompt.report(result)))
+        if result.value is None:
+            return _prompt.shorten(_prompt.printed(result)) or None
+        return result.value
