@@ -38,9 +38,24 @@ static PyObject *core_close_later(PyObject *Py_UNUSED(module), PyObject *Py_UNUS
     Py_RETURN_NONE;
 }
 
+static PyObject *core_with_own_locals(PyObject *Py_UNUSED(module), PyObject *function)
+{
+    PyThreadState *thread = PyThreadState_Get();
+    PyObject *key = thread->threading_local_key;
+    PyObject *sentinel = thread->threading_local_sentinel;
+    thread->threading_local_key = thread->threading_local_sentinel = NULL;
+    PyObject *result = PyObject_CallNoArgs(function);
+    PyObject *own_sentinel = thread->threading_local_sentinel;
+    thread->threading_local_sentinel = sentinel;
+    Py_XSETREF(thread->threading_local_key, key);
+    Py_XDECREF(own_sentinel);
+    return result;
+}
+
 static PyMethodDef functions[] = {
     {"source", core_source, METH_O, NULL},
     {"close_later", core_close_later, METH_NOARGS, NULL},
+    {"with_own_locals", core_with_own_locals, METH_O, NULL},
     {0},
 };
 

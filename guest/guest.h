@@ -72,8 +72,13 @@ void ending_clear(void);
 uint64_t reply_value(PyObject *value);
 uint64_t reply_error(PyObject *error);
 void reply_free(void *reply);
-/* Sets memory aside for reporting a MemoryError. */
-void reply_reserve(void);
+
+/* reserve.c */
+void reserve_init(void);
+/* Sets aside again whatever has been spent, if there is room. */
+void reserve_fill(void);
+/* Makes room for reporting a MemoryError. */
+void reserve_spend(void);
 
 /* turn.c */
 int turn_init(void);
@@ -82,6 +87,12 @@ uint64_t turn_execute(const char *bytes, size_t size);
 /* platform.c */
 int platform_init(void);
 void platform_begin_turn(void);
+
+/* builtins.c */
+int builtins_init(void);
+
+/* database.c */
+int database_init(void);
 
 /* image.c */
 int image_prepare(void);

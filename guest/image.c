@@ -115,7 +115,7 @@ int image_prepare(void)
     if (!guest.package || discard(PyImport_ImportModule("_isolet.image")) < 0 || rehearse() < 0 ||
         make_room_for_names() < 0 || immortalize_all() < 0)
         return -1;
-    reply_reserve();
+    reserve_init();
     fill_pools();
     fill_heap();
     return 0;

@@ -1,5 +1,5 @@
-/* Where CPython and SQLite expect an operating system that the guest lacks: seeds, other threads, and a
- * process whose exit flushes its files. The build redirects each `__wrap_` function's callers to it. */
+/* Where CPython and SQLite expect an operating system that the guest lacks: seeds and other threads.
+ * The build redirects each `__wrap_` function's callers to it. */
 #include "guest.h"
 
 #include <pycore_lock.h>
@@ -53,43 +53,9 @@ PyLockStatus __wrap__PyMutex_LockTimed(PyMutex *mutex, PyTime_t timeout, _PyLock
     return PY_LOCK_ACQUIRED;
 }
 
-static PyCFunctionFastWithKeywords plain_open;
-
-static void forget_closed_files(void)
-{
-    for (Py_ssize_t count = PyList_GET_SIZE(guest.files); count > 0; count--) {
-        PyObject *file;
-        if (PyWeakref_GetRef(PyList_GET_ITEM(guest.files, count - 1), &file) != 0) {
-            Py_XDECREF(file);
-            return;
-        }
-        PyList_SetSlice(guest.files, count - 1, count, NULL);
-    }
-}
-
-static PyObject *remembering_open(PyObject *module, PyObject *const *args, Py_ssize_t count, PyObject *names)
-{
-    PyObject *file = plain_open(module, args, count, names);
-    PyObject *writable = file ? PyObject_CallMethod(file, "writable", NULL) : NULL;
-    if (Py_IsTrue(writable)) {
-        forget_closed_files();
-        PyObject *reference = PyWeakref_NewRef(file, NULL);
-        if (reference)
-            PyList_Append(guest.files, reference);
-        Py_XDECREF(reference);
-    }
-    Py_XDECREF(writable);
-    if (PyErr_Occurred())
-        Py_CLEAR(file);
-    return file;
-}
-
 int platform_init(void)
 {
-    /* Changed in place, `open` is still the one built-in function under all its names. */
-    PyMethodDef *open = ((PyCFunctionObject *)PyDict_GetItemString(PyEval_GetBuiltins(), "open"))->m_ml;
-    plain_open = (PyCFunctionFastWithKeywords)(void (*)(void))open->ml_meth;
-    open->ml_meth = _PyCFunction_CAST(remembering_open);
-    return chdir("/workspace") == 0 ? 0
-                                    : discard(PyErr_SetFromErrnoWithFilename(PyExc_OSError, "/workspace"));
+    if (chdir("/workspace") < 0)
+        return discard(PyErr_SetFromErrnoWithFilename(PyExc_OSError, "/workspace"));
+    return builtins_init() < 0 ? -1 : database_init();
 }

@@ -1,17 +1,9 @@
 /* A turn's reply: `[status, value]`. */
 #include "guest.h"
 
-enum { STATUS_LIMIT = 1 << 20, RESERVE_SIZE = 2 << 20, REPORT_DEPTH = 1000 };
+enum { STATUS_LIMIT = 1 << 20, REPORT_DEPTH = 1000 };
 
 #define APPEND(text, literal) codec_append(text, literal, sizeof(literal) - 1)
-
-static void *reserve;
-
-void reply_reserve(void)
-{
-    if (!reserve)
-        reserve = malloc(RESERVE_SIZE);
-}
 
 void reply_free(void *reply)
 {
@@ -58,7 +50,7 @@ uint64_t reply_value(PyObject *value)
         Py_XDECREF(text);
     }
     if (reply)
-        reply_reserve();
+        reserve_fill();
     return reply;
 }
 
@@ -110,10 +102,8 @@ static bool is_out_of_memory(PyObject *error)
 uint64_t reply_error(PyObject *error)
 {
     bool out_of_memory = is_out_of_memory(error);
-    if (out_of_memory) {
-        free(reserve);
-        reserve = NULL;
-    }
+    if (out_of_memory)
+        reserve_spend();
     struct codec_text text = new_reply(STATUS_LIMIT);
     PyObject *parts = describe(error);
     uint64_t reply = pack(&text, !parts || !put_status(&text, parts, out_of_memory));

@@ -87,11 +87,17 @@ static void run_to_end(struct turn *turn, const char *bytes, size_t size)
     }
 }
 
+/* Freeing the globals would cost every run, so only a program that may have a finalizer pays for it. */
+static bool has_finalizers(void)
+{
+    return !guest.turn && guest.source && strstr(guest.source, "__del__");
+}
+
 static bool needs_close(void)
 {
     PyInterpreterState *python = _PyInterpreterState_GET();
     return guest.needs_close || PyList_GET_SIZE(guest.files) || (python->atexit.ncallbacks && !guest.turn) ||
-           PyDict_GetItem(python->sysdict, &_Py_ID(stdout)) != standard_output ||
+           has_finalizers() || PyDict_GetItem(python->sysdict, &_Py_ID(stdout)) != standard_output ||
            PyDict_GetItem(python->sysdict, &_Py_ID(stderr)) != standard_error;
 }
 
@@ -108,7 +114,7 @@ static uint64_t conclude(struct turn *turn)
         return reply;
 
     guest.needs_close = false;
-    if (discard(call_python("turn", "close", "(ii)", !guest.turn, succeeded)) < 0) {
+    if (discard(call_python("turn", "close", "(iii)", !guest.turn, succeeded, has_finalizers())) < 0) {
         note_failure(turn);
         if (succeeded && !guest.ending) {
             reply_free((void *)(uintptr_t)reply); // NOLINT(performance-no-int-to-ptr): the ABI packs it

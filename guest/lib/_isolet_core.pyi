@@ -2,6 +2,7 @@
 
 import threading
 import weakref
+from collections.abc import Callable
 from typing import IO, Any
 
 class Tool:
@@ -33,6 +34,9 @@ def hint(kind: int, /) -> None: ...
 def is_scout() -> bool: ...
 def source(name: str, /) -> bytes | None:
     """Returns the source of this turn or an earlier one."""
+
+def with_own_locals(function: Callable[[], object], /) -> None:
+    """Calls `function` as a new thread would: with every `threading.local` empty."""
 
 def close_later() -> None:
     """Has `_isolet.turn.close` called at the end of this turn."""

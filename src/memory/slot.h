@@ -10,7 +10,7 @@
 enum { SLOT_GUARD = 32 << 20 };
 
 /* With less, CPython's recursion through C would trap before it raised RecursionError. */
-enum { SLOT_WASM_STACK = 8 << 20 };
+enum { SLOT_WASM_STACK = 16 << 20 };
 
 enum slot_content {
     SLOT_MAPPED, /* the image, mapped privately; the only kind that can be restored */

@@ -1,5 +1,6 @@
 /* The calls that take a path. The whole tree is the guest's own, so a path may be absolute or leave its
  * folder. */
+#include "base/utf8.h"
 #include "wasi/calls.h"
 
 /* `text` is two arguments: a pointer and a size. */
@@ -17,6 +18,8 @@ static enum guest_error get_place(struct isolate *isolate, uint32_t folder, uint
     isolet_bytes path;
     CHECK(descriptor_get(isolate->wasi, folder, rights, &descriptor));
     CHECK(get_text(isolate, text, &path));
+    if (path.size <= FS_PATH_MAX && !utf8_is_valid(path))
+        return GUEST_EILSEQ;
     return fs_resolve(&isolate->wasi->fs, descriptor->file, path, follow, out);
 }
 

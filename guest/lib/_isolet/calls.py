@@ -15,8 +15,8 @@ _Call = tuple[core.Tool, tuple[Any, ...], dict[str, Any]]
 started: dict[int, tuple[core.Tool, asyncio.Future[Any]]] = {}
 _queued: dict[asyncio.Future[Any], _Call] = {}
 
-# For each tool called in this turn: where it first was, or None once one of its calls has been awaited.
-_forgotten: dict[str, types.TracebackType | None] = {}
+# For each tool and line that called it in this turn: where, or None once one of those calls has been awaited.
+_forgotten: dict[tuple[str, str, int], types.TracebackType | None] = {}
 
 
 def _start(future: asyncio.Future[Any], call: _Call) -> int | None:
@@ -92,8 +92,8 @@ def missing_await(name: str) -> str:
 
 
 def forgotten() -> dict[str, types.TracebackType]:
-    """The tools that this turn called and never once awaited."""
-    return {name: place for name, place in _forgotten.items() if place}
+    """The tools that this turn called from a line whose calls it never once awaited."""
+    return {name: place for (name, _, _), place in _forgotten.items() if place}
 
 
 def take_forgotten() -> TypeError | None:
@@ -105,21 +105,21 @@ def take_forgotten() -> TypeError | None:
 class UnawaitedToolCall(Coroutine[Any, Any, Any]):
     """A coroutine that, when it is used as if it were the answer, says what is missing."""
 
-    __slots__ = ("__weakref__", "_call", "_coroutine")
+    __slots__ = ("__weakref__", "_call", "_coroutine", "_site")
 
     def __init__(self, tool: core.Tool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self._call = tool, args, kwargs
         self._coroutine: Any = None
-        if tool.__name__ not in _forgotten:
+        caller = sys._getframe().f_back or sys._getframe()
+        self._site = tool.__name__, caller.f_code.co_filename, caller.f_lineno
+        if self._site not in _forgotten and not caller.f_code.co_filename.startswith(FOLDER):
             core.close_later()
-            caller = sys._getframe().f_back
-            if caller and not caller.f_code.co_filename.startswith(FOLDER):
-                _forgotten[tool.__name__] = types.TracebackType(None, caller, caller.f_lasti, caller.f_lineno)
+            _forgotten[self._site] = types.TracebackType(None, caller, caller.f_lasti, caller.f_lineno)
 
     def _begin(self) -> Any:
         if self._coroutine is None:
             self._coroutine = _perform(self._call)
-            _forgotten[self._call[0].__name__] = None
+            _forgotten[self._site] = None
         return self._coroutine
 
     def __await__(self) -> Generator[Any, Any, Any]:
@@ -145,7 +145,8 @@ class UnawaitedToolCall(Coroutine[Any, Any, Any]):
     def __getattr__(self, name: str) -> Any:
         if name in ("__name__", "__qualname__"):
             return self._call[0].__name__
-        if name.startswith("cr_") and self._coroutine:
+        # With `cr_code`, a task's repr would name this file.
+        if name.startswith("cr_") and name != "cr_code" and self._coroutine:
             return getattr(self._coroutine, name)
         raise AttributeError(missing_await(self._call[0].__name__))
 

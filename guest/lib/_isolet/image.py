@@ -9,7 +9,7 @@ import linecache
 import re
 import sys
 
-from . import errors, hashing, loop, refusals, rehearsal, scout, source, system, threads, tools, turn  # noqa: F401
+from . import dates, errors, hashing, loop, refusals, rehearsal, scout, source, system, threads, tools, turn  # noqa: F401
 
 # A module costs a run nothing until it is used: the image's pages are shared.
 _PRELOADED = """

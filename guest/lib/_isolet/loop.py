@@ -71,7 +71,7 @@ class _TopLevel:
     loop: EventLoop | None = None
 
 
-async def _outcome(coroutine: Coroutine[Any, Any, Any]) -> tuple[Any, BaseException | None]:
+async def outcome(coroutine: Coroutine[Any, Any, Any]) -> tuple[Any, BaseException | None]:
     """Carries an exception past the loop, whose frames are no part of the program's traceback."""
     try:
         return await coroutine, None
@@ -96,7 +96,7 @@ def run_code(code: types.CodeType, namespace: dict[str, Any]) -> Any:
         loop = _TopLevel.loop = EventLoop()
     core.close_later()
     asyncio.set_event_loop(loop)
-    task = loop.create_task(_outcome(value))
+    task = loop.create_task(outcome(value))
     try:
         value, error = loop.run_until_complete(task)
     except BaseException as interruption:

@@ -1,10 +1,13 @@
 """What cannot work in the sandbox fails at once, with the reason and the way out."""
 
-import builtins
+import concurrent.futures.process
 import errno
 import http.client
+import multiprocessing.connection
 import multiprocessing.process
 import os
+import re
+import signal
 import socket
 import subprocess
 import sys
@@ -18,15 +21,21 @@ PROCESSES = f"this sandbox cannot start processes. {_USE_TOOLS}"
 PACKAGES = f"this sandbox cannot install packages. {_USE_TOOLS}"
 _NATIVE_CODE = f"this sandbox cannot load native code. {_USE_TOOLS}"
 _DISPLAY = f"this sandbox has no screen or terminal. {_USE_TOOLS}"
-_KEYBOARD = f"input() cannot work: nobody types into this sandbox. Read `inputs` instead. {_USE_TOOLS}"
+_SIGNALS = "this sandbox has no signals: the host limits time, and `asyncio.timeout` limits a wait."
+_NARROW = "sizes and indexes are 32-bit in this sandbox: no sequence or `len` can reach 2**31."
 
 _ABSENT_MODULES = {
-    "_ssl": NETWORK,
+    **dict.fromkeys(("_ssl", "aiohttp", "httpx", "requests", "urllib3"), NETWORK),
     **dict.fromkeys(("_multiprocessing", "_posixshmem", "_posixsubprocess"), PROCESSES),
     **dict.fromkeys(("pip", "ensurepip", "micropip", "venv"), PACKAGES),
     **dict.fromkeys(("_ctypes", "cffi"), _NATIVE_CODE),
     **dict.fromkeys(("tkinter", "turtle", "_curses"), _DISPLAY),
 }
+# The library tests for these with `hasattr`, so they stay absent.
+_ABSENT_NAMES = (
+    (os, r"fork\w*|exec[lv]\w*|(posix_)?spawn\w*|kill\w*|pipe2?|wait\w*", PROCESSES),
+    (signal, r"alarm|SIGALRM|[gs]etitimer|ITIMER_\w+", _SIGNALS),
+)
 
 
 class _AbsentModules:
@@ -38,17 +47,29 @@ class _AbsentModules:
             raise ModuleNotFoundError(f"No module named {name!r}: {_ABSENT_MODULES[name]}", name=name)
 
 
+def explain(error: BaseException) -> str | None:
+    """The sandbox's part in an error whose own message does not tell of it."""
+    if isinstance(error, ModuleNotFoundError) and error.name and error.name not in _ABSENT_MODULES:
+        return None if "." in error.name else PACKAGES
+    if isinstance(error, AttributeError):
+        for module, names, reason in _ABSENT_NAMES:
+            if error.obj is module and re.fullmatch(names, str(error.name)):
+                return reason
+    if isinstance(error, OverflowError) and re.search(r"ssize_t|index-sized", str(error.args[:1])):
+        return _NARROW
+    if isinstance(error, SyntaxError) and isinstance(error.text, str):
+        if re.match(r"\s*[!%]?(python3? -m )?pip3? install", error.text):
+            return PACKAGES
+        if re.match(r"\s*!\w", error.text):
+            return PROCESSES
+    return None
+
+
 def refusing(reason: str) -> Callable[..., NoReturn]:
     def refuse(*_args: object, **_kwargs: object) -> NoReturn:
         raise OSError(errno.ENOTSUP, reason)
 
     return refuse
-
-
-def _input(prompt: object = "", /, *, _original: Callable[[object], str] = input) -> str:
-    if sys.stdin is sys.__stdin__:
-        raise EOFError(_KEYBOARD)
-    return _original(prompt)
 
 
 def install() -> None:
@@ -59,9 +80,10 @@ def install() -> None:
             NETWORK,
         ),
         (socket.socket, "__init__", NETWORK),
-        (urllib.request.UnknownHandler, "https_open", NETWORK),
         (subprocess.Popen, "__init__", PROCESSES),
         (multiprocessing.process.BaseProcess, "start", PROCESSES),
+        (multiprocessing.connection, "Pipe", PROCESSES),
+        (concurrent.futures.process, "_check_system_limits", PROCESSES),
         (os, "system", PROCESSES),
     ]
     for owner, names, reason in refused:
@@ -70,5 +92,7 @@ def install() -> None:
     vars(http.client)["HTTPSConnection"] = type(
         "HTTPSConnection", (http.client.HTTPConnection,), {"__init__": refusing(NETWORK)}
     )
-    vars(builtins)["input"] = _input
+    vars(urllib.request)["HTTPSHandler"] = type(
+        "HTTPSHandler", (urllib.request.HTTPHandler,), {"https_open": urllib.request.HTTPHandler.http_open}
+    )
     sys.meta_path.append(_AbsentModules)

@@ -11,6 +11,7 @@ from . import replace
 
 _OPENING_FENCE = re.compile(rb"\s*(`{3,}|~{3,})[ \t]*([^\s`]*)[^\r\n`]*(?=[\r\n]|\Z)")
 _PYTHON = re.compile(rb"(|i?py(thon)?[\d.]*|tool_code)([:{,].*)?", re.IGNORECASE)
+_ONE_BLOCK = "send plain Python, or one whole block with no text around it"
 
 
 def prepare(source: bytes, is_file: bool = False, partial: bool = False) -> bytes:
@@ -32,10 +33,14 @@ def prepare(source: bytes, is_file: bool = False, partial: bool = False) -> byte
 def _decode_file(source: bytes) -> str:
     try:
         return importlib.util.decode_source(source)
-    except UnicodeDecodeError as error:
-        line = source.count(b"\n", 0, error.start) + 1
+    except (SyntaxError, UnicodeDecodeError) as error:
+        # The lines that may name an encoding fail with a SyntaxError.
+        cause = error.__context__ if isinstance(error, SyntaxError) else error
+        if not isinstance(cause, UnicodeDecodeError):
+            raise
+        line = source.count(b"\n", 0, source.find(cause.object) + cause.start) + 1
         raise SyntaxError(
-            f"line {line} is not {error.encoding}: save the file as UTF-8, or name its encoding in a coding line"
+            f"line {line} is not {cause.encoding}: save the file as UTF-8, or name its encoding in a coding line"
         ) from None
 
 
@@ -52,9 +57,18 @@ def _inside_fence(source: bytes, opening: re.Match[bytes], partial: bool) -> byt
     if partial:
         return blank_lines + body
     raise SyntaxError(
-        f"the source starts a code block but does not end with its {fence.decode()}: "
-        "send one whole block, with no text after it"
+        f"the source starts a code block but does not end with its {fence.decode()}: {_ONE_BLOCK}"
     )
+
+
+def explain(error: BaseException) -> str | None:
+    """Says so if a syntax error comes of prose around a code block, or of a second block."""
+    if not isinstance(error, SyntaxError):
+        return None
+    source = core.source(error.filename or "") or b""
+    if re.search(rb"^```(py|python)\s*$", source, re.MULTILINE) or str(error.text).startswith("```"):
+        return f"the source looks like Markdown: {_ONE_BLOCK}"
+    return None
 
 
 def _lines(source: bytes) -> list[str]:

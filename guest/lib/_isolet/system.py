@@ -3,6 +3,7 @@
 import importlib.machinery
 import os
 import posixpath
+import socket
 import sys
 from typing import Any
 
@@ -40,4 +41,5 @@ def _expanduser(path: Any, *, _original: Any = posixpath.expanduser) -> Any:
 
 def install() -> None:
     sys.path_hooks.insert(-1, _live_finder)
+    vars(socket)["gethostname"] = lambda: "localhost"
     replace(posixpath, "expanduser", _expanduser)

@@ -77,7 +77,7 @@ def _run(thread: Any) -> None:
     _threading._active[thread.ident] = thread
     try:
         with outside_loop():
-            contextvars.Context().run(thread.run)
+            contextvars.Context().run(core.with_own_locals, thread.run)
     except _Abandoned:
         pass
     except core.Finished:

@@ -101,6 +101,8 @@ def attribute(tool: core.Tool, name: str) -> Any:
             annotations = {each.name: each.annotation for each in signature.parameters.values()}
             annotations["return"] = signature.return_annotation
             return {key: value for key, value in annotations.items() if value is not signature.empty}
+        case "__deepcopy__":
+            return lambda _memo: tool
         case "__module__":
             return "__main__"
         case "_is_coroutine_marker" if tool._flags & AWAITABLE:

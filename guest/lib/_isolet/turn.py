@@ -20,22 +20,22 @@ def _open_files() -> list[IO[Any]]:
     return [file for _, file in files]
 
 
-def _exit() -> None:
+def _exit(has_finalizers: bool) -> None:
     loop.close()
     atexit._run_exitfuncs()
-    if _open_files():
+    if has_finalizers or _open_files():
         # An archive that was never closed writes its end only when it is freed, and before its file is.
         for name in reversed(list(core.namespace)):
             core.namespace[name] = None
         gc.collect()
 
 
-def close(last: bool, succeeded: bool) -> None:
+def close(last: bool, succeeded: bool, has_finalizers: bool) -> None:
     """What this raises fails a turn that had succeeded."""
     forgotten = calls.take_forgotten()
     try:
         if last:
-            _exit()
+            _exit(has_finalizers)
     finally:
         calls.abandon()
         for stream in ("stdout", "stderr"):

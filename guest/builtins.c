@@ -1,0 +1,101 @@
+/* Built-in functions that must do more than they do on plain WASI. Changed in place, each is still the one
+ * built-in function under all its names. */
+#include "guest.h"
+
+#include <pycore_import.h>
+#include <pycore_pystate.h>
+
+enum { USUAL_DEPTH = 1000, LINUX_C_DEPTH = 10000 };
+
+static PyCFunction plain_open, plain_input, plain_strftime, plain_set_depth;
+
+static void forget_closed_files(void)
+{
+    for (Py_ssize_t count = PyList_GET_SIZE(guest.files); count > 0; count--) {
+        PyObject *file;
+        if (PyWeakref_GetRef(PyList_GET_ITEM(guest.files, count - 1), &file) != 0) {
+            Py_XDECREF(file);
+            return;
+        }
+        PyList_SetSlice(guest.files, count - 1, count, NULL);
+    }
+}
+
+/* No process exits to flush what the program left open. */
+static PyObject *remembering_open(PyObject *module, PyObject *const *args, Py_ssize_t count, PyObject *names)
+{
+    PyObject *file = ((PyCFunctionFastWithKeywords)(void (*)(void))plain_open)(module, args, count, names);
+    PyObject *writable = file ? PyObject_CallMethod(file, "writable", NULL) : NULL;
+    if (Py_IsTrue(writable)) {
+        forget_closed_files();
+        PyObject *reference = PyWeakref_NewRef(file, NULL);
+        if (reference)
+            PyList_Append(guest.files, reference);
+        Py_XDECREF(reference);
+    }
+    Py_XDECREF(writable);
+    if (PyErr_Occurred())
+        Py_CLEAR(file);
+    return file;
+}
+
+/* libc's answer to a directive that it does not know is no text at all. */
+static PyObject *gnu_strftime(PyObject *module, PyObject *args)
+{
+    PyObject *layout = PyTuple_GET_SIZE(args) ? PyTuple_GET_ITEM(args, 0) : NULL;
+    Py_ssize_t length = layout && PyUnicode_Check(layout) ? PyUnicode_GET_LENGTH(layout) : 0;
+    for (Py_ssize_t i = 0; i < length; i++) {
+        if (PyUnicode_READ_CHAR(layout, i) != '%')
+            continue;
+        Py_UCS4 letter = PyUnicode_READ_CHAR(layout, ++i); /* past the end, the NUL */
+        if (!letter || letter > 'z' || !strchr("aAbBcCdDeFgGhHIjmMnprRsStTuUVwWxXyYzZ%", (int)letter))
+            return call_python("dates", "strftime", "O", args);
+    }
+    return plain_strftime(module, args);
+}
+
+/* The original reports the end of the input, but not why there is none. */
+static PyObject *explaining_input(PyObject *module, PyObject *const *args, Py_ssize_t count)
+{
+    PyObject *line = ((PyCFunctionFast)(void (*)(void))plain_input)(module, args, count);
+    if (!line && PyErr_ExceptionMatches(PyExc_EOFError) &&
+        PySys_GetObject("stdin") == PySys_GetObject("__stdin__"))
+        PyErr_SetString(PyExc_EOFError, "input() cannot work: nobody types into this sandbox. Read `inputs` "
+                                        "instead. Use the tools that the host provides.");
+    return line;
+}
+
+/* A program that asks for deep recursion may go as deep through C as it could on Linux. */
+static PyObject *deeper_set_depth(PyObject *module, PyObject *depth)
+{
+    static bool is_deep;
+    PyObject *result = plain_set_depth(module, depth);
+    if (!is_deep && Py_GetRecursionLimit() > USUAL_DEPTH) {
+        is_deep = true;
+        _PyThreadState_GET()->c_recursion_remaining += LINUX_C_DEPTH - Py_C_RECURSION_LIMIT;
+    }
+    return result;
+}
+
+int builtins_init(void)
+{
+    const struct {
+        const char *module, *name;
+        PyCFunction *plain, changed;
+    } changes[] = {
+        {"builtins", "open", &plain_open, _PyCFunction_CAST(remembering_open)},
+        {"builtins", "input", &plain_input, _PyCFunction_CAST(explaining_input)},
+        {"time", "strftime", &plain_strftime, gnu_strftime},
+        {"sys", "setrecursionlimit", &plain_set_depth, deeper_set_depth},
+    };
+    for (size_t i = 0; i < sizeof changes / sizeof *changes; i++) {
+        PyObject *function = _PyImport_GetModuleAttrString(changes[i].module, changes[i].name);
+        if (!function)
+            return -1;
+        PyMethodDef *definition = ((PyCFunctionObject *)function)->m_ml;
+        *changes[i].plain = definition->ml_meth;
+        definition->ml_meth = changes[i].changed;
+        Py_DECREF(function);
+    }
+    return 0;
+}

@@ -1,0 +1,62 @@
+/* libc's `stat` functions, with permissions. WASI has none, and libc reports that as mode 000, which
+ * `tarfile` and `zipfile` would put in archives that nobody can read once they are unpacked. */
+#define _GNU_SOURCE // NOLINT: for the names that POSIX adds
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <wasi/api.h>
+#include <wasi/libc-nocwd.h>
+
+static mode_t mode_of(__wasi_filetype_t type)
+{
+    switch (type) {
+    case __WASI_FILETYPE_REGULAR_FILE:
+        return S_IFREG | 0644;
+    case __WASI_FILETYPE_DIRECTORY:
+        return S_IFDIR | 0755;
+    case __WASI_FILETYPE_SYMBOLIC_LINK:
+        return S_IFLNK | 0777;
+    case __WASI_FILETYPE_CHARACTER_DEVICE:
+        return S_IFCHR | 0666;
+    default:
+        return 0600;
+    }
+}
+
+static struct timespec time_of(__wasi_timestamp_t nanoseconds)
+{
+    const __wasi_timestamp_t second = 1000000000;
+    return (struct timespec){.tv_sec = (time_t)(nanoseconds / second),
+                             .tv_nsec = (long)(nanoseconds % second)};
+}
+
+static int convert(__wasi_errno_t error, const __wasi_filestat_t *file, struct stat *out)
+{
+    if (error) {
+        errno = error;
+        return -1;
+    }
+    *out = (struct stat){.st_dev = file->dev,
+                         .st_ino = file->ino,
+                         .st_mode = mode_of(file->filetype),
+                         .st_nlink = file->nlink,
+                         .st_size = (off_t)file->size,
+                         .st_atim = time_of(file->atim),
+                         .st_mtim = time_of(file->mtim),
+                         .st_ctim = time_of(file->ctim)};
+    return 0;
+}
+
+int fstat(int descriptor, struct stat *out)
+{
+    __wasi_filestat_t file = {0};
+    return convert(__wasi_fd_filestat_get(descriptor, &file), &file, out);
+}
+
+/* `stat`, `lstat` and `fstatat` all end here. */
+int __wasilibc_nocwd_fstatat(int folder, const char *restrict path, struct stat *restrict out, int flags)
+{
+    __wasi_filestat_t file = {0};
+    __wasi_lookupflags_t lookup = flags & AT_SYMLINK_NOFOLLOW ? 0 : __WASI_LOOKUPFLAGS_SYMLINK_FOLLOW;
+    return convert(__wasi_path_filestat_get(folder, lookup, path, &file), &file, out);
+}
