@@ -6,7 +6,7 @@ BIN := build/venv/bin
 JOBS := $(shell nproc)
 CONFIGURE := cmake -G Ninja -S . --log-level=WARNING -DISOLET_TESTS=ON -DISOLET_TEST_HOME=$(CURDIR)/build/lib/isolet
 
-.PHONY: all c demo test test-c test-threads test-python fuzz soak lint format bench dev clean
+.PHONY: all c demo test test-c test-threads test-python fuzz soak conformance lint format bench dev clean
 
 all: build/build.ninja
 	@ninja -C build
@@ -38,6 +38,10 @@ fuzz: build/fuzz/build.ninja
 
 soak: all dev
 	PYTHONPATH=tests/python $(BIN)/python -m service.soak $(SOAK)
+
+# ARGS may name modules, an --image or a number of --jobs.
+conformance: all
+	$(BIN)/python -m tests.conformance $(ARGS)
 
 lint: build/build.ninja dev
 	.ci/lint
