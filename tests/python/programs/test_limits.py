@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+import isolet
 from programs.probe import PROBE
 from programs.yuyan import (
     KEPT,
@@ -20,7 +21,6 @@ from programs.yuyan import (
     refusal,
     repeat,
     run,
-    values,
 )
 from support import in_new_python
 
@@ -80,8 +80,9 @@ def test_a_greedy_program_meets_the_memory_limit(name):
     assert refusal(GREEDY[name], memory=16 * MIB) == MEMORY
 
 
-def test_the_default_memory_limit():
-    assert refusal(GREEDY["large arrays"]) == MEMORY
+def test_by_default_the_heap_starts_with_128_of_512_mib():
+    assert run(module(beside="(memory 6144)"))["ok"]
+    assert refusal(module(beside="(memory 6145)")) == MEMORY
 
 
 def test_garbage_does_not_count_against_the_memory_limit():
@@ -137,23 +138,34 @@ def test_repeated_references_do_not_multiply_the_work():
     assert run(module(wide, do("在线处理器数量", KEPT), doubled, do("在线处理器数量", KEPT)))["ok"]
 
 
+def run_large(*statements):
+    """A virtual machine's first touch of this much memory can use up the CPU limit, so that is tried again."""
+    program = module(*statements)
+    for _ in range(5):
+        try:
+            return run(program)
+        except isolet.IsolatedRunError as error:
+            if error.code != "cpu_limit":
+                raise
+    return run(program)
+
+
 def test_the_caps_on_what_the_host_copies():
-    assert error_of(do("在线处理器数量", filled(128 * MIB + 1))) == "宿主交换数据过大"
-    assert error_of(do("路径存在", filled(16 * MIB + 1))) == "宿主交换数据过大"
-    assert values(call("路径存在", filled(16 * MIB))) == [0]
+    assert run_large(do("在线处理器数量", filled(128 * MIB)))["ok"]
+    assert run_large(do("在线处理器数量", filled(128 * MIB + 1)))["error"] == "宿主交换数据过大"
+    assert run_large(do("路径存在", filled(16 * MIB)))["ok"]
+    assert run_large(do("路径存在", filled(16 * MIB + 1)))["error"] == "宿主交换数据过大"
 
 
 def test_the_files_have_a_quota_of_128_mib():
-    writes = [do("同步写入文件", name, KEPT) for name in "abcdd"]
-    result = run(
-        module(keep(filled(32 * MIB)), *writes, do("打印行", "满"), do("同步写入文件", "/数据/a", "x"))
-    )
+    writes = [do("同步写入文件", name, KEPT) for name in "abcdefghijklmnopp"]
+    result = run_large(keep(filled(8 * MIB)), *writes, do("打印行", "满"), do("同步写入文件", "/数据/a", "x"))
     assert (result["stdout"], result["error"], result["files"]) == ("满\n", "编译文件超过 128 MiB 上限", {})
 
 
 def test_paths_have_a_quota_too():
     long_path = call("字节串_拼接", numbered("/"), filled(MIB))
-    assert error_of(forever(do("同步写入文件", long_path, ""))) == "文件路径合计超过 64 MiB 上限"
+    assert run_large(forever(do("同步写入文件", long_path, "")))["error"] == "文件路径合计超过 64 MiB 上限"
 
 
 def test_a_memory_is_zero_whatever_the_run_before_wrote():
