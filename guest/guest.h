@@ -77,6 +77,8 @@ void reply_free(void *reply);
 void reserve_init(void);
 /* Sets aside again whatever has been spent, if there is room. */
 void reserve_fill(void);
+/* Whether even a small allocation has failed since then. */
+bool reserve_was_needed(void);
 /* Makes room for reporting a MemoryError. */
 void reserve_spend(void);
 

@@ -99,7 +99,7 @@ static bool is_out_of_memory(PyObject *error)
            !PyUnicode_EqualToUTF8(first, "Parser stack overflowed - Python source too complex to parse");
 }
 
-uint64_t reply_error(PyObject *error)
+static uint64_t report(PyObject *error)
 {
     bool out_of_memory = is_out_of_memory(error);
     if (out_of_memory)
@@ -110,4 +110,20 @@ uint64_t reply_error(PyObject *error)
     Py_XDECREF(parts);
     PyErr_Clear();
     return reply;
+}
+
+uint64_t reply_error(PyObject *error)
+{
+    /* CPython can lose a MemoryError while it unwinds, and then complains that there is no exception. */
+    if (reserve_was_needed() && Py_IS_TYPE(error, (PyTypeObject *)PyExc_SystemError)) {
+        PyErr_NoMemory();
+        PyObject *lost = PyErr_GetRaisedException();
+        PyObject *place = PyException_GetTraceback(error);
+        PyException_SetTraceback(lost, place ? place : Py_None);
+        Py_XDECREF(place);
+        uint64_t reply = report(lost);
+        Py_DECREF(lost);
+        return reply;
+    }
+    return report(error);
 }

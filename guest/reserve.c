@@ -13,6 +13,11 @@ void reserve_fill(void)
         for_raising = malloc(RAISING_SIZE);
 }
 
+bool reserve_was_needed(void)
+{
+    return !for_raising;
+}
+
 void reserve_spend(void)
 {
     free(for_reporting);

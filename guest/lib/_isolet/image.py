@@ -20,6 +20,7 @@ _PRELOADED = """
     pprint queue random re secrets shlex shutil sqlite3 statistics string struct tarfile tempfile textwrap threading
     time timeit tomllib traceback types typing unicodedata unittest urllib.parse uuid warnings weakref
     xml.etree.ElementTree zipfile zlib zoneinfo _strptime
+    email.mime.multipart email.mime.text email.parser email.policy unittest.mock xml.dom.minidom
     encodings.ascii encodings.cp437 encodings.cp1252 encodings.latin_1 encodings.utf_8_sig encodings.utf_16
     encodings.unicode_escape
 """

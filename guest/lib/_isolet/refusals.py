@@ -21,6 +21,7 @@ PROCESSES = f"this sandbox cannot start processes. {_USE_TOOLS}"
 PACKAGES = f"this sandbox cannot install packages. {_USE_TOOLS}"
 _NATIVE_CODE = f"this sandbox cannot load native code. {_USE_TOOLS}"
 _DISPLAY = f"this sandbox has no screen or terminal. {_USE_TOOLS}"
+_SYSTEM = f"this sandbox has no operating system for that module to use. {_USE_TOOLS}"
 _SIGNALS = "this sandbox has no signals: the host limits time, and `asyncio.timeout` limits a wait."
 _NARROW = "sizes and indexes are 32-bit in this sandbox: no sequence or `len` can reach 2**31."
 
@@ -50,6 +51,8 @@ class _AbsentModules:
 def explain(error: BaseException) -> str | None:
     """The sandbox's part in an error whose own message does not tell of it."""
     if isinstance(error, ModuleNotFoundError) and error.name and error.name not in _ABSENT_MODULES:
+        if error.name in sys.stdlib_module_names:
+            return _SYSTEM
         return None if "." in error.name else PACKAGES
     if isinstance(error, AttributeError):
         for module, names, reason in _ABSENT_NAMES:

@@ -73,6 +73,7 @@ BOMBS = [
     "rows = []\nwhile True: rows.append([len(rows)])",
     "table = {}\nwhile True: table[len(table)] = str(len(table))",
     "chain = None\nwhile True: chain = (chain, 1.5)",
+    "import sys\nsys.setrecursionlimit(10**9)\ndef f(): f()\nf()",
     "text = 'x'\nwhile True: text += text",
     "import zlib\nzlib.decompress(zlib.compress(bytes(40 << 20)), bufsize=1 << 30)",
     "import sqlite3\nsqlite3.connect(':memory:').execute('select randomblob(900000000)')",
