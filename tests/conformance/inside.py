@@ -66,7 +66,7 @@ def prune(suite):
     return suite
 
 
-def stand_in(name):
+def make_stand_in(name):
     """A module whose every attribute skips the test that calls it."""
 
     def skip(*_args, **_kwargs):
@@ -109,7 +109,7 @@ def load(module):
                 if not name or module not in NEEDS_LITTLE_C:
                     raise
                 used.append(name)
-                sys.modules[name] = stand_in(name)
+                sys.modules[name] = make_stand_in(name)
     finally:
         for name in used:
             sys.modules.pop(name, None)
