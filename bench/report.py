@@ -22,7 +22,8 @@ def machine() -> str:
     model = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or [platform.machine()]
     kernel = platform.release().split("-")[0]
     cores = len(os.sched_getaffinity(0))
-    return f"{model[0]}, {cores} cores, Linux {kernel}, Python {platform.python_version()} as the host."
+    hardware = f"{model[0]}, {cores} cores, load average {os.getloadavg()[0]:.1f}"
+    return f"{hardware}; Linux {kernel}; Python {platform.python_version()} as the host."
 
 
 def verdict(row: Row, figures: Figures) -> str:
