@@ -11,6 +11,7 @@ os.environ.update(
     LANGSMITH_TRACING="false",
     OPENAI_AGENTS_DISABLE_TRACING="1",
     OTEL_SDK_DISABLED="true",
+    RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # on any system, this keeps Ray on loopback
     RAY_USAGE_STATS_ENABLED="0",
 )
 
