@@ -6,7 +6,7 @@ BIN := build/venv/bin
 JOBS := $(shell nproc)
 CONFIGURE := cmake -G Ninja -S . --log-level=WARNING -DISOLET_TESTS=ON -DISOLET_TEST_HOME=$(CURDIR)/build/lib/isolet
 
-.PHONY: all c demo test test-c test-threads test-python fuzz soak conformance lint format bench dev clean
+.PHONY: all c demo test test-c test-threads test-python fuzz soak conformance lint format bench dev wheel clean
 
 all: build/build.ninja
 	@ninja -C build
@@ -55,6 +55,10 @@ dev: $(BIN)/python
 	@deps/venv service build/venv >/dev/null
 	@deps/venv integrations build/venv >/dev/null
 	@printf '#!$(CURDIR)/$(BIN)/python\nfrom isolet._mcp_command import main\nmain()\n' | install /dev/stdin $(BIN)/isolet-mcp
+
+DIST ?= dist
+wheel:
+	cmake/make-wheel $(DIST)
 
 clean:
 	rm -rf build dist
