@@ -6,7 +6,7 @@ BIN := build/venv/bin
 JOBS := $(shell nproc)
 CONFIGURE := cmake -G Ninja -S . --log-level=WARNING -DISOLET_TESTS=ON -DISOLET_TEST_HOME=$(CURDIR)/build/lib/isolet
 
-.PHONY: all c demo test test-c test-threads test-python fuzz soak conformance lint format bench dev wheel clean
+.PHONY: all c demo test test-c test-threads test-python test-integrations fuzz soak conformance lint format bench dev wheel clean
 
 all: build/build.ninja
 	@ninja -C build
@@ -17,7 +17,7 @@ c: build/build.ninja
 demo: all
 	$(BIN)/python examples/agent.py
 
-test: test-c test-threads test-python
+test: test-c test-threads test-python test-integrations
 
 test-c: all build/asan/build.ninja
 	ninja -C build/asan tests
@@ -28,7 +28,11 @@ test-threads: all build/tsan/build.ninja
 	ctest --test-dir build/tsan --output-on-failure --no-tests=error --tests-regex test_threads
 
 test-python: all dev
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --ignore tests/python/integrations
+
+# In a process of their own, since the libraries leave threads and signal handlers behind.
+test-integrations: all dev
+	$(BIN)/python -m pytest tests/python/integrations
 
 # FUZZ is the seconds for each target, and then the names of some, or none for all.
 FUZZ ?= 120
