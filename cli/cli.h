@@ -17,6 +17,7 @@ int command_run(char **args);
 int command_isolated(char **args);
 int command_repl(char **args);
 int command_serve(char **args);
+int command_image(char **args);
 int command_info(char **args);
 
 /* Reports the library's latest failure, after `subject` if there is one, and returns its exit code. */

@@ -19,6 +19,7 @@ static const struct command {
     {"repl", command_repl, "Type Python into one session"},
     {"isolated", command_isolated, "Run a compiled program through the isolated-run interface"},
     {"serve", command_serve, "Serve runs and sessions over HTTP, with a playground"},
+    {"image", command_image, "Make an image with your own packages, data and set-up"},
     {"info", command_info, "Show the versions, the image and the restore mode in use"},
 };
 

@@ -45,6 +45,14 @@ enum library_name {
     LIB_MAPPING,
     LIB_VIEW,
     LIB_SEQUENCE,
+    LIB_ARRAY,
+    LIB_SCALAR,
+    LIB_SERIES,
+    LIB_FRAME,
+    LIB_NA,
+    LIB_NAT,
+    LIB_PERIOD,
+    LIB_INTERVAL,
     LIB_FIELDS,
     LIB_TO_BASE64,
     LIB_FROM_BASE64,
@@ -78,6 +86,12 @@ struct plain {
 };
 
 int codec_plain(struct library *library, PyObject *value, struct plain *plain);
+
+/* ---- frames.c ---- */
+
+PyObject *codec_from_numpy(struct library *library, PyObject *array);
+PyObject *codec_from_series(struct library *library, PyObject *series);
+PyObject *codec_from_frame(struct library *library, PyObject *frame);
 
 /* ---- times.c ---- */
 

@@ -1,4 +1,4 @@
-/* The parts of Python's standard library that values need. */
+/* The parts of Python's standard library, NumPy and pandas that values need. */
 #include "internal.h"
 
 static const struct {
@@ -18,6 +18,14 @@ static const struct {
     [LIB_MAPPING] = {"_collections_abc", "Mapping"},
     [LIB_VIEW] = {"_collections_abc", "MappingView"},
     [LIB_SEQUENCE] = {"_collections_abc", "Sequence"},
+    [LIB_ARRAY] = {"numpy._core.numeric", "ndarray"},
+    [LIB_SCALAR] = {"numpy._core.numerictypes", "generic"},
+    [LIB_SERIES] = {"pandas.core.series", "Series"},
+    [LIB_FRAME] = {"pandas.core.frame", "DataFrame"},
+    [LIB_NA] = {"pandas._libs.missing", "NAType"},
+    [LIB_NAT] = {"pandas._libs.tslibs.nattype", "NaTType"},
+    [LIB_PERIOD] = {"pandas._libs.tslibs.period", "Period"},
+    [LIB_INTERVAL] = {"pandas._libs.interval", "Interval"},
     [LIB_FIELDS] = {"dataclasses", "fields"},
     [LIB_TO_BASE64] = {"binascii", "b2a_base64"},
     [LIB_FROM_BASE64] = {"binascii", "a2b_base64"},

@@ -60,6 +60,11 @@ static PyObject *as_text(struct library *Py_UNUSED(library), PyObject *value)
     return PyObject_Str(value);
 }
 
+static PyObject *as_none(struct library *Py_UNUSED(library), PyObject *Py_UNUSED(value))
+{
+    Py_RETURN_NONE;
+}
+
 static PyObject *as_dict(struct library *Py_UNUSED(library), PyObject *value)
 {
     return PyObject_CallFunctionObjArgs((PyObject *)&PyDict_Type, value, NULL);
@@ -104,6 +109,7 @@ static const struct kind {
     converter convert;
     const char *tag;
 } kinds[] = {
+    {.base = LIB_NAT, .convert = as_none},
     {.base = LIB_DATETIME, .convert = from_datetime, .tag = "datetime"},
     {.base = LIB_DATE, .convert = from_date, .tag = "date"},
     {.base = LIB_TIME, .convert = from_time, .tag = "time"},
@@ -114,6 +120,13 @@ static const struct kind {
     {.attribute = "__dataclass_fields__", .convert = from_dataclass},
     {.attribute = "model_dump", .convert = from_model},
     {.attribute = "__attrs_attrs__", .convert = from_attrs},
+    {.base = LIB_SCALAR, .convert = codec_from_numpy},
+    {.base = LIB_ARRAY, .convert = codec_from_numpy},
+    {.base = LIB_SERIES, .convert = codec_from_series},
+    {.base = LIB_FRAME, .convert = codec_from_frame},
+    {.base = LIB_NA, .convert = as_none},
+    {.base = LIB_PERIOD, .convert = as_text},
+    {.base = LIB_INTERVAL, .convert = as_text},
     {.attribute = "tolist", .convert = from_array},
     {.base = LIB_UUID, .convert = as_text},
     {.base = LIB_PATH, .convert = as_text},

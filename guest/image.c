@@ -6,7 +6,7 @@
 #include <pycore_obmalloc.h>
 #include <pycore_pystate.h>
 
-enum { SPARE_NAMES = 8192, LARGEST_HOLE = 1 << 22, SMALLEST_HOLE = 16 };
+enum { SPARE_NAMES = 8192, LARGEST_HOLE = 1 << 22, SMALLEST_HOLE = 16, ROOM = 12 << 20 };
 
 static int rehearse(void)
 {
@@ -95,6 +95,13 @@ static void fill_pools(void)
     }
 }
 
+/* A run that grows the memory costs a new instance, so most runs should fit in what the image has. */
+static void make_room(void)
+{
+    void *volatile block = malloc(ROOM);
+    free(block);
+}
+
 /* Uses up the free blocks that lie below the heap's untouched end. */
 static void fill_heap(void)
 {
@@ -118,5 +125,6 @@ int image_prepare(void)
     reserve_init();
     fill_pools();
     fill_heap();
+    make_room();
     return 0;
 }

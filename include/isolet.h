@@ -407,6 +407,30 @@ ISOLET_API bool isolet_session_is_paused(const isolet_session *session);
 ISOLET_API isolet_status isolet_session_resume(isolet_session *session, const isolet_run_options *options,
                                                isolet_run **out);
 
+/* ---- Making images ---- */
+
+typedef struct isolet_image_options {
+    size_t size;
+    /* Paths are relative to site-packages. A ".whl" at the top is unpacked there. Native code is refused. */
+    const isolet_file *packages;
+    size_t package_count;
+    const isolet_file *data; /* read-only files; paths are relative to /data */
+    size_t data_count;
+    isolet_bytes setup;          /* a Python file whose imports and globals every run starts with; or empty */
+    const isolet_limits *limits; /* for unpacking, and again for the set-up; NULL for the defaults */
+    /* Gets what the set-up printed, with any traceback, at the end; or NULL. It may be any bytes. */
+    void (*output)(void *context, isolet_stream stream, isolet_bytes text);
+    void *output_context;
+} isolet_image_options;
+
+#define ISOLET_IMAGE_OPTIONS_INIT {.size = sizeof(isolet_image_options)}
+
+/* Writes an image at `path`, in one step, that adds to the image of `base`. Packages and set-up need no
+ * trust: they are read and run only in the sandbox. If they fail, the status is ISOLET_E_ARGUMENT, or
+ * ISOLET_E_LIMIT at a limit. */
+ISOLET_API isolet_status isolet_image_make(isolet_engine *base, const isolet_image_options *options,
+                                           const char *path);
+
 /* ---- Compiled programs ---- */
 
 typedef struct isolet_wasm_options {

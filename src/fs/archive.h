@@ -27,9 +27,11 @@ bool archive_entry(const struct archive *archive, uint32_t index, struct archive
 /* The index of a folder's child, or 0. */
 uint32_t archive_find(const struct archive *archive, uint32_t folder, isolet_bytes name);
 
-/* A host folder, and the absolute path at which the guest sees it. */
+/* A host folder, or if that is NULL some files, and the absolute path at which the guest sees them. */
 struct archive_layer {
     const char *folder, *mount;
+    const isolet_file *files;
+    size_t file_count;
 };
 
 /* Appends an archive of `base`, unless NULL, overlaid with each layer in turn.

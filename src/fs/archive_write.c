@@ -123,20 +123,40 @@ static isolet_status add_root(struct buffer *items)
     return add(items, (struct item){.path = strdup(""), .is_folder = true});
 }
 
-static isolet_status add_layer(struct buffer *items, const struct archive_layer *layer)
+/* Adds each folder on the way to `path`, and `path` itself, below the item `parent`. */
+static isolet_status add_path(struct buffer *items, size_t parent, const char *what, const char *path)
 {
-    isolet_bytes rest = isolet_text(layer->mount);
-    if (*rest.data != '/')
-        return fail(ISOLET_E_ARGUMENT, "the mount point \"%s\" is not an absolute path", rest.data);
-    TRY(add_root(items));
-    for (path_skip_slashes(&rest); rest.size;) {
+    isolet_bytes rest = isolet_text(path);
+    for (path_skip_slashes(&rest); rest.size; parent = item_count(items) - 1) {
         isolet_bytes name = path_take_name(&rest);
         if (!name_is_valid(name))
-            return fail(ISOLET_E_ARGUMENT, "the mount point \"%s\" has a part that is not a name",
-                        layer->mount);
-        TRY(add(items, child_of(item_at(items, item_count(items) - 1), name, true)));
+            return fail(ISOLET_E_ARGUMENT, "the %s \"%s\" has a part that is not a name", what, path);
+        TRY(add(items, child_of(item_at(items, parent), name, true)));
     }
+    return ISOLET_OK;
+}
+
+static isolet_status add_files(struct buffer *items, size_t top, const struct archive_layer *layer)
+{
+    for (const isolet_file *file = layer->files; file < layer->files + layer->file_count; file++) {
+        if (!file->path || !file->path[0] || file->path[0] == '/')
+            return fail(ISOLET_E_ARGUMENT, "a file for %s needs a relative path", layer->mount);
+        TRY(add_path(items, top, "path", file->path));
+        item_at(items, item_count(items) - 1)->is_folder = false;
+        item_at(items, item_count(items) - 1)->content = file->content;
+    }
+    return ISOLET_OK;
+}
+
+static isolet_status add_layer(struct buffer *items, const struct archive_layer *layer)
+{
+    if (*layer->mount != '/')
+        return fail(ISOLET_E_ARGUMENT, "the mount point \"%s\" is not an absolute path", layer->mount);
+    TRY(add_root(items));
+    TRY(add_path(items, item_count(items) - 1, "mount point", layer->mount));
     size_t top = item_count(items) - 1;
+    if (!layer->folder)
+        return add_files(items, top, layer);
     item_at(items, top)->source = strdup(layer->folder);
     if (!item_at(items, top)->source)
         return fail_nomem();

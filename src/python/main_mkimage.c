@@ -34,7 +34,7 @@ static isolet_status make(int count, char **arguments, struct buffer *archive)
         return fail(ISOLET_E_ARGUMENT,
                     "usage: isolet-mkimage IMAGE GUEST.wasm PYTHON-VERSION [FOLDER MOUNT]...");
     for (int i = FIXED_ARGUMENTS; i < count; i += 2)
-        layers[layer_count++] = (struct archive_layer){arguments[i], arguments[i + 1]};
+        layers[layer_count++] = (struct archive_layer){.folder = arguments[i], .mount = arguments[i + 1]};
     isolet_bytes wasm;
     char path[PATH_MAX];
     (void)snprintf(path, sizeof path, "%s", arguments[1]);

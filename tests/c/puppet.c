@@ -55,7 +55,8 @@ isolet_status puppet_make(const char *from, const char *to)
     struct buffer archive = BUFFER(SIZE_MAX);
     assemble(from, to, &wasm);
     puppet_path();
-    assert_works(archive_write(&archive, NULL, &(struct archive_layer){path_in(folder, "files"), "/lib"}, 1));
+    assert_works(archive_write(
+        &archive, NULL, &(struct archive_layer){.folder = path_in(folder, "files"), .mount = "/lib"}, 1));
     isolet_status status =
         image_make((isolet_bytes){wasm.data, wasm.size}, buffer_bytes(&archive), "none", puppet_path(), NULL);
     wasm_byte_vec_delete(&wasm);

@@ -25,7 +25,8 @@ static char *make_layer(const char *prefix, const char *const *paths)
 
 static isolet_status pack(struct buffer *out, const struct archive *base, char *folder, const char *mount)
 {
-    isolet_status status = archive_write(out, base, &(struct archive_layer){folder, mount}, 1);
+    isolet_status status =
+        archive_write(out, base, &(struct archive_layer){.folder = folder, .mount = mount}, 1);
     scratch_free(folder);
     return status;
 }
@@ -95,8 +96,9 @@ static void bad_layers_are_named(void **state)
     assert_non_null(strstr(isolet_last_error(), "/lib/a would be both"));
     assert_int_equal(pack(&out, NULL, LAYER("", "a"), "lib"), ISOLET_E_ARGUMENT);
     assert_int_equal(pack(&out, NULL, LAYER("", "a"), "/lib/.."), ISOLET_E_ARGUMENT);
-    assert_int_equal(archive_write(&out, NULL, &(struct archive_layer){SOURCE_DIR "/missing", "/"}, 1),
-                     ISOLET_E_SYSTEM);
+    assert_int_equal(
+        archive_write(&out, NULL, &(struct archive_layer){.folder = SOURCE_DIR "/missing", .mount = "/"}, 1),
+        ISOLET_E_SYSTEM);
     assert_non_null(strstr(isolet_last_error(), "/missing"));
     buffer_clear(&bytes);
     buffer_clear(&out);

@@ -6,6 +6,7 @@ import gc
 import importlib
 import json
 import linecache
+import pathlib
 import re
 import sys
 
@@ -25,6 +26,7 @@ _PRELOADED = """
     encodings.unicode_escape
 """
 _ROUNDS = 20
+SETUPS = "/usr/local/lib/isolet"
 
 _pristine = {**core.namespace, "inputs": {}}
 
@@ -44,15 +46,22 @@ def check(reply: bytes) -> None:
         raise RuntimeError(f"a rehearsal failed:\n{status['traceback']}")
 
 
+def _set_up() -> None:
+    """Runs the scripts that `isolet image` added, the base's first. Their globals stay."""
+    for script in sorted(pathlib.Path(SETUPS).glob("*.py")):
+        exec(compile(script.read_bytes(), script, "exec"), core.namespace)
+
+
 def finish() -> None:
-    """Removes every trace of the rehearsal that a program could see."""
+    """Removes every trace of the rehearsal that a program could see, and runs any set-up."""
     core.tools.clear()
     core.namespace.clear()
     core.namespace.update(_pristine)
     sys.argv[:] = [_pristine["__file__"]]
+    re.purge()
+    _set_up()
     sys.path.insert(0, "/workspace")
     loop.reset()
-    re.purge()
     linecache.clearcache()
     atexit._clear()
     gc.collect()

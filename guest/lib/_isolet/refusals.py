@@ -24,8 +24,13 @@ _DISPLAY = f"this sandbox has no screen or terminal. {_USE_TOOLS}"
 _SYSTEM = f"this sandbox has no operating system for that module to use. {_USE_TOOLS}"
 _SIGNALS = "this sandbox has no signals: the host limits time, and `asyncio.timeout` limits a wait."
 _NARROW = "sizes and indexes are 32-bit in this sandbox: no sequence or `len` can reach 2**31."
+_SCIENCE = (
+    "NumPy and pandas are in the image 'science', which the host installs with `pip install isolet-science` and "
+    "selects with Engine(image='science') or --image science. Here, use the standard library."
+)
 
 _ABSENT_MODULES = {
+    **dict.fromkeys(("numpy", "pandas"), _SCIENCE),
     **dict.fromkeys(("_ssl", "aiohttp", "httpx", "requests", "urllib3"), NETWORK),
     **dict.fromkeys(("_multiprocessing", "_posixshmem", "_posixsubprocess"), PROCESSES),
     **dict.fromkeys(("pip", "ensurepip", "micropip", "venv"), PACKAGES),
