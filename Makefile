@@ -7,6 +7,7 @@ JOBS := $(shell nproc)
 CONFIGURE := cmake -G Ninja -S . --log-level=WARNING -DISOLET_TESTS=ON -DISOLET_TEST_HOME=$(CURDIR)/build/lib/isolet
 
 .PHONY: all c demo test test-c test-threads test-python test-integrations fuzz soak conformance lint format bench dev wheel clean
+.PHONY: science science-wheel test-science conformance-python conformance-science
 
 all: build/build.ninja
 	@ninja -C build
@@ -14,10 +15,17 @@ all: build/build.ninja
 c: build/build.ninja
 	@ninja -C build c
 
+# The image with NumPy and pandas.
+science: all
+	@ninja -C build science
+
+science-wheel: science
+	cmake/make-science-wheel build/science dist
+
 demo: all
 	$(BIN)/python examples/agent.py
 
-test: test-c test-threads test-python test-integrations
+test: test-c test-threads test-python test-integrations test-science
 
 test-c: all build/asan/build.ninja
 	ninja -C build/asan tests
@@ -28,7 +36,10 @@ test-threads: all build/tsan/build.ninja
 	ctest --test-dir build/tsan --output-on-failure --no-tests=error --tests-regex test_threads
 
 test-python: all dev
-	$(BIN)/python -m pytest --ignore tests/python/integrations
+	$(BIN)/python -m pytest --ignore tests/python/integrations --ignore tests/python/science
+
+test-science: science dev
+	$(BIN)/python -m pytest tests/python/science
 
 # In a process of their own, since the libraries leave threads and signal handlers behind.
 test-integrations: all dev
@@ -44,8 +55,14 @@ soak: all dev
 	PYTHONPATH=tests/python $(BIN)/python -m service.soak $(SOAK)
 
 # ARGS may name modules, an --image or a number of --jobs.
-conformance: all
+conformance: conformance-python $(if $(ARGS),,conformance-science)
+
+conformance-python: all
 	$(BIN)/python -m tests.conformance $(ARGS)
+
+# For example: make conformance-science SCIENCE="numpy/linalg pandas/tests/reshape --resume"
+conformance-science: all
+	$(BIN)/python -m tests.conformance.science $(SCIENCE)
 
 lint: build/build.ninja dev
 	.ci/lint
@@ -57,6 +74,7 @@ format: dev
 dev: $(BIN)/python
 	@deps/venv dev build/venv >/dev/null
 	@deps/venv service build/venv >/dev/null
+	@deps/venv science build/venv >/dev/null
 	@deps/venv integrations build/venv >/dev/null
 	@printf '#!$(CURDIR)/$(BIN)/python\nfrom isolet._mcp_command import main\nmain()\n' | install /dev/stdin $(BIN)/isolet-mcp
 
@@ -80,7 +98,7 @@ build/asan/build.ninja: | build/build.ninja
 
 # For example: make bench BENCH="fresh sessions --beside monty"
 BENCH_PYTHON ?= $(PYTHON)
-bench: all
+bench: science
 	@deps/system bench
 	@venv=$$(ISOLET_PYTHON=$(BENCH_PYTHON) deps/venv bench) && PYTHONPATH=build/python $$venv/bin/python -m bench $(BENCH)
 

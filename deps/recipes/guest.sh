@@ -5,11 +5,12 @@ needs=(zig yyjson "${libraries[@]}")
 mapfile -t files < <(cd "$root" && LC_ALL=C && printf '%s\n' guest/*.[ch] codec/*.[ch])
 
 mib=$((1 << 20))
+link=()
 
 build() {
     local name python yyjson archives=()
     PATH=$(folder_of zig)/bin:$PATH
-    python=$(folder_of cpython) yyjson=$(folder_of yyjson)
+    python=$(folder_of "${libraries[0]}") yyjson=$(folder_of yyjson)
     for name in "${libraries[@]}"; do archives+=("$(folder_of "$name")"/lib/*.a); done
     local flags=(-std=c11 -O2 -DNDEBUG -DYYJSON_DISABLE_UTILS -Wall -Wextra -Werror -ffile-prefix-map="$root"=.
         -I"$root/codec" -isystem "$yyjson" -isystem "$python/include" -isystem "$python/include/internal"
@@ -18,13 +19,13 @@ build() {
     wasi-cc "${flags[@]}" -w -c "$yyjson/yyjson.c" &
     wasi-cc "${flags[@]}" -mbulk-memory-opt -fno-builtin -c "$root/guest/strings.c"
     for name in "${files[@]}"; do
-        [[ $name == *.h || $name == guest/strings.c ]] || wasi-cc "${flags[@]}" -c "$root/$name" -o "${name//\//-}.o"
+        [[ $name != *.c || $name == guest/strings.c ]] || wasi-cc "${flags[@]}" -c "$root/$name" -o "${name//\//-}.o"
     done
     wait $!
 
     # Our strlen wins over libc's, which shares its object file with functions that we need.
     # With the stack first, an overflow traps instead of overwriting data.
-    wasi-cc -mexec-model=reactor -s ./*.o "${archives[@]}" -o "$out/guest.wasm" \
+    wasi-cc -mexec-model=reactor -s ./*.o "${archives[@]}" "${link[@]}" -o "$out/guest.wasm" \
         -Wl,--allow-multiple-definition,--wrap=_PyOS_URandomNonblock,--wrap=_PyMutex_LockTimed \
         -Wl,--stack-first,-z,stack-size=$((16 * mib)),--initial-memory=$((48 * mib)),--max-memory=$((2048 * mib))
 }

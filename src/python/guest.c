@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-enum { STATUS_MAX = 1 << 20 };
+enum { STATUS_MAX = 1 << 20, SETUP_FILES_MAX = 256 << 20 };
 
 static const char no_room[] = "it had no memory left";
 
@@ -52,6 +52,8 @@ isolet_status guest_new(struct pool *pool, enum slot_content content, isolet_byt
         isolate_of(guest)->owner = guest;
         status = open_files(guest, files, limits->files);
     }
+    if (status == ISOLET_OK && content == SLOT_BLANK)
+        status = wasi_begin_turn(isolate_of(guest)->wasi, SETUP_FILES_MAX, NULL, 0, 0);
     if (status != ISOLET_OK) {
         guest_free(guest);
         return status;

@@ -32,10 +32,10 @@ def modules() -> list[str]:
 
 
 @functools.cache
-def _known(kind: str) -> list[tuple[str, str]]:
-    """The patterns of known.txt under reasons of this kind, each with its reason."""
+def known(path: Path, kind: str) -> list[tuple[str, str]]:
+    """The patterns of a known.txt under reasons of this kind, each with its reason."""
     entries, heading = [], ["", ""]
-    for line in (HERE / "known.txt").read_text().splitlines():
+    for line in path.read_text().splitlines():
         if line.startswith(" "):
             entries += [(line.strip(), heading[1])] * (heading[0] == kind)
         elif line and not line.startswith("#"):
@@ -46,7 +46,9 @@ def _known(kind: str) -> list[tuple[str, str]]:
 def reason(kind: str, test: str) -> str | None:
     """Why known.txt says that a test "fails" or is "excluded"."""
     name = re.sub(r"^\w+ \((.*)\)$", r"\1", test).removeprefix("test.")
-    return next((why for pattern, why in _known(kind) if fnmatch.fnmatchcase(name, pattern)), None)
+    return next(
+        (why for pattern, why in known(HERE / "known.txt", kind) if fnmatch.fnmatchcase(name, pattern)), None
+    )
 
 
 def unexpected(outcomes: Outcomes) -> Iterator[str]:

@@ -39,6 +39,7 @@ RATES = dict(csv.reader(open("/data/rates.csv")))
 YEAR = time.gmtime().tm_year
 result = "of the set-up"
 random.random()
+open("scratch", "w").close()
 def rate(name):
     return float(RATES[name])
 print("loaded", len(RATES))
@@ -97,7 +98,8 @@ def test_modules_are_compiled_and_keep_their_source(engine):
     assert engine.run("import zipped.old").error.type == "SyntaxError"
 
 
-def test_the_setup_leaves_no_value_and_no_random_state(engine):
+def test_the_setup_leaves_no_value_file_or_random_state(engine):
+    assert value_of(engine.run("import os\nos.listdir()")) == []
     assert value_of(engine.run("pass")) is None
     assert len({value_of(engine.run("random.random()")) for _ in range(3)}) == 3
 

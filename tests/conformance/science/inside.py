@@ -1,0 +1,62 @@
+"""Runs in the guest: pytest on some files, telling the host of each test, so that a crash loses only one."""
+
+import site
+
+import pytest
+
+report = tool  # noqa: F821
+
+
+class Reporter:
+    def __init__(self, finished):
+        self.finished = set(finished)
+
+    def pytest_collection_modifyitems(self, items):
+        items[:] = [item for item in items if item.nodeid not in self.finished]
+
+    def pytest_collectstart(self, collector):
+        if isinstance(collector, pytest.Module):
+            report("begin", collector.nodeid)
+
+    def pytest_runtest_logstart(self, nodeid):
+        report("begin", nodeid)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, item, call):
+        done = yield
+        if done.when == "call" or not done.passed:
+            self.end(done, call.excinfo)
+        return done
+
+    def pytest_collectreport(self, report):
+        if not report.passed:
+            self.end(report, None)
+
+    @staticmethod
+    def end(done, raised):
+        if hasattr(done, "wasxfail"):
+            detail = f"upstream expects it to fail: {done.wasxfail}"
+        elif done.skipped:
+            detail = done.longrepr[2].removeprefix("Skipped: ")
+        else:
+            detail = (
+                f"{raised.exconly()[:1000]}\n{raised.traceback[-1]}" if raised else done.longreprtext[-2000:]
+            )
+        report("end", done.nodeid, done.outcome, detail)
+
+
+def main(paths, finished):
+    root = site.getsitepackages()[0]
+    options = "--assert=plain --capture=sys --tb=no -qq -p no:cacheprovider -p no:faulthandler".split()
+    if paths[0].startswith("pandas"):
+        options += ["-c", f"{root}/pandas/pyproject.toml", "-o", "addopts=", "--no-strict-data-files"]
+    else:
+        options += ["-W", "error", "-W", "ignore::PendingDeprecationWarning"]
+    options += ["-m", "not slow and not network", "--continue-on-collection-errors"]
+    paths = [f"{root}/{path}" for path in paths]
+    code = pytest.main([*options, f"--rootdir={root}", *paths], [Reporter(finished)])
+    if code not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED):
+        raise RuntimeError(f"pytest ended with {code!r}")
+
+
+main(inputs["paths"], inputs["finished"])  # noqa: F821
