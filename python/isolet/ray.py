@@ -59,16 +59,12 @@ class _Job:
     def results(self, rows: Iterator[dict[str, Any]], batch_size: int) -> Generator[Result]:
         started = (self._start(batch) for batch in iter(lambda: list(itertools.islice(rows, batch_size)), []))
         window: collections.deque[tuple[Rows, Any]] = collections.deque()
-        try:
-            while True:
-                window.extend(itertools.islice(started, max(0, _AHEAD * _processors() - len(window))))
-                if not window:
-                    return
-                yield from self._finish(*window[0])
-                window.popleft()
-        finally:
-            for _, task in window:
-                ray.cancel(task)
+        # An abandoned window is left to finish: ray.cancel can abort the driver if the task ends just then.
+        while True:
+            window.extend(itertools.islice(started, max(0, _AHEAD * _processors() - len(window))))
+            if not window:
+                return
+            yield from self._finish(*window.popleft())
 
     def _start(self, rows: Rows) -> tuple[Rows, Any]:
         return rows, self._task.remote(rows, *self._arguments)
@@ -94,7 +90,7 @@ def imap(
     ray_options: Mapping[str, Any] | None = None,
     **options: Unpack[RunOptions],
 ) -> Generator[Result]:
-    """`map` that reads programs and yields results as it goes. Closing it cancels the rest."""
+    """`map` that reads programs and yields results as it goes. Once it is closed, no more are sent."""
     if not ray.is_initialized():
         raise StateError("there is no Ray cluster: call ray.init() first")
     if options.get("cancel") is not None:
