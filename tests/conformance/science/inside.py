@@ -1,10 +1,28 @@
 """Runs in the guest: pytest on some files, telling the host of each test, so that a crash loses only one."""
 
+import os
 import site
+import sys
 
 import pytest
 
 report = tool  # noqa: F821
+
+
+class Absent(type):
+    """Stands in for ctypes, which many files import for a few of their tests. It skips those."""
+
+    def __getattr__(cls, name):
+        if name.startswith("_") or name == "pytestmark":
+            raise AttributeError(name)
+        return cls()
+
+    def __call__(cls, *_args, **_kwargs):
+        if "PYTEST_CURRENT_TEST" in os.environ:
+            pytest.skip("it needs ctypes")
+        return cls
+
+    __mul__ = __rmul__ = __call__
 
 
 class Reporter:
@@ -52,7 +70,8 @@ def main(paths, finished):
         options += ["-c", f"{root}/pandas/pyproject.toml", "-o", "addopts=", "--no-strict-data-files"]
     else:
         options += ["-W", "error", "-W", "ignore::PendingDeprecationWarning"]
-    options += ["-m", "not slow and not network", "--continue-on-collection-errors"]
+    sys.modules["ctypes"] = Absent("ctypes", (), {})
+    options += ["--basetemp=/tmp/pytest", "-m", "not slow and not network", "--continue-on-collection-errors"]
     paths = [f"{root}/{path}" for path in paths]
     code = pytest.main([*options, f"--rootdir={root}", *paths], [Reporter(finished)])
     if code not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED):

@@ -1,6 +1,8 @@
 """Where 32 bits, or the lack of a system, could give a wrong number."""
 
 import runpy
+import subprocess
+import sys
 
 import pytest
 
@@ -20,7 +22,7 @@ from support import ROOT
         ("np.array([3e9]).astype(int)", [3 * 10**9]),
         ("np.strings.str_len(['abc', 'de']) * 2**31", [3 * 2**31, 2**32]),
         ("np.strings.find(np.array(['abc', 'x'], 'T'), 'c')", [2, -1]),
-        ("np.random.binomial(2**30, 1, 2) * 4", [2**32] * 2),
+        ("np.random.binomial(2**40, 1, 2)", [2**40] * 2),
         ("np.random.multinomial(2**40, [1, 0])", [2**40, 0]),
         ("np.repeat([1, 2], np.array([2, 1]))", [1, 1, 2]),
         ("pd.Series([2**30] * 4).sum()", 2**32),
@@ -122,6 +124,13 @@ def test_a_two_digit_year_is_read_by_todays_date(evaluate):
         [pd.Timestamp(f"5 March {year % 100:02}").year - last for year in (last, last + 1)]
     """
     assert evaluate(source) == [0, -99]
+
+
+def test_every_method_has_the_signature_of_its_flags():
+    folder = subprocess.check_output([ROOT / "deps/get", "science-guest"], text=True).strip()
+    subprocess.run(
+        [sys.executable, "-B", ROOT / "deps/science/methods.py", f"{folder}/guest.wasm"], check=True
+    )
 
 
 def test_no_attribute_or_method_traps(evaluate):
