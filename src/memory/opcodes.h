@@ -36,6 +36,8 @@ enum {
 /* An instruction with a prefix byte. */
 #define PREFIXED(prefix, number) ((uint32_t)(prefix) << 16 | (number))
 
+enum { OP_MEMORY_COPY = PREFIXED(0xfc, 10), OP_MEMORY_FILL = PREFIXED(0xfc, 11) };
+
 /* The instructions of a function's body, which follow its locals. */
 struct reader opcodes_of(isolet_bytes body);
 

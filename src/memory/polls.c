@@ -84,7 +84,8 @@ static void put_function(struct pass *pass, uint64_t number, struct buffer *out)
     while (code.rest.size) {
         struct reader at = code;
         uint32_t opcode = opcode_read(&code);
-        bool is_polled = opcode == OP_LOOP || opcode == OP_CALL_INDIRECT;
+        bool is_polled = opcode == OP_LOOP || opcode == OP_CALL_INDIRECT || opcode == OP_MEMORY_COPY ||
+                         opcode == OP_MEMORY_FILL;
         buffer_put_bytes(&body, reader_take(&at, opcode == OP_CALL ? 1 : at.rest.size - code.rest.size));
         if (opcode == OP_CALL) {
             uint64_t index = reader_number(&at);

@@ -4,6 +4,7 @@
 #define RELEASE "(func (export \"release\") (param i32))"
 #define RELEASE_DOES(code) "(func (export \"release\") (param i32) " code ")"
 #define TWICE(call) "(if (local.get 0) (then " call call "))"
+#define DESCENDS(code) RELEASE_DOES("(call $f)") "(func $f " code "(call $f))"
 #define LESS "(i32.sub (local.get 0) (i32.const 1))"
 
 static void assert_stopped(const char *release)
@@ -41,6 +42,14 @@ static void endless_loops_and_recursions_are_stopped(void **state)
         assert_stopped(shapes[i]);
 }
 
+/* Polls follow calls, so a descent meets none until the stack is full: far too late if each level is slow. */
+static void a_descent_that_copies_or_fills_is_stopped(void **state)
+{
+    (void)state;
+    assert_stopped(DESCENDS("(memory.fill (i32.const 0) (i32.const 0) (i32.const 0x10000))"));
+    assert_stopped(DESCENDS("(memory.copy (i32.const 0) (i32.const 0x8000) (i32.const 0x8000))"));
+}
+
 /* Each function calls the next one twice: no loop, no recursion, and no end in sight. */
 static void a_tree_of_calls_is_stopped(void **state)
 {
@@ -75,6 +84,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(endless_loops_and_recursions_are_stopped),
+        cmocka_unit_test(a_descent_that_copies_or_fills_is_stopped),
         cmocka_unit_test(a_tree_of_calls_is_stopped),
         cmocka_unit_test(code_that_names_the_flag_or_hides_a_loop_is_refused),
     };
