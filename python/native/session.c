@@ -29,10 +29,10 @@ PyObject *new_session(PyObject *Py_UNUSED(module), PyObject *args)
     PyObject *tools, *packed, *saved = NULL;
     isolet_limits limits;
     isolet_session_options options = ISOLET_SESSION_OPTIONS_INIT;
-    options.limits = &limits;
     if (!PyArg_ParseTuple(args, "O!OO|S", engine_type, &engine, &tools, &packed, &saved) ||
         tools_from(tools, &options.tools) < 0 || limits_from(packed, &limits) < 0)
         return NULL;
+    options.limits = packed == Py_None ? NULL : &limits;
     isolet_session *session = NULL;
     isolet_status status;
     if (saved) {

@@ -53,7 +53,7 @@ static int64_t latest_reading(void *context)
 static int read_options(struct start *start, const struct arguments *given, struct run *run)
 {
     isolet_run_options *options = &start->options;
-    options->limits = &start->limits;
+    options->limits = given->limits == Py_None ? NULL : &start->limits;
     options->flags = (uint32_t)PyLong_AsUnsignedLongMask(given->flags);
     if (given->seed != Py_None) {
         options->flags |= ISOLET_RUN_SEEDED;
