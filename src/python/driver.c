@@ -166,6 +166,7 @@ static isolet_status continue_turn(struct driver *driver)
     isolet_session *session = driver->session;
     TRY(pause_continue(&driver->calls, session->guest, driver->paused_digest, session->history.turns + 1));
     buffer_clear(&session->pause);
+    output_spend(&driver->run.output, session->guest->digested);
     driver->stage = STAGE_LIVE;
     go_live(driver);
     return ISOLET_OK;

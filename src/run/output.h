@@ -17,6 +17,12 @@ struct output {
 void output_init(struct output *output, uint64_t limit, bool events);
 void output_clear(struct output *output);
 
+/* Counts against the limit what an earlier part of the same run wrote. */
+static inline void output_spend(struct output *output, uint64_t size)
+{
+    output->room -= size < output->room ? size : output->room;
+}
+
 /* Keeps what fits, in whole characters. */
 void output_write(struct output *output, isolet_stream stream, isolet_bytes bytes);
 

@@ -93,6 +93,36 @@ def test_time_spent_paused_is_not_wall_time():
     assert value_of(isolet.resume(paused.dump(), answer_all(paused), limits=limits)) >= 0.6
 
 
+@pytest.mark.parametrize("from_bytes", [False, True])
+@pytest.mark.parametrize(
+    "limits", [Limits(output=25), Limits(calls=3), Limits(files=25_000)], ids=["output", "calls", "files"]
+)
+def test_a_pause_renews_no_limit(limits, from_bytes):
+    source = "for i in range(5):\n    print('x' * 9)\n    open(str(i), 'w', 1).write('x' * 9999 + '\\n')\n    ask(i)"
+    whole = isolet.Session().run(source, tools={"ask": abs}, limits=limits)
+    session = isolet.Session(tools=ASK, limits=limits)
+    parts = [session.run(source)]
+    while (paused := parts[-1]).pending:
+        answers = answer_all(paused)
+        parts.append(
+            isolet.resume(paused.dump(), answers, tools=ASK) if from_bytes else session.resume(answers)
+        )
+    assert whole.truncated or whole.error
+    assert "".join(part.stdout for part in parts) == whole.stdout
+    assert (any(part.truncated for part in parts), parts[-1].error) == (whole.truncated, whole.error)
+
+
+def test_saved_limits_hold_unless_others_are_given():
+    paused = isolet.Session(tools=ASK, limits=Limits(output=3)).run("ask(1)\nprint('abcdef')")
+    data, answers = paused.dump(), answer_all(paused)
+    assert isolet.resume(data, answers).stdout == "abc"
+    assert isolet.resume(data, answers, limits=Limits(output=5)).stdout == "abcde"
+    for limits, expected in ((None, "abc"), (Limits(output=5), "abcde")):
+        session = isolet.Session.load(data, limits=limits)
+        assert session.resume(answers).stdout == expected
+        assert session.fork().run("print('abcdef')").stdout == expected
+
+
 def test_a_paused_turn_can_be_forked_saved_and_abandoned():
     session = isolet.Session(tools=ASK)
     session.run("x = 1")
