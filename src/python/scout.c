@@ -124,6 +124,16 @@ static isolet_status unblock(struct scout *scout, const struct scouting *scoutin
     return ISOLET_OK;
 }
 
+/* One that waits for more source has passed the calls that are answered by now. Its successor starts from the
+ * top, so to send one for every answer would take time that grows with the square of the source. */
+static int64_t relief(const struct scout *scout, const struct calls *calls)
+{
+    if (!scout->replay.guest || scout->replay.guest->state != GUEST_HUNGRY ||
+        scout->answers == calls->answers)
+        return NEVER;
+    return scout->set_out_at + (scout->replay.meter.used + scout->meter.used) * WAIT_PER_DEBT;
+}
+
 static isolet_status run_ahead(struct scout *scout, const struct scouting *scouting, int64_t *again)
 {
     struct guest *guest = scout->replay.guest;
@@ -142,7 +152,7 @@ static isolet_status run_ahead(struct scout *scout, const struct scouting *scout
         isolet_bytes chunk = {scouting->source.data + scout->fed, scouting->source.size - scout->fed};
         const char *newline = memrchr(chunk.data, '\n', chunk.size);
         if (!newline) {
-            *again = NEVER;
+            *again = relief(scout, scouting->calls);
             return ISOLET_OK;
         }
         chunk.size = (size_t)(newline + 1 - chunk.data);
@@ -210,9 +220,10 @@ static void keep_time(struct scout *scout, const struct calls *calls, int64_t no
     scout->last_answers = calls->answers;
 }
 
-static isolet_status set_out(struct scout *scout, const struct scouting *scouting)
+static isolet_status set_out(struct scout *scout, const struct scouting *scouting, int64_t now)
 {
     scout->number++;
+    scout->set_out_at = now;
     scout->meter = (struct meter){.budget = CPU_AHEAD};
     scout->fed = scout->steps = scout->found = 0;
     scout->answers = scouting->calls->answers;
@@ -231,14 +242,13 @@ isolet_status scout_step(struct scout *scout, const struct scouting *scouting, i
         (!scouting->turn && counts.running + counts.pausing == 0))
         return ISOLET_OK;
     keep_time(scout, calls, now);
-    /* One that waits for more source has passed the calls that are answered by now. */
-    if (scout->replay.guest && scout->replay.guest->state == GUEST_HUNGRY && scout->answers != calls->answers)
+    if (now >= relief(scout, calls))
         TRY(scout_dismiss(scout));
     if (!scout->replay.guest) {
         *again = departure(scout, scouting, now, counts.pausing && !counts.running);
         if (*again > now)
             return ISOLET_OK;
-        TRY(set_out(scout, scouting));
+        TRY(set_out(scout, scouting, now));
     }
     *again = 0;
     if (!scout->is_ahead)

@@ -23,6 +23,7 @@ struct scout {
     uint64_t number;
     bool is_ahead; /* past what it could replay */
     struct meter meter;
+    int64_t set_out_at;
     size_t fed;
     uint64_t steps, found;
 
