@@ -91,7 +91,7 @@ static void put_function(struct pass *pass, uint64_t number, struct buffer *out)
             uint64_t index = reader_number(&at);
             const struct function *called = callee(pass, index);
             buffer_put_number(&body, renumber(pass, index));
-            is_polled = called && called->is_polled;
+            is_polled = !called || called->is_polled;
         }
         if (is_polled)
             put_poll(pass, &body, &hints);

@@ -43,11 +43,12 @@ static void endless_loops_and_recursions_are_stopped(void **state)
 }
 
 /* Polls follow calls, so a descent meets none until the stack is full: far too late if each level is slow. */
-static void a_descent_that_copies_or_fills_is_stopped(void **state)
+static void a_descent_with_slow_steps_is_stopped(void **state)
 {
     (void)state;
     assert_stopped(DESCENDS("(memory.fill (i32.const 0) (i32.const 0) (i32.const 0x10000))"));
     assert_stopped(DESCENDS("(memory.copy (i32.const 0) (i32.const 0x8000) (i32.const 0x8000))"));
+    assert_stopped(DESCENDS("(drop (call $random_get (i32.const 0) (i32.const 0x400)))"));
 }
 
 /* Each function calls the next one twice: no loop, no recursion, and no end in sight. */
@@ -84,7 +85,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(endless_loops_and_recursions_are_stopped),
-        cmocka_unit_test(a_descent_that_copies_or_fills_is_stopped),
+        cmocka_unit_test(a_descent_with_slow_steps_is_stopped),
         cmocka_unit_test(a_tree_of_calls_is_stopped),
         cmocka_unit_test(code_that_names_the_flag_or_hides_a_loop_is_refused),
     };
