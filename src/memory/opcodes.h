@@ -24,8 +24,11 @@ enum section {
 };
 
 enum {
+    OP_BLOCK = 0x02,
     OP_LOOP = 0x03,
+    OP_IF = 0x04,
     OP_END = 0x0b,
+    OP_BR = 0x0c,
     OP_BR_TABLE = 0x0e,
     OP_CALL = 0x10,
     OP_CALL_INDIRECT = 0x11,

@@ -73,38 +73,58 @@ static void put_poll(const struct pass *pass, struct buffer *body, struct buffer
     buffer_put_bytes(body, LITERAL("\x0b"));
 }
 
+/* `blocks` has the opcode of each block that is open, the innermost last. */
+static bool may_go_back(uint32_t opcode, struct reader at, const struct buffer *blocks)
+{
+    if (opcode < OP_BR || opcode > OP_BR_TABLE)
+        return false;
+    reader_take(&at, 1);
+    for (uint64_t labels = opcode == OP_BR_TABLE ? reader_number(&at) + 1 : 1; labels; labels--) {
+        uint64_t depth = reader_number(&at);
+        if (depth < blocks->size && blocks->data[blocks->size - 1 - depth] == OP_LOOP)
+            return true;
+    }
+    return false;
+}
+
 static void put_function(struct pass *pass, uint64_t number, struct buffer *out)
 {
     isolet_bytes original = pass->functions[number].body;
     struct buffer body = BUFFER(SIZE_MAX);
     struct buffer hints = BUFFER(SIZE_MAX);
+    struct buffer blocks = BUFFER(SIZE_MAX);
     uint64_t polls = 0;
     struct reader code = opcodes_of(original);
     buffer_put(&body, original.data, original.size - code.rest.size);
-    while (code.rest.size) {
+    for (bool is_due = false; code.rest.size;) {
         struct reader at = code;
         uint32_t opcode = opcode_read(&code);
-        bool is_polled = opcode == OP_LOOP || opcode == OP_CALL_INDIRECT || opcode == OP_MEMORY_COPY ||
-                         opcode == OP_MEMORY_FILL;
+        if (is_due || may_go_back(opcode, at, &blocks)) {
+            put_poll(pass, &body, &hints);
+            polls++;
+        }
         buffer_put_bytes(&body, reader_take(&at, opcode == OP_CALL ? 1 : at.rest.size - code.rest.size));
+        is_due = opcode == OP_CALL_INDIRECT || opcode == OP_MEMORY_COPY || opcode == OP_MEMORY_FILL;
         if (opcode == OP_CALL) {
             uint64_t index = reader_number(&at);
             const struct function *called = callee(pass, index);
             buffer_put_number(&body, renumber(pass, index));
-            is_polled = !called || called->is_polled;
+            is_due = !called || called->is_polled;
+        } else if (opcode >= OP_BLOCK && opcode <= OP_IF) {
+            buffer_put(&blocks, &(char){(char)opcode}, 1);
+        } else if (opcode == OP_END && blocks.size && !blocks.status) {
+            buffer_truncate(&blocks, blocks.size - 1);
         }
-        if (is_polled)
-            put_poll(pass, &body, &hints);
-        polls += is_polled;
     }
     buffer_put_field(out, buffer_bytes(&body));
     buffer_put_number(&pass->hints, renumber(pass, pass->imported + number));
     buffer_put_number(&pass->hints, polls);
     buffer_put_bytes(&pass->hints, buffer_bytes(&hints));
-    out->status = out->status ?: body.status ?: hints.status;
+    out->status = out->status ?: body.status ?: hints.status ?: blocks.status;
     pass->failed |= code.failed;
     buffer_clear(&body);
     buffer_clear(&hints);
+    buffer_clear(&blocks);
 }
 
 static struct reader open_section(const struct pass *pass, enum section id, uint64_t *count)
