@@ -6,7 +6,7 @@ BIN := build/venv/bin
 JOBS := $(shell nproc)
 CONFIGURE := cmake -G Ninja -S . --log-level=WARNING -DISOLET_TESTS=ON -DISOLET_TEST_HOME=$(CURDIR)/build/lib/isolet
 
-.PHONY: all c demo test test-c test-threads test-python test-integrations fuzz soak conformance lint format bench dev wheel clean
+.PHONY: all c demo test test-c test-threads test-python test-integrations fuzz soak conformance profile lint format bench dev wheel clean
 .PHONY: science science-wheel test-science conformance-python conformance-science
 
 all: build/build.ninja
@@ -63,6 +63,9 @@ conformance-python: all
 # For example: make conformance-science SCIENCE="numpy/linalg pandas/tests/reshape --resume"
 conformance-science: all
 	$(BIN)/python -m tests.conformance.science $(SCIENCE)
+
+profile: all
+	guest/profile/make-profile
 
 lint: build/build.ninja dev
 	.ci/lint

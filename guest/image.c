@@ -6,7 +6,7 @@
 #include <pycore_obmalloc.h>
 #include <pycore_pystate.h>
 
-enum { SPARE_NAMES = 8192, LARGEST_HOLE = 1 << 22, SMALLEST_HOLE = 16, ROOM = 12 << 20 };
+enum { SPARE_NAMES = 8192, LARGEST_HOLE = 1 << 22, SMALLEST_HOLE = 16, ROOM = 12 << 20, NEAR_ROOM = 1 << 18 };
 
 static int rehearse(void)
 {
@@ -116,6 +116,17 @@ static void fill_heap(void)
     }
 }
 
+/* Taking memory from the heap's end also writes its last page, which is far away, under a page table of its
+ * own that every reset would have to scan. So a short run gets a free block with an end nearby. */
+static void leave_near_block(void)
+{
+    void *volatile room = malloc(NEAR_ROOM);
+    static void *volatile fence;
+    fence = malloc(SMALLEST_HOLE);
+    (void)fence;
+    free(room);
+}
+
 int image_prepare(void)
 {
     guest.package = PyImport_ImportModule("_isolet");
@@ -125,6 +136,7 @@ int image_prepare(void)
     reserve_init();
     fill_pools();
     fill_heap();
+    leave_near_block();
     make_room();
     return 0;
 }

@@ -1,5 +1,5 @@
-/* What code built with -fprofile-instrument=llvm needs at run time, and the module `_counters`, which reads it.
- * Only the guest that `make profile` trains has this. */
+/* What code built with -fprofile-instrument=llvm needs at run time, and the module `_counters`, which reads
+ * it. Only the guest that `make profile` trains has this. */
 #include <Python.h>
 
 enum { TARGETS_PER_SITE = 16, SITES_MAX = 1 << 14 };
@@ -54,25 +54,26 @@ void __llvm_profile_instrument_target(uint64_t function, struct record *record, 
     row[at] = seen;
 }
 
-#define SECTION(name) __start___llvm_prf_##name, __stop___llvm_prf_##name - __start___llvm_prf_##name
+#define SECTION(name) __start___llvm_prf_##name, __stop___llvm_prf_##name
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
-static PyObject *part(const void *start, Py_ssize_t size)
+static PyObject *part(const void *start, const void *end)
 {
-    return Py_BuildValue("ky#", (unsigned long)start, start, size);
+    return Py_BuildValue("ky#", (unsigned long)start, start, (Py_ssize_t)((uintptr_t)end - (uintptr_t)start));
 }
 
 /* The address and the bytes of the records, the counters, the names and the sites. */
 static PyObject *read_all(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
 {
     return Py_BuildValue("NNNN", part(SECTION(data)), part(SECTION(cnts)), part(SECTION(names)),
-                         part(sites, (Py_ssize_t)(site_count * sizeof *sites)));
+                         part(sites, sites + site_count));
 }
 
 static PyObject *create(void)
 {
     static PyMethodDef functions[] = {{"read", read_all, METH_NOARGS, NULL}, {0}};
-    static PyModuleDef definition = {.m_base = PyModuleDef_HEAD_INIT, .m_name = "_counters", .m_methods = functions};
+    static PyModuleDef definition = {
+        .m_base = PyModuleDef_HEAD_INIT, .m_name = "_counters", .m_methods = functions};
     return PyModule_Create(&definition);
 }
 

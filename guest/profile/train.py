@@ -25,7 +25,13 @@ Part = tuple[int, bytes]
 
 def search(query: str, limit: int = 30) -> list[dict[str, object]]:
     return [
-        {"id": n, "title": f"{query} café {n}", "price": n * 1.25, "tags": ["a", "b"][: n % 3], "sold": n % 2 == 0}
+        {
+            "id": n,
+            "title": f"{query} café {n}",
+            "price": n * 1.25,
+            "tags": ["a", "b"][: n % 3],
+            "sold": n % 2 == 0,
+        }
         for n in range(limit)
     ]
 
@@ -34,7 +40,9 @@ def train(image: str) -> tuple[Part, ...]:
     """A short program's time goes to starting and compiling, so each is a turn of its own, many times."""
     short = re.split(r"\n# ---\n", (WORKLOADS / "short.txt").read_text()) * SHORT_ROUNDS
     long = [path.read_text() for path in sorted(WORKLOADS.glob("*.py"))]
-    with isolet.Engine(image=image).session(tools=[search], limits=isolet.Limits(cpu=600, wall=600)) as session:
+    with isolet.Engine(image=image).session(
+        tools=[search], limits=isolet.Limits(cpu=600, wall=600)
+    ) as session:
         for source in (*short, *long, "import _counters\n_counters.read()"):
             result = session.run(source, inputs={"count": 40, "who": "Ada"})
             if result.error:
@@ -66,7 +74,11 @@ def text_profile(records: Part, counters: Part, names: Part, sites: Part) -> Ite
             yield from (1, 0, site_count)  # one kind of value: the targets of indirect calls
         for site in range(site_count):
             row = targets.get((address, site), [])
-            seen = [f"{by_pointer[to]}:{n}" for to, n in zip(row[::2], row[1::2], strict=True) if n and to in by_pointer]
+            seen = [
+                f"{by_pointer[to]}:{n}"
+                for to, n in zip(row[::2], row[1::2], strict=True)
+                if n and to in by_pointer
+            ]
             yield from (len(seen), *seen)
         yield ""
 

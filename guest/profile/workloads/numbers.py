@@ -93,7 +93,13 @@ def routes(size: int) -> tuple[int, int]:
 
 
 def partitions(n: int, largest: int) -> int:
-    return 1 if n == 0 else 0 if n < 0 or not largest else partitions(n - largest, largest) + partitions(n, largest - 1)
+    return (
+        1
+        if n == 0
+        else 0
+        if n < 0 or not largest
+        else partitions(n - largest, largest) + partitions(n, largest - 1)
+    )
 
 
 def checksum(data: bytes) -> int:
@@ -117,7 +123,9 @@ result = [
     routes(110),
     partitions(36, 36),
     checksum(rng.randbytes(60_000)),
-    sum((big * n + big) // (big // 7**n) % 1009 for n in range(400)) + pow(3, big, 10**40 + 121) + len(str(big)),
+    sum((big * n + big) // (big // 7**n) % 1009 for n in range(400))
+    + pow(3, big, 10**40 + 121)
+    + len(str(big)),
     sum(a < b > c for a, b, c, *_ in itertools.permutations(range(8))),
     len(sorted(rng.choices(found, k=50_000))),
 ]

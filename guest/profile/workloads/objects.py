@@ -132,7 +132,9 @@ async def relays() -> list[int]:
     return await asyncio.gather(*(relay(queue, 200) for _ in range(20)))
 
 
-events = [Event(n * 37 % 365, f"acct-{n % 50}", Kind(1 + (n % 9 == 0)), Money(n, "EUR")) for n in range(15_000)]
+events = [
+    Event(n * 37 % 365, f"acct-{n % 50}", Kind(1 + (n % 9 == 0)), Money(n, "EUR")) for n in range(15_000)
+]
 books: dict[str, int] = defaultdict(int)
 for event in sorted(events):
     with contextlib.suppress(ValueError):
