@@ -20,7 +20,7 @@ science: all
 	@ninja -C build science
 
 science-wheel: science
-	cmake/make-science-wheel build/science dist
+	cmake/make-science-wheel build/science $(DIST)
 
 demo: all
 	$(BIN)/python examples/agent.py

@@ -22,7 +22,7 @@ build() {
         describe $name
     done
     for name in "${files[@]}"; do patch -p1 --no-backup-if-mismatch <"$root/$name"; done
-    rm -r numpy/{f2py,_pyinstaller,_core/{include,lib},random/{_examples,lib}}
+    rm -r numpy/{f2py/tests,_pyinstaller,_core/{include,lib},random/{_examples,lib}}
     find . -regextype egrep -regex '.*\.(so|pyi|pxd|pyx)' -delete
     find numpy pandas \( -name tests -o -name conftest.py \) -prune \
         -exec cp -r --parents {} ../tests \; -exec rm -r {} \;

@@ -13,7 +13,7 @@ class Absent(type):
     """Stands in for ctypes, which many files import for a few of their tests. It skips those."""
 
     def __getattr__(cls, name):
-        if name.startswith("_") or name == "pytestmark":
+        if name.startswith("_") or name in ("dtype", "pytestmark"):
             raise AttributeError(name)
         return cls()
 
@@ -25,12 +25,19 @@ class Absent(type):
     __mul__ = __rmul__ = __call__
 
 
+def explain(error):
+    return " ".join([repr(error)[:1000], *map(explain, getattr(error, "exceptions", ()))])
+
+
 class Reporter:
     def __init__(self, finished):
         self.finished = set(finished)
 
     def pytest_collection_modifyitems(self, items):
         items[:] = [item for item in items if item.nodeid not in self.finished]
+        for item in items:
+            if "capfd" in item.fixturenames:
+                item.add_marker(pytest.mark.skip("pytest's capfd needs os.dup"))
 
     def pytest_collectstart(self, collector):
         if isinstance(collector, pytest.Module):
@@ -58,7 +65,7 @@ class Reporter:
             detail = done.longrepr[2].removeprefix("Skipped: ")
         else:
             detail = (
-                f"{raised.exconly()[:1000]}\n{raised.traceback[-1]}" if raised else done.longreprtext[-2000:]
+                f"{explain(raised.value)}\n{raised.traceback[-1]}" if raised else done.longreprtext[-2000:]
             )
         report("end", done.nodeid, done.outcome, detail)
 
@@ -70,6 +77,8 @@ def main(paths, finished):
         options += ["-c", f"{root}/pandas/pyproject.toml", "-o", "addopts=", "--no-strict-data-files"]
     else:
         options += ["-W", "error", "-W", "ignore::PendingDeprecationWarning"]
+        # Hypothesis asks the collector who holds a generator, and that does not see the image's objects.
+        options += ["-W", "ignore:It looks like `register_random`"]
     sys.modules["ctypes"] = Absent("ctypes", (), {})
     options += ["--basetemp=/tmp/pytest", "-m", "not slow and not network", "--continue-on-collection-errors"]
     paths = [f"{root}/{path}" for path in paths]

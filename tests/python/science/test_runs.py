@@ -36,6 +36,10 @@ def test_the_packages_are_imported_and_the_namespace_is_clean(science):
     assert value_of(science.run(source)) == (True, isolet.run(source).value[1])
 
 
+def test_every_public_name_is_there(science):
+    assert value_of(science.run("from numpy import *\nfrom pandas import *\nSeries(arange(3)).sum()")) == 3
+
+
 def test_each_run_has_new_random_numbers_unless_it_has_a_seed(science):
     assert len({number for _ in range(4) for number in value_of(science.run(DRAW))}) == 12
     assert value_of(science.run(DRAW, seed=1)) == value_of(science.run(DRAW, seed=1))
