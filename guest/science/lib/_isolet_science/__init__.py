@@ -15,7 +15,7 @@ _PRELOADED = """
 """
 # The interpreter specialises an instruction on its second pass, and changes its mind only after some dozens.
 _ROUNDS = 3
-_ROUNDS_OF_COMMONEST = 12
+_ROUNDS_OF_COMMONEST = 80
 
 
 class _Calendar(parser.parserinfo):
