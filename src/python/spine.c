@@ -166,13 +166,23 @@ static int32_t spine_drop(struct isolate *isolate, const wasmtime_val_raw_t *arg
     return 0;
 }
 
+static struct sha256 random_block(const struct guest *guest, uint64_t number)
+{
+    const struct {
+        struct sha256 seed;
+        uint64_t number;
+    } input = {guest->seed, number};
+    return sha256_of((isolet_bytes){(const char *)&input, sizeof input});
+}
+
+/* The output of `random` gives its seed away, so that is not the one behind `os.urandom`. */
 static int32_t spine_seed(struct isolate *isolate, const wasmtime_val_raw_t *arguments)
 {
-    const struct sha256 *seed = &guest_of(isolate)->seed;
-    void *room = isolate_span(isolate, (uint32_t)arguments[0].i32, sizeof *seed);
+    struct sha256 seed = random_block(guest_of(isolate), UINT64_MAX);
+    void *room = isolate_span(isolate, (uint32_t)arguments[0].i32, sizeof seed);
     if (!room)
         return BROKEN;
-    memcpy(room, seed, sizeof *seed);
+    memcpy(room, &seed, sizeof seed);
     return 0;
 }
 
@@ -277,11 +287,7 @@ static void host_random(struct isolate *isolate, void *out, size_t size)
         return;
     }
     for (size_t at = 0; at < size; at += sizeof(struct sha256)) {
-        const struct {
-            struct sha256 seed;
-            uint64_t count;
-        } input = {guest->seed, guest->random_blocks++};
-        struct sha256 block = sha256_of((isolet_bytes){(const char *)&input, sizeof input});
+        struct sha256 block = random_block(guest, guest->random_blocks++);
         memcpy((char *)out + at, &block, size - at < sizeof block ? size - at : sizeof block);
     }
 }

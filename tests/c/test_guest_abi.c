@@ -1,4 +1,5 @@
 /* Guests that break docs/guest-abi.md. Each gets an error, and the next run works. */
+#include "base/digest.h"
 #include "puppet.h"
 
 #define ECHO "`[\"echo\",[1],{}]`"
@@ -202,6 +203,17 @@ static void exports_of_the_wrong_type_are_crashes(void **state)
     }
 }
 
+static void the_seed_of_random_does_not_give_the_other_random_bytes(void **state)
+{
+    (void)state;
+    isolet_run *run = puppet_run(engine, "seed 0x1000\nrandom 0x1028 32\nwrite 1 0x1000 72");
+    isolet_bytes seen = isolet_run_result(run)->out;
+    assert_int_equal(seen.size, 72);
+    struct sha256 guess = sha256_of((isolet_bytes){seen.data, 40});
+    assert_memory_not_equal(&guess, seen.data + 40, sizeof guess);
+    isolet_run_free(run);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -213,6 +225,7 @@ int main(void)
         cmocka_unit_test(limits_end_a_guest_that_never_does),
         cmocka_unit_test(a_handle_ends_with_its_turn),
         cmocka_unit_test(alloc_is_not_believed),
+        cmocka_unit_test(the_seed_of_random_does_not_give_the_other_random_bytes),
         cmocka_unit_test(exports_of_the_wrong_type_are_crashes),
     };
     assert_works(puppet_make("", ""));
