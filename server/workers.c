@@ -19,10 +19,10 @@ static const double age_ends[AGES - 1] = {0.001, 0.02};
 STAILQ_HEAD(tasks, task);
 
 static struct {
-    pthread_mutex_t lock; /* for the queues and `stopping` */
+    pthread_mutex_t lock; /* for the queues and the flags */
     pthread_cond_t has_work;
     struct tasks queues[AGES], finished;
-    bool stopping;
+    bool stopping, has_rung, is_collecting;
     struct event *doorbell;
     pthread_t *threads;
     size_t count;
@@ -77,10 +77,11 @@ static struct task *take(const double given[AGES])
 static void give_back(struct task *task, int doorbell)
 {
     pthread_mutex_lock(&pool.lock);
-    bool is_first = STAILQ_EMPTY(&pool.finished);
+    bool rings = !pool.has_rung && (!pool.is_collecting || STAILQ_EMPTY(&pool.queues[0]));
+    pool.has_rung |= rings;
     STAILQ_INSERT_TAIL(&pool.finished, task, link);
     pthread_mutex_unlock(&pool.lock);
-    if (is_first)
+    if (rings)
         eventfd_write(doorbell, 1);
 }
 
@@ -101,6 +102,8 @@ static void *serve_tasks(void *doorbell)
     return NULL;
 }
 
+/* Waking the loop for each task would take a worker's core in the middle of its next run. So while new tasks
+ * are waiting, the loop collects the finished ones every millisecond instead. */
 static void on_doorbell(evutil_socket_t fd, short what, void *context)
 {
     (void)what;
@@ -110,7 +113,13 @@ static void on_doorbell(evutil_socket_t fd, short what, void *context)
     pthread_mutex_lock(&pool.lock);
     struct task *task = STAILQ_FIRST(&pool.finished);
     STAILQ_INIT(&pool.finished);
+    pool.has_rung = false;
+    pool.is_collecting = !STAILQ_EMPTY(&pool.queues[0]);
     pthread_mutex_unlock(&pool.lock);
+    if (pool.is_collecting)
+        event_add(pool.doorbell, &(struct timeval){.tv_usec = 1000});
+    else
+        event_remove_timer(pool.doorbell);
     for (struct task *next; task; task = next) {
         next = STAILQ_NEXT(task, link);
         task->back(task);
