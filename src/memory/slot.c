@@ -15,8 +15,8 @@ enum {
      */
     SWEEP_EVERY = 8,
     MANY_PAGES = 512,
-    /* A run writes some pages and leaves them as they were. Past this many, the next sweep gives them back.
-     */
+    /* A run writes some pages and leaves them as they were. Past this many more than half of
+     * those kept, the next sweep gives them back. */
     SPARE_PAGES_MAX = 24,
     /* Pages that were only read slow the scan too. */
     DROP_EVERY = 4096,
@@ -195,7 +195,7 @@ static bool restore_range(void *context, size_t offset, size_t size, bool zero)
 /* Restored pages stay private, so the next run takes no faults on them. */
 bool slot_reset(struct slot *slot)
 {
-    bool discarding = slot->spare > SPARE_PAGES_MAX;
+    bool discarding = slot->spare > SPARE_PAGES_MAX + slot->kept / 2;
     bool sweeping = ++slot->resets % SWEEP_EVERY == 0 || slot->kept > MANY_PAGES || discarding;
     struct reset reset = {.slot = slot, .sweeping = sweeping, .discarding = discarding};
     if (!shrink(slot))
