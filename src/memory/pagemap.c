@@ -4,12 +4,14 @@
 #include "memory/image.h"
 
 #include <fcntl.h>
+#include <linux/userfaultfd.h>
 #include <stdatomic.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
-/* From <linux/fs.h> of Linux 6.7, which many build machines lack. */
+/* From the headers of Linux 6.7, which many build machines lack. */
 struct page_region {
     uint64_t start, end, categories;
 };
@@ -19,12 +21,15 @@ struct scan_request {
 };
 #define SCAN _IOWR('f', 16, struct scan_request)
 enum { IS_FILE = 1 << 2, IS_PRESENT = 1 << 3, IS_SWAPPED = 1 << 4, IS_ZERO = 1 << 5 };
+enum { FEATURE_WP_ASYNC = 1 << 15 };
 
 enum { REGIONS_PER_SCAN = 256 };
 
+enum descriptor { PAGEMAP, FAULTS };
+
 /* An inherited descriptor describes the parent's pages, so trusting it would let one run's memory reach the
- * next. It is kept, plus one, in a page that the kernel wipes in every child, however that was made. */
-static atomic_int *_Atomic own_descriptor;
+ * next. Each is kept, plus one, in a page that the kernel wipes in every child, however that was made. */
+static atomic_int *_Atomic own_descriptors;
 
 static atomic_int *make_wiped_page(void)
 {
@@ -37,18 +42,38 @@ static atomic_int *make_wiped_page(void)
     return NULL;
 }
 
-/* The inherited one is left open: the child may have closed it and used its number again. */
-static int descriptor(void)
+static int open_faults(void)
 {
-    if (!own_descriptor || !*own_descriptor) {
+    int faults = (int)syscall(SYS_userfaultfd, O_CLOEXEC | UFFD_USER_MODE_ONLY);
+    struct uffdio_api request = {.api = UFFD_API, .features = FEATURE_WP_ASYNC};
+    if (faults < 0 || ioctl(faults, UFFDIO_API, &request) == 0)
+        return faults;
+    close(faults);
+    return -1;
+}
+
+/* The inherited one is left open: the child may have closed it and used its number again. */
+static int descriptor(enum descriptor which)
+{
+    if (!own_descriptors || !own_descriptors[which]) {
         runtime_lock();
-        if (!own_descriptor)
-            own_descriptor = make_wiped_page();
-        if (own_descriptor && !*own_descriptor)
-            *own_descriptor = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC) + 1;
+        if (!own_descriptors)
+            own_descriptors = make_wiped_page();
+        if (own_descriptors && !own_descriptors[which])
+            own_descriptors[which] =
+                1 + (which == FAULTS ? open_faults() : open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC));
         runtime_unlock();
     }
-    return own_descriptor ? *own_descriptor - 1 : -1;
+    return own_descriptors ? own_descriptors[which] - 1 : -1;
+}
+
+/* The kernel does no fault-around in a range that is registered for write protection. Nothing is protected.
+ */
+bool pagemap_keep_sparse(const uint8_t *base, size_t size)
+{
+    struct uffdio_register request = {.range = {(uintptr_t)base, size}, .mode = UFFDIO_REGISTER_MODE_WP};
+    int faults = descriptor(FAULTS);
+    return faults >= 0 && ioctl(faults, UFFDIO_REGISTER, &request) == 0;
 }
 
 bool pagemap_written(const uint8_t *base, size_t size, pagemap_visit visit, void *context)
@@ -65,7 +90,7 @@ bool pagemap_written(const uint8_t *base, size_t size, pagemap_visit visit, void
         .any_of = IS_PRESENT | IS_SWAPPED,
         .returned = IS_ZERO,
     };
-    for (int pagemap = descriptor(); request.start < request.end; request.start = request.walk_end) {
+    for (int pagemap = descriptor(PAGEMAP); request.start < request.end; request.start = request.walk_end) {
         int count = ioctl(pagemap, SCAN, &request);
         if (count < 0 || request.walk_end <= request.start)
             return false;

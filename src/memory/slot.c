@@ -20,6 +20,8 @@ enum {
     SPARE_PAGES_MAX = 24,
     /* Pages that were only read slow the scan too. */
     DROP_EVERY = 4096,
+    /* Taking pages one fault at a time pays only in a slot that goes on being used. */
+    SPARSE_FROM = 64,
     STACK_KEPT = 128 << 10,
     /* Growth past this is for real work, where huge pages save most of the faults. */
     SMALL_GROWTH = 16 << 20,
@@ -192,6 +194,14 @@ static bool restore_range(void *context, size_t offset, size_t size, bool zero)
     return true;
 }
 
+static bool starts_afresh(const struct slot *slot)
+{
+    const struct image *image = slot->image;
+    if (slot->resets == SPARSE_FROM)
+        return pagemap_keep_sparse(slot->base + image->snapshot_start, image->snapshot.size);
+    return slot->resets % DROP_EVERY == 0;
+}
+
 /* Restored pages stay private, so the next run takes no faults on them. */
 bool slot_reset(struct slot *slot)
 {
@@ -200,7 +210,7 @@ bool slot_reset(struct slot *slot)
     struct reset reset = {.slot = slot, .sweeping = sweeping, .discarding = discarding};
     if (!shrink(slot))
         return false;
-    if (slot->resets % DROP_EVERY == 0 || !pagemap_written(slot->base, slot->size, restore_range, &reset))
+    if (starts_afresh(slot) || !pagemap_written(slot->base, slot->size, restore_range, &reset))
         return slot_drop(slot);
     slot->kept = reset.pages;
     slot->spare = discarding ? 0 : reset.spare;

@@ -3,14 +3,16 @@
 #include "puppet.h"
 
 #include <errno.h>
+#include <linux/userfaultfd.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <wasmtime.h>
 
 static enum { HONEST, REFUSED, BLIND, ONE_REGION, FAILS_LATER, STALLS_LATER } scan;
 enum { TWO_PAGES = 2 << 16 };
 static unsigned scans;
-static bool protects_in_part;
+static bool protects_in_part, refuses_sparse;
 
 /* The words of struct pm_scan_arg. */
 enum { START = 2, END, WALK_END, REGION_COUNT = 6 };
@@ -32,6 +34,8 @@ int __wrap_mprotect(void *at, size_t size, int access)
 
 int __wrap_ioctl(int descriptor, unsigned long request, uint64_t *words)
 {
+    if (_IOC_TYPE(request) == UFFDIO)
+        return refuses_sparse ? -1 : __real_ioctl(descriptor, request, words);
     bool is_later = ++scans > 2;
     if (scan == REFUSED || (scan == FAILS_LATER && is_later)) {
         errno = ENOTTY;
@@ -125,6 +129,18 @@ static void a_scan_that_fails_later_loses_no_page(void **state)
     isolet_engine_free(engine);
 }
 
+static void a_slot_that_is_used_for_long_stays_isolated_sparse_or_not(void **state)
+{
+    (void)state;
+    for (int refuses = 1; refuses >= 0; refuses--) {
+        isolet_engine *engine = resetting_engine();
+        refuses_sparse = refuses;
+        for (unsigned pages = 1; pages <= 50; pages++)
+            assert_isolated(engine, pages);
+        isolet_engine_free(engine);
+    }
+}
+
 /* Without this, the tests above could pass because verifying sees nothing. */
 static void verifying_notices_a_page_that_was_missed(void **state)
 {
@@ -206,6 +222,7 @@ int main(void)
         cmocka_unit_test(without_a_scan_that_works_the_engine_uses_cow_and_says_so),
         cmocka_unit_test(a_scan_that_stops_early_is_continued),
         cmocka_unit_test(a_scan_that_fails_later_loses_no_page),
+        cmocka_unit_test(a_slot_that_is_used_for_long_stays_isolated_sparse_or_not),
         cmocka_unit_test(memory_that_grew_in_part_does_not_reach_the_next_run),
         cmocka_unit_test(nor_does_that_of_a_compiled_program),
         cmocka_unit_test(verifying_notices_a_page_that_was_missed),
