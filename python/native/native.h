@@ -11,12 +11,20 @@
 #define METHOD(function) ((PyCFunction)(void (*)(void))(function))
 #define TYPE_FLAGS (Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION)
 
+/* ---- gil.c ---- */
+
+/* Seconds. */
+double monotonic(void);
+
+PyThreadState *gil_release(void);
+void gil_take(PyThreadState *state);
+
 /* Runs a statement while other threads may run Python. */
 #define WITHOUT_GIL(statement)                                                                               \
     do {                                                                                                     \
-        PyThreadState *thread_state = PyEval_SaveThread();                                                   \
+        PyThreadState *thread_state = gil_release();                                                         \
         statement;                                                                                           \
-        PyEval_RestoreThread(thread_state);                                                                  \
+        gil_take(thread_state);                                                                              \
     } while (0)
 
 /* ---- module.c ---- */

@@ -2,7 +2,6 @@
 #include "native.h"
 
 #include <stdatomic.h>
-#include <time.h>
 
 enum { SMALL_ANSWER = 512 };
 
@@ -125,13 +124,6 @@ static PyObject *run_answer(struct run *self, PyObject *args)
 }
 
 /* ---- Events ---- */
-
-static double monotonic(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
 
 /* Taking the GIL back can cost a switch interval, which is longer than a slice, so slices are joined. */
 static isolet_status next_event(struct run *self, double patience, isolet_event *event)

@@ -25,6 +25,7 @@ struct instance {
     atomic_uchar *ticked; /* what the polls read; see polls.h */
     unsigned memories;    /* made so far */
     struct instance *next_idle;
+    int core; /* that it became idle on */
 };
 
 /* What instances of one image share. */

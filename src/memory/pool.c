@@ -6,6 +6,7 @@
 #include "memory/pagemap.h"
 
 #include <inttypes.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -62,7 +63,7 @@ isolet_status pool_new(const isolet_engine_options *options, define_imports_fn d
     return status;
 }
 
-static void *destroy(void *instance)
+static void *free_on_thread(void *instance)
 {
     instance_free(instance);
     return NULL;
@@ -75,7 +76,7 @@ void pool_free(struct pool *pool)
     while (pool->idle) {
         struct instance *instance = pool->idle;
         pool->idle = instance->next_idle;
-        destroy(instance);
+        instance_free(instance);
     }
     blueprint_clear(&pool->blueprint);
     image_close(&pool->image);
@@ -100,12 +101,18 @@ enum slot_content pool_content(const struct pool *pool)
     return pool->restore == ISOLET_RESTORE_COPY ? SLOT_COPIED : SLOT_MAPPED;
 }
 
+/* The latest that this core has used, whose pages are still in its caches; else the latest. */
 static struct instance *take_idle(struct pool *pool)
 {
+    int core = sched_getcpu();
     runtime_lock();
-    struct instance *instance = pool->idle;
+    struct instance **link = &pool->idle;
+    while (*link && (*link)->core != core)
+        link = &(*link)->next_idle;
+    link = *link ? link : &pool->idle;
+    struct instance *instance = *link;
     if (instance) {
-        pool->idle = instance->next_idle;
+        *link = instance->next_idle;
         pool->idle_count--;
     }
     runtime_unlock();
@@ -114,6 +121,7 @@ static struct instance *take_idle(struct pool *pool)
 
 static bool put_idle(struct pool *pool, struct instance *instance)
 {
+    instance->core = sched_getcpu();
     runtime_lock();
     bool has_room = pool->idle_count < IDLE_MAX;
     if (has_room) {
@@ -154,7 +162,7 @@ isolet_status pool_acquire(struct pool *pool, enum slot_content content, isolet_
         return fail_nomem();
     isolet_status status = prepare(pool, instance, content, pages, memory_limit);
     if (status != ISOLET_OK) {
-        destroy(instance);
+        instance_free(instance);
         return status;
     }
     pool->in_use++;
@@ -173,11 +181,11 @@ isolet_status pool_release(struct pool *pool, struct instance *instance)
     if (!resets || !instance_is_at_rest(instance) || slot->size != pool->image.memory_size)
         isolate_close(&instance->isolate);
     if (!pool->verify && slot->size > pool->image.memory_size + SLOW_TO_FREE &&
-        runtime_spawn(destroy, instance))
+        runtime_spawn(free_on_thread, instance))
         return ISOLET_OK;
     bool restored = slot->content == SLOT_MAPPED && (resets ? slot_reset(slot) : slot_drop(slot));
     isolet_status status = restored && pool->verify ? slot_verify(slot) : ISOLET_OK;
     if (!restored || status != ISOLET_OK || !put_idle(pool, instance))
-        destroy(instance);
+        instance_free(instance);
     return status;
 }
