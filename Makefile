@@ -66,6 +66,8 @@ conformance-science: all
 
 profile: all
 	guest/profile/make-profile
+	ninja -C build count-branches
+	guest/profile/make-branches
 
 lint: build/build.ninja dev
 	.ci/lint

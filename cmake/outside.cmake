@@ -9,8 +9,9 @@ endfunction()
 isolet_run(unused deps/system build)
 isolet_run(WASMTIME_DIR deps/get wasmtime)
 isolet_run(YYJSON_DIR deps/get yyjson)
+file(GLOB wasmtime_patches CONFIGURE_DEPENDS deps/patches/wasmtime/*)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS deps/recipes/wasmtime.sh deps/recipes/yyjson.sh
-             deps/wasmtime/Cargo.lock ${WASMTIME_DIR}/.done ${YYJSON_DIR}/.done)
+             deps/wasmtime/Cargo.lock ${wasmtime_patches} ${WASMTIME_DIR}/.done ${YYJSON_DIR}/.done)
 
 add_library(yyjson STATIC ${YYJSON_DIR}/yyjson.c)
 target_include_directories(yyjson SYSTEM PUBLIC ${YYJSON_DIR})

@@ -133,6 +133,7 @@ int image_prepare(void)
     if (!guest.package || discard(PyImport_ImportModule("_isolet.image")) < 0 || rehearse() < 0 ||
         make_room_for_names() < 0 || immortalize_all() < 0)
         return -1;
+    /* In this order: each step takes memory from where the one before has left it. */
     reserve_init();
     fill_pools();
     fill_heap();

@@ -2,7 +2,7 @@
 title="the Python guest"
 libraries=(cpython zlib bzip2 xz sqlite)
 needs=(zig yyjson "${libraries[@]}")
-mapfile -t files < <(cd "$root" && LC_ALL=C && printf '%s\n' guest/*.[ch] codec/*.[ch])
+mapfile -t files < <(cd "$root" && LC_ALL=C && printf '%s\n' guest/*.[ch] codec/*.[ch] guest/profile/branches.txt)
 
 mib=$((1 << 20))
 link=()
@@ -13,7 +13,7 @@ build() {
     python=$(folder_of "${libraries[0]}") yyjson=$(folder_of yyjson)
     for name in "${libraries[@]}"; do archives+=("$(folder_of "$name")"/lib/*.a); done
     local flags=(-std=c11 -O2 -DNDEBUG -DYYJSON_DISABLE_UTILS -Wall -Wextra -Werror -ffile-prefix-map="$root"=.
-        -I"$root/codec" -isystem "$yyjson" -isystem "$python/include" -isystem "$python/include/internal"
+        -I"$root" -I"$root/codec" -isystem "$yyjson" -isystem "$python/include" -isystem "$python/include/internal"
         -isystem "$(folder_of sqlite)/include")
 
     wasi-cc "${flags[@]}" -w -c "$yyjson/yyjson.c" &

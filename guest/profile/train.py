@@ -4,16 +4,13 @@ Runs the workloads in a guest that counts, and prints its profile in LLVM's text
 """
 
 import hashlib
+import itertools
 import re
 import struct
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 
-import isolet
-
-WORKLOADS = Path(__file__).with_name("workloads")
-SHORT_ROUNDS = 150
+from training import open_session, run, workloads
 
 # As in counters.c.
 RECORD = struct.Struct("<8sQi4xI4xIH10x")
@@ -23,32 +20,11 @@ SIZES = re.compile(rb"([\x80-\xff]*[\x01-\x7f])\0")
 Part = tuple[int, bytes]
 
 
-def search(query: str, limit: int = 30) -> list[dict[str, object]]:
-    return [
-        {
-            "id": n,
-            "title": f"{query} café {n}",
-            "price": n * 1.25,
-            "tags": ["a", "b"][: n % 3],
-            "sold": n % 2 == 0,
-        }
-        for n in range(limit)
-    ]
-
-
 def train(image: str) -> tuple[Part, ...]:
-    """A short program's time goes to starting and compiling, so each is a turn of its own, many times."""
-    short = re.split(r"\n# ---\n", (WORKLOADS / "short.txt").read_text()) * SHORT_ROUNDS
-    long = [path.read_text() for path in sorted(WORKLOADS.glob("*.py"))]
-    with isolet.Engine(image=image).session(
-        tools=[search], limits=isolet.Limits(cpu=600, wall=600)
-    ) as session:
-        for source in (*short, *long, "import _counters\n_counters.read()"):
-            result = session.run(source, inputs={"count": 40, "who": "Ada"})
-            if result.error:
-                sys.exit(str(result.error))
-    parts: tuple[Part, ...] = result.value
-    return parts
+    with open_session(image) as session:
+        for source in itertools.chain(*workloads()):
+            run(session, source)
+        return tuple(run(session, "import _counters\n_counters.read()"))
 
 
 def names_in(section: bytes) -> Iterator[bytes]:

@@ -13,8 +13,6 @@ void isolate_open(struct isolate *isolate, wasm_engine_t *engine)
 {
     isolate->store = wasmtime_store_new(engine, isolate, NULL);
     isolate->context = wasmtime_store_context(isolate->store);
-    wasmtime_context_set_epoch_deadline(isolate->context, 1);
-    wasmtime_context_epoch_deadline_async_yield_and_update(isolate->context, 1);
 }
 
 static void end_call(struct isolate *isolate)

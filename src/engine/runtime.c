@@ -142,7 +142,6 @@ size_t runtime_fiber_size(size_t wasm_stack)
 wasm_config_t *runtime_config(size_t wasm_stack)
 {
     wasm_config_t *config = wasm_config_new();
-    wasmtime_config_epoch_interruption_set(config, true);
     wasmtime_config_max_wasm_stack_set(config, wasm_stack);
     wasmtime_config_async_stack_size_set(config, runtime_fiber_size(wasm_stack));
     /* Only debuggers read it, and registering it takes milliseconds for a large module. */

@@ -10,11 +10,11 @@
 
 #define TICK (2 * MILLISECOND)
 
-/* What all engines share: epoch checks, `wasm_stack` bytes for Wasm frames, and room for the host above. */
+/* What all engines share: `wasm_stack` bytes for Wasm frames, and room for the host above. */
 wasm_config_t *runtime_config(size_t wasm_stack);
 size_t runtime_fiber_size(size_t wasm_stack);
 
-/* Takes the configuration, and puts the new engine on the clock. */
+/* Takes the configuration, and has the clock advance the new engine's epoch, which not all code reads. */
 isolet_status runtime_new(wasm_config_t *config, wasm_engine_t **out);
 void runtime_free(wasm_engine_t *engine);
 

@@ -12,9 +12,8 @@ enum {
     WASM_PAGE = 64 << 10,
     HUGE_PAGE = 2 << 20,
     SPARES_MAX = 16,
-    /* The copying collector grows its heap only when a collection frees too little, so a heap that starts
-     * small is collected all the time. Only the part that a program reaches takes memory. */
-    FIRST_HEAP = 128 << 20,
+    /* Short-lived objects then stay in the processor's caches. The heap grows with what survives. */
+    FIRST_HEAP = 4 << 20,
     /* A short run stays below these, where huge pages would cost it more than they save. */
     SMALL_HEAP = 256 << 10,
     SMALL_GROWTH = 2 << 20,

@@ -36,9 +36,13 @@ void code_configure(wasm_config_t *config)
     wasmtime_config_memory_guard_size_set(config, SLOT_GUARD);
     wasmtime_config_memory_may_move_set(config, false);
     wasmtime_config_memory_init_cow_set(config, false);
-    /* Polls take the place of epochs. Their pass cannot read typed references. */
-    wasmtime_config_epoch_interruption_set(config, false);
+    /* See deps/patches/wasmtime. The register is safe only while a store has one instance. */
+    wasmtime_config_cranelift_flag_enable(config, "enable_pinned_reg");
+    wasmtime_config_cranelift_flag_enable(config, "regalloc_checker");
     wasmtime_config_wasm_branch_hinting_set(config, true);
+    /* Clang has already moved out of loops what is worth a register. */
+    wasmtime_config_cranelift_flag_set(config, "enable_licm", "false");
+    /* The pass that adds polls cannot read typed references. */
     wasmtime_config_wasm_function_references_set(config, false);
     /* Each of these would let an instance hold state outside its slot. */
     wasmtime_config_wasm_gc_set(config, false);

@@ -29,6 +29,7 @@ enum {
     OP_IF = 0x04,
     OP_END = 0x0b,
     OP_BR = 0x0c,
+    OP_BR_IF = 0x0d,
     OP_BR_TABLE = 0x0e,
     OP_CALL = 0x10,
     OP_CALL_INDIRECT = 0x11,
@@ -40,6 +41,11 @@ enum {
 #define PREFIXED(prefix, number) ((uint32_t)(prefix) << 16 | (number))
 
 enum { OP_MEMORY_COPY = PREFIXED(0xfc, 10), OP_MEMORY_FILL = PREFIXED(0xfc, 11) };
+
+static inline bool opcode_is_conditional(uint32_t opcode)
+{
+    return opcode == OP_IF || opcode == OP_BR_IF;
+}
 
 /* The instructions of a function's body, which follow its locals. */
 struct reader opcodes_of(isolet_bytes body);

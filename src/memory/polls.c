@@ -1,6 +1,7 @@
 #include "memory/polls.h"
 
 #include "base/error.h"
+#include "memory/branches.h"
 #include "memory/opcodes.h"
 
 #include <stdlib.h>
@@ -22,6 +23,7 @@ struct function {
 
 struct pass {
     isolet_bytes sections[SECTION_COUNT];
+    isolet_bytes profile;
     uint64_t imported, count;
     struct function *functions;
     struct buffer hints;
@@ -62,12 +64,27 @@ static void weigh(const struct pass *pass, struct function *function, unsigned d
     function->is_polled |= function->weight > LIGHT;
 }
 
+/* One function's entries in the standard section of branch hints. */
+struct hints {
+    struct buffer entries;
+    uint64_t count;
+};
+
+/* For the branch that comes next in `body`. */
+static void put_hint(struct hints *hints, const struct buffer *body, enum way way)
+{
+    if (way == WAY_UNKNOWN)
+        return;
+    buffer_put_number(&hints->entries, body->size);
+    buffer_put_field(&hints->entries, (isolet_bytes){&(char){(char)way}, 1});
+    hints->count++;
+}
+
 /* The hint keeps the call out of the way of the code around it. */
-static void put_poll(const struct pass *pass, struct buffer *body, struct buffer *hints)
+static void put_poll(const struct pass *pass, struct buffer *body, struct hints *hints)
 {
     buffer_put_bytes(body, READ_FLAG);
-    buffer_put_number(hints, body->size);
-    buffer_put_field(hints, LITERAL("\x00"));
+    put_hint(hints, body, WAY_NOT_TAKEN);
     buffer_put_bytes(body, LITERAL("\x04\x40\x10"));
     buffer_put_number(body, pass->imported);
     buffer_put_bytes(body, LITERAL("\x0b"));
@@ -91,18 +108,18 @@ static void put_function(struct pass *pass, uint64_t number, struct buffer *out)
 {
     isolet_bytes original = pass->functions[number].body;
     struct buffer body = BUFFER(SIZE_MAX);
-    struct buffer hints = BUFFER(SIZE_MAX);
+    struct hints hints = {BUFFER(SIZE_MAX), 0};
     struct buffer blocks = BUFFER(SIZE_MAX);
-    uint64_t polls = 0;
+    struct branches branches = branches_of(pass->profile, original);
     struct reader code = opcodes_of(original);
     buffer_put(&body, original.data, original.size - code.rest.size);
     for (bool is_due = false; code.rest.size;) {
         struct reader at = code;
         uint32_t opcode = opcode_read(&code);
-        if (is_due || may_go_back(opcode, at, &blocks)) {
+        if (is_due || may_go_back(opcode, at, &blocks))
             put_poll(pass, &body, &hints);
-            polls++;
-        }
+        if (opcode_is_conditional(opcode))
+            put_hint(&hints, &body, branches_next(&branches));
         buffer_put_bytes(&body, reader_take(&at, opcode == OP_CALL ? 1 : at.rest.size - code.rest.size));
         is_due = opcode == OP_CALL_INDIRECT || opcode == OP_MEMORY_COPY || opcode == OP_MEMORY_FILL;
         if (opcode == OP_CALL) {
@@ -118,12 +135,12 @@ static void put_function(struct pass *pass, uint64_t number, struct buffer *out)
     }
     buffer_put_field(out, buffer_bytes(&body));
     buffer_put_number(&pass->hints, renumber(pass, pass->imported + number));
-    buffer_put_number(&pass->hints, polls);
-    buffer_put_bytes(&pass->hints, buffer_bytes(&hints));
-    out->status = out->status ?: body.status ?: hints.status ?: blocks.status;
+    buffer_put_number(&pass->hints, hints.count);
+    buffer_put_bytes(&pass->hints, buffer_bytes(&hints.entries));
+    out->status = out->status ?: body.status ?: hints.entries.status ?: blocks.status;
     pass->failed |= code.failed;
     buffer_clear(&body);
-    buffer_clear(&hints);
+    buffer_clear(&hints.entries);
     buffer_clear(&blocks);
 }
 
@@ -228,6 +245,9 @@ static isolet_status read_module(struct pass *pass, struct reader *file)
         isolet_bytes content = reader_field(file);
         pass->failed |= id > SECTION_CODE;
         pass->sections[id % SECTION_COUNT] = content;
+        struct reader named = {content, false};
+        if (id == SECTION_CUSTOM && bytes_equal(reader_field(&named), BRANCHES_SECTION))
+            pass->profile = named.rest;
     }
     struct reader imports = open_section(pass, SECTION_IMPORT, &pass->imported);
     for (uint64_t i = 0; i < pass->imported && !pass->failed; i++) {

@@ -11,9 +11,10 @@
 #include "base/buffer.h"
 
 /* Part of the name of compiled code: change it with the pass. */
-#define POLLS_VERSION "4"
+#define POLLS_VERSION "5"
 
-/* `module` must be valid. It is refused unless strip_module could have made it. */
+/* `module` must be valid. It is refused unless strip_module could have made it. Its profile of branches
+ * becomes hints. */
 isolet_status polls_insert(isolet_bytes module, struct buffer *out);
 
 #endif

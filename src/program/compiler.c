@@ -20,6 +20,7 @@ wasm_config_t *compiler_config(void)
 {
     wasm_config_t *config = runtime_config(WASM_STACK);
     arena_configure(config);
+    wasmtime_config_epoch_interruption_set(config, true);
     wasmtime_config_wasm_gc_set(config, true);
     wasmtime_config_wasm_function_references_set(config, true);
     wasmtime_config_wasm_exceptions_set(config, true);

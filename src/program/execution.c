@@ -72,6 +72,8 @@ void execution_begin(struct execution *execution)
     isolate->host = &host;
     isolate->owner = &execution->arenas;
     isolate_open(isolate, program->platform->engine);
+    wasmtime_context_set_epoch_deadline(isolate->context, 1);
+    wasmtime_context_epoch_deadline_async_yield_and_update(isolate->context, 1);
     int64_t elements = clamp((int64_t)(limit / TABLE_SHARE), ELEMENTS_MIN, ELEMENTS_MAX);
     wasmtime_store_limiter(isolate->store, -1, elements, -1, TABLES_MAX, -1);
     run_start_wall(&execution->run, 0);

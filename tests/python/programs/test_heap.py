@@ -1,0 +1,97 @@
+"""Casts, array accesses and the heap's growth, which deps/patches/wasmtime changes."""
+
+import itertools
+
+import pytest
+
+import isolet
+from programs.yuyan import assemble
+
+MIB = 1 << 20
+TYPES = """
+    (type $base (sub (struct))) (type $middle (sub $base (struct (field i32))))
+    (type $leaf (sub final $middle (struct (field i32) (field i32))))
+    (type $row (sub (array i8))) (type $last_row (sub final $row (array i8)))
+    (type $link (struct (field i32) (field (ref null $link))))"""
+# Each value, and the types that it has.
+VALUES = {
+    "(ref.null any)": [],
+    "(ref.i31 (i32.const 0))": [],
+    "(ref.i31 (i32.const 8))": [],
+    "(struct.new_default $base)": ["$base"],
+    "(struct.new_default $middle)": ["$base", "$middle"],
+    "(struct.new_default $leaf)": ["$base", "$middle", "$leaf"],
+    "(array.new_fixed $row 0)": ["$row"],
+    "(array.new_fixed $last_row 0)": ["$row", "$last_row"],
+}
+# How to make an element from an i32, and to read one as an i32.
+ELEMENTS = {
+    "i8": ("{}", "(array.get_u {})"),
+    "i16": ("{}", "(array.get_u {})"),
+    "i32": ("{}", "(array.get {})"),
+    "i64": ("(i64.extend_i32_u {})", "(i32.wrap_i64 (array.get {}))"),
+    "v128": ("(i32x4.splat {})", "(i32x4.extract_lane 3 (array.get {}))"),
+    "i31ref": ("(ref.i31 {})", "(i31.get_u (array.get {}))"),
+}
+
+
+def run(code, beside="", **options):
+    text = f'(module {TYPES} {beside} (func (export "_start") {code}))'
+    return isolet.run_wasm(assemble(text), **options)
+
+
+def expect(condition):
+    return f"(if (i32.eqz {condition}) (then unreachable))"
+
+
+@pytest.mark.parametrize("target", ["$base", "$middle", "$leaf", "$row", "$last_row"])
+def test_a_cast_passes_exactly_the_values_of_its_type(target):
+    for value, types in VALUES.items():
+        result = run(f"(drop (ref.cast (ref {target}) (global.get 0)))", f"(global (mut anyref) {value})")
+        assert result.ok == (target in types), value
+        assert result.ok or "cast" in result.error.message
+
+
+@pytest.mark.parametrize("kind", ELEMENTS)
+def test_an_array_has_its_own_elements_and_no_others(kind):
+    make, read = ELEMENTS[kind]
+    three = " ".join(make.format(f"(i32.const {n})") for n in (11, 22, 33))
+    beside = f"(type $a (array (mut {kind}))) (global $a (mut (ref null $a)) (ref.null $a))"
+    begin = f"(global.set $a (array.new_fixed $a 3 {three})) (drop (array.new_fixed $a 3 {three}))"
+
+    def get(index):
+        return read.format(f"$a (global.get $a) (i32.const {index})")
+
+    def put(index):
+        return f"(array.set $a (global.get $a) (i32.const {index}) {make.format('(i32.const 44)')})"
+
+    checks = [expect(f"(i32.eq {get(index)} (i32.const {n}))") for index, n in enumerate((11, 44, 33))]
+    assert run(" ".join([begin, put(1), *checks]), beside).ok
+    # All but the first wrap round to the array itself, for some size of element.
+    for index, access in itertools.product([3, 1 << 28, 1 << 29, 1 << 30, 1 << 31, -1], ["get", "set"]):
+        result = run(begin + (f"(drop {get(index)})" if access == "get" else put(index)), beside)
+        assert "out of bounds" in result.error.message
+    assert "null" in run(f"(drop {get(0)})", beside).error.message
+
+
+def churn(kept):
+    """Makes 64 MiB of objects, keeps the first `kept`, and checks them at the end."""
+    return f"""(local $list (ref null $link)) (local $new (ref null $link)) (local $i i32)
+        (loop $each
+          (local.set $new (struct.new $link (local.get $i) (local.get $list)))
+          (if (i32.lt_u (local.get $i) (i32.const {kept})) (then (local.set $list (local.get $new))))
+          (br_if $each (i32.lt_u (local.tee $i (i32.add (local.get $i) (i32.const 1))) (i32.const {2 * MIB}))))
+        (local.set $i (i32.const {kept}))
+        (loop $back
+          (local.set $i (i32.sub (local.get $i) (i32.const 1)))
+          {expect("(i32.eq (struct.get $link 0 (local.get $list)) (local.get $i))")}
+          (local.set $list (struct.get $link 1 (local.get $list)))
+          (br_if $back (local.get $i)))"""
+
+
+@pytest.mark.parametrize(
+    ("kept", "limit", "heap"), [(1000, 512, 4), (30_000, 512, 16), (100_000, 512, 64), (100_000, 16, 16)]
+)
+def test_the_heap_grows_with_what_survives(kept, limit, heap):
+    result = run(churn(kept), limits=isolet.Limits(memory=limit * MIB))
+    assert (result.error, result.stats.memory) == (None, heap * MIB)
