@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 from . import _native, _signatures
 
 Function: TypeAlias = Callable[..., Any]
+Listed: TypeAlias = list[Any] | dict[str, Any]
 # A name, a signature, a description and flags.
 Declaration: TypeAlias = tuple[str, str | None, str | None, int]
 
@@ -108,8 +109,8 @@ class _Layout:
 
     __slots__ = ("all_inline", "declared", "early", "is_async", "watchers", "wrapped")
 
-    def __init__(self, names: tuple[str, ...] | None, given: tuple[Any, ...]) -> None:
-        tools = _listed(names, given)
+    def __init__(self, listed: Listed, given: tuple[Any, ...]) -> None:
+        tools = _as_tools(listed)
         self.declared = _declare(tuple([tool._declaration for tool in tools]))
         self.is_async = [tool._is_async for tool in tools]
         self.early = [tool.early for tool in tools]
@@ -119,11 +120,11 @@ class _Layout:
 
 
 # By the names and identities of the tools, for as long as all of those live.
-_layouts: dict[tuple[object, ...], _Layout] = {}
+_layouts: dict[bytes, _Layout] = {}
 _LAYOUTS_MAX = 256
 
 
-def _remember(key: tuple[object, ...], layout: _Layout, given: tuple[Any, ...]) -> _Layout:
+def _remember(key: bytes, layout: _Layout, given: tuple[Any, ...]) -> _Layout:
     def forget(_: object, layouts: dict[Any, _Layout] = _layouts) -> None:
         layouts.pop(key, None)
 
@@ -143,9 +144,9 @@ class ToolSet:
     __slots__ = ("functions", "layout")
 
     def __init__(self, tools: Tools) -> None:
-        names, given = _unpacked(tools)
-        key = (names, *map(id, given))
-        self.layout = layout = _layouts.get(key) or _remember(key, _Layout(names, given), given)
+        listed = _listed(tools)
+        key, given = _native.identify_tools(listed)
+        self.layout = layout = _layouts.get(key) or _remember(key, _Layout(listed, given), given)
         if layout.wrapped:
             given = tuple([tool._function if isinstance(tool, Tool) else tool for tool in given])
         self.functions: tuple[Any, ...] = given
@@ -164,20 +165,19 @@ Tools: TypeAlias = Iterable[Tool | Function] | Mapping[str, Tool | Function | No
 _declare = functools.lru_cache(maxsize=128)(_native.new_tools)
 
 
-def _unpacked(tools: Any) -> tuple[tuple[str, ...] | None, tuple[Any, ...]]:
-    if isinstance(tools, list):
-        return None, tuple(tools)
-    if isinstance(tools, (dict, Mapping)):
-        return tuple(tools), tuple(tools.values())
+def _listed(tools: Any) -> Listed:
+    """A copy, which no other thread can change."""
+    if type(tools) is dict or type(tools) is list:
+        return tools.copy()
     if not isinstance(tools, Iterable):
         raise TypeError(f"tools must be a list or a dict, not {type(tools)}")
-    return None, tuple(tools)
+    return dict(tools) if isinstance(tools, Mapping) else list(tools)
 
 
-def _listed(names: tuple[str, ...] | None, given: tuple[Any, ...]) -> list[Tool]:
-    if names is None:
-        return [tool if isinstance(tool, Tool) else Tool(tool) for tool in given]
-    pairs = zip(names, given, strict=True)
+def _as_tools(listed: Listed) -> list[Tool]:
+    if isinstance(listed, list):
+        return [tool if isinstance(tool, Tool) else Tool(tool) for tool in listed]
+    pairs = listed.items()
     return [tool._renamed(name) if isinstance(tool, Tool) else Tool(tool, name=name) for name, tool in pairs]
 
 
@@ -200,7 +200,7 @@ def _describe(function: Function) -> _signatures.Description:
 
 def stubs(tools: Tools) -> str:
     """The tools as typed Python stubs, to show a model what its program can call."""
-    return "\n\n".join(map(_stub, _listed(*_unpacked(tools)))) + "\n"
+    return "\n\n".join(map(_stub, _as_tools(_listed(tools)))) + "\n"
 
 
 def _stub(tool: Tool) -> str:

@@ -1,5 +1,6 @@
-/* Passes the GIL between threads that are driving runs. Each needs it for microseconds at a time, and one that
- * sleeps on it takes far longer to wake. So a thread first spins while another has only just taken it. */
+/* Passes the GIL between threads that are driving runs. Each needs it for microseconds at a time, and one
+ * that sleeps on it takes far longer to wake. So a thread first spins while another has only just taken it.
+ */
 #include "native.h"
 
 #include <stdatomic.h>

@@ -55,6 +55,7 @@ static PyMethodDef functions[] = {
     {"pack_limits", pack_limits, METH_O, NULL},
     {"new_engine", new_engine, METH_VARARGS, NULL},
     {"new_tools", new_tools, METH_O, NULL},
+    {"identify_tools", identify_tools, METH_O, NULL},
     {"new_session", new_session, METH_VARARGS, NULL},
     {"start_run", METHOD(start_run), METH_FASTCALL, NULL},
     {"start_wasm", start_wasm, METH_VARARGS, NULL},

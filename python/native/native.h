@@ -77,6 +77,10 @@ PyObject *new_tools(PyObject *module, PyObject *declarations);
 /* A Tools object, or None. */
 int tools_from(PyObject *object, isolet_tools **tools);
 
+/* ---- identity.c ---- */
+
+PyObject *identify_tools(PyObject *module, PyObject *tools);
+
 /* ---- session.c ---- */
 
 struct session {
