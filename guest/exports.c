@@ -29,6 +29,7 @@ static PyStatus start_python(void)
 
 EXPORT(init) int guest_init(void)
 {
+    image_begin();
     PyStatus status = start_python();
     if (PyStatus_Exception(status)) {
         (void)fprintf(stderr, "Python did not start: %s\n", status.err_msg);

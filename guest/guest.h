@@ -97,6 +97,8 @@ int builtins_init(void);
 int database_init(void);
 
 /* image.c */
+/* Before Python starts, and after. */
+void image_begin(void);
 int image_prepare(void);
 
 #endif

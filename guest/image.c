@@ -6,7 +6,7 @@
 #include <pycore_obmalloc.h>
 #include <pycore_pystate.h>
 
-enum { SPARE_NAMES = 8192, LARGEST_HOLE = 1 << 22, SMALLEST_HOLE = 16, ROOM = 12 << 20, NEAR_ROOM = 1 << 18 };
+enum { SPARE_NAMES = 8192, LARGEST_HOLE = 1 << 22, SMALLEST_HOLE = 16, ROOM = 12 << 20, NEAR_ROOM = 1 << 20 };
 
 static int rehearse(void)
 {
@@ -116,15 +116,21 @@ static void fill_heap(void)
     }
 }
 
-/* Taking memory from the heap's end also writes its last page, which is far away, under a page table of its
- * own that every reset would have to scan. So a short run gets a free block with an end nearby. */
-static void leave_near_block(void)
+/* A reset scans each page table that a run has touched, so a short run allocates beside the interpreter's own
+ * data, and not past all the modules. */
+static void *volatile near_block;
+
+void image_begin(void)
 {
-    void *volatile room = malloc(NEAR_ROOM);
-    static void *volatile fence;
-    fence = malloc(SMALLEST_HOLE);
-    (void)fence;
-    free(room);
+    near_block = malloc(NEAR_ROOM);
+}
+
+/* Uses up the pools that are free, so that the next ones come from a new arena. */
+static void fill_arenas(void)
+{
+    while (_PyInterpreterState_GET()->obmalloc->mgmt.usable_arenas &&
+           PyObject_Malloc(SMALL_REQUEST_THRESHOLD))
+        ;
 }
 
 int image_prepare(void)
@@ -135,9 +141,10 @@ int image_prepare(void)
         return -1;
     /* In this order: each step takes memory from where the one before has left it. */
     reserve_init();
-    fill_pools();
+    fill_arenas();
     fill_heap();
-    leave_near_block();
+    free(near_block);
+    fill_pools();
     make_room();
     return 0;
 }

@@ -8,9 +8,11 @@
 
 #define PLACE_OF(node) (node)->lineno, (node)->col_offset, (node)->end_lineno, (node)->end_col_offset
 
+// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming)
+extern stmt_ty _PyCompile_ModuleReturn; /* from deps/patches/cpython/module-return.patch */
+
 static struct {
-    PyObject *holder; /* of the last expression's value */
-    PyObject *value_name, *result_name;
+    PyObject *result_name;
     int watcher;
     bool result_is_old; /* `result` is an input or an earlier turn's */
 } program;
@@ -25,11 +27,9 @@ static int note_store(PyDict_WatchEvent event, PyObject *Py_UNUSED(dict), PyObje
 
 int program_init(void)
 {
-    program.holder = PyModule_New("holder");
-    program.value_name = PyUnicode_InternFromString("value");
     program.result_name = PyUnicode_InternFromString("result");
     program.watcher = PyDict_AddWatcher(note_store);
-    return PyErr_Occurred() ? -1 : PyObject_SetAttr(program.holder, program.value_name, Py_None);
+    return PyErr_Occurred() ? -1 : 0;
 }
 
 /* Watching slows every store to a global, so it is on only while there is an old `result` to tell from a new.
@@ -51,24 +51,16 @@ PyObject *program_result(void)
     return PyDict_GetItemRef(guest.namespace, program.result_name, &result) ? result : Py_None;
 }
 
-/* Makes a last statement that is an expression store its value in the holder, which the code holds as a
- * constant. The program is compiled once, and no name of ours enters its globals. */
-static int keep_last_value(asdl_stmt_seq *body, PyArena *arena)
+/* Makes a last statement that is an expression return its value. */
+static int return_last_value(asdl_stmt_seq *body, PyArena *arena)
 {
     Py_ssize_t count = asdl_seq_LEN(body);
     stmt_ty last = count ? asdl_seq_GET(body, count - 1) : NULL;
     if (!last || last->kind != Expr_kind)
         return 0;
-    expr_ty holder = _PyAST_Constant(program.holder, NULL, PLACE_OF(last), arena);
-    expr_ty target =
-        holder ? _PyAST_Attribute(holder, program.value_name, Store, PLACE_OF(last), arena) : NULL;
-    asdl_expr_seq *targets = target ? _Py_asdl_expr_seq_new(1, arena) : NULL;
-    if (!targets)
-        return -1;
-    asdl_seq_SET(targets, 0, target);
-    stmt_ty store = _PyAST_Assign(targets, last->v.Expr.value, NULL, PLACE_OF(last), arena);
-    asdl_seq_SET(body, count - 1, store);
-    return store ? 0 : -1;
+    _PyCompile_ModuleReturn = _PyAST_Return(last->v.Expr.value, PLACE_OF(last), arena);
+    asdl_seq_SET(body, count - 1, _PyCompile_ModuleReturn);
+    return _PyCompile_ModuleReturn ? 0 : -1;
 }
 
 static PyObject *compile(void)
@@ -80,8 +72,9 @@ static PyObject *compile(void)
         return NULL;
     PyCodeObject *code = NULL;
     mod_ty tree = _PyParser_ASTFromString(guest.source, guest.name, Py_file_input, &flags, arena);
-    if (tree && keep_last_value(tree->v.Module.body, arena) == 0)
+    if (tree && return_last_value(tree->v.Module.body, arena) == 0)
         code = _PyAST_Compile(tree, guest.name, &flags, 0, arena);
+    _PyCompile_ModuleReturn = NULL;
     _PyArena_Free(arena);
     return (PyObject *)code;
 }
@@ -98,12 +91,6 @@ PyObject *program_run(PyObject **code)
     *code = compile();
     if (!*code || watch_result() < 0)
         return NULL;
-    int status = discard(evaluate(*code));
-    PyObject *held = PyModule_GetDict(program.holder);
-    PyObject *value = Py_NewRef(PyDict_GetItem(held, program.value_name));
-    PyDict_SetItem(held, program.value_name, Py_None);
-    if (status == 0 && !Py_IsNone(value))
-        return value;
-    Py_DECREF(value);
-    return status == 0 ? program_result() : NULL;
+    PyObject *value = evaluate(*code);
+    return Py_IsNone(value) ? program_result() : value;
 }

@@ -177,11 +177,8 @@ static int declare(yyjson_val *declaration)
     tool->signature = json_string(yyjson_arr_get(declaration, 2));
     tool->description = yyjson_get_len(description) ? json_string(description) : Py_None;
     int status = -1;
-    if (!PyErr_Occurred()) {
-        PyUnicode_InternInPlace(&tool->name);
-        if (PyDict_SetItem(guest.tools, tool->name, (PyObject *)tool) == 0)
-            status = PyUnicode_IsIdentifier(tool->name) && !PySet_Contains(guest.reserved, tool->name);
-    }
+    if (!PyErr_Occurred() && PyDict_SetItem(guest.tools, tool->name, (PyObject *)tool) == 0)
+        status = PyUnicode_IsIdentifier(tool->name) && !PySet_Contains(guest.reserved, tool->name);
     Py_DECREF(tool);
     return status;
 }

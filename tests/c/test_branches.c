@@ -25,8 +25,8 @@ static void put_profile(struct buffer *profile, const char *line)
 static void a_line_gives_each_way_in_turn(void **state)
 {
     static const char *const cases[][2] = {
-        {"tn", "tn............"},        {"1t10nn", ".t..........nn"}, {"n\n11111111 t", "n............."},
-        {"", ".............."},          {"t?n", "t............."},    {"99999999999999999999t", ".............."},
+        {"tn", "tn............"}, {"1t10nn", ".t..........nn"}, {"n\n11111111 t", "n............."},
+        {"", ".............."},   {"t?n", "t............."},    {"99999999999999999999t", ".............."},
     };
     (void)state;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
