@@ -30,6 +30,9 @@ MIX = [
     (workloads.NBODY, 1),
 ]
 
+# One thread and two take turns, since a core's speed drifts within a second.
+STRETCHES, STRETCH_SECONDS = 10, 0.1
+
 
 def runs(peer: Isolet, program: Program) -> Action:
     return lambda: peer.run(unique(program.source), program.inputs) == program.expected
@@ -40,11 +43,12 @@ def two_threads(action: Action) -> Iterator[float]:
         raise UnavailableError("there is only one core")
 
     def rate(_: object = None) -> float:
-        return 1 / time_each(action, True)
+        return 1 / time_each(action, True, STRETCH_SECONDS)
 
     with ThreadPoolExecutor(2) as pool:
         while True:
-            yield sum(pool.map(rate, range(2))) / rate()
+            pairs = [(sum(pool.map(rate, range(2))), rate()) for _ in range(STRETCHES)]
+            yield sum(two for two, _ in pairs) / sum(one for _, one in pairs)
 
 
 def hashing() -> Iterator[float]:

@@ -67,8 +67,7 @@ def run_row(engine: Engine, row: dict[str, Any], shared: dict[str, Any]) -> Resu
 
 def failed(kind: str, name: str, message: str) -> Result:
     """The result of a program that left none."""
-    stats = (0.0, 0.0, 0, 0, 0, 0, 0, "")
-    return Result((kind, (name, message, ""), "", "", False, False, False, 1, {}, [], [], stats), None)
+    return Result((kind, (name, message, ""), "", "", False, False, False, 1, {}, [], [], b""), None)
 
 
 class _Bar:

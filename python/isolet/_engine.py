@@ -7,7 +7,7 @@ import os
 import isolet
 
 from . import _native
-from ._job import restart, start
+from ._job import restart, run_here, start
 from ._programs import reply_text, start_isolated, start_wasm
 from ._result import Result
 
@@ -63,7 +63,7 @@ class Engine:
 
     def run(self, source: Source, **options: Unpack[RunOptions]) -> Result:
         """As `isolet.run`."""
-        return Result(*start(self._open(), source, **options).finish())
+        return Result(*run_here(self._open(), source, options))
 
     async def arun(self, source: AsyncSource, **options: Unpack[RunOptions]) -> Result:
         """As `isolet.arun`."""
@@ -193,7 +193,7 @@ def run(source: Source, **options: Unpack[RunOptions]) -> Result:
 
     Plain tools are called on this thread, unless they are early. Async tools run on a private event loop.
     """
-    return Result(*start(default_engine()._open(), source, **options).finish())
+    return Result(*run_here(default_engine()._open(), source, options))
 
 
 async def arun(source: AsyncSource, **options: Unpack[RunOptions]) -> Result:

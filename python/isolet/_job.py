@@ -13,10 +13,14 @@ if TYPE_CHECKING:
 
     from ._records import Limits
     from ._tools import Tools, ToolSet
-    from ._types import Answers, AsyncSource, Files, OnOutput
+    from ._types import Answers, AsyncSource, Files, OnOutput, RunOptions, Source
 
 # Seconds for which the guest may compute before Python gets to handle signals.
 PATIENCE = 0.02
+
+# The declarations of tools that are all bare, plain functions, by the key of `identify_tools`. Beside each is
+# what removes it when one of them dies.
+plain_tools: dict[bytes, tuple[_native.Tools, object]] = {}
 
 _RUN_ONLY = ("inputs", "files", "argv", "seed")
 
@@ -74,9 +78,15 @@ class Job:
 
     def finish(self) -> tuple[Any, bytes | None]:
         """Drives the run on this thread, and returns what its DONE event carries."""
-        inline = () if self.tools is None else self.tools.inline(self.early_reads)
+        return self.drive(() if self.tools is None else self.tools.inline(self.early_reads), None)
+
+    def drive(
+        self, inline: tuple[Callable[..., Any] | None, ...], event: tuple[int, Any] | None
+    ) -> tuple[Any, bytes | None]:
+        """Goes on from `event`, if there has been one."""
         try:
-            event = self.run.advance(inline, PATIENCE) if self.cancel is None else None
+            if event is None and self.cancel is None:
+                event = self.run.advance(inline, PATIENCE)
             if event is not None and event[0] == _native.EVENT_DONE:
                 return event[1]  # type: ignore[no-any-return]
             from ._blocking import Driver
@@ -144,6 +154,15 @@ def start(
         owner, resuming, source, declared, packed(limits), flags, inputs, files, argv, seed, clock
     )
     return Job(run, on_output, cancel, toolset, early_reads, chunks)
+
+
+def run_here(engine: _native.Engine, source: Source, options: RunOptions) -> tuple[Any, bytes | None]:
+    """`start` and `finish`, or a quicker way to the same end."""
+    begun = _native.run_plainly(engine, source, options, plain_tools, PATIENCE)
+    if begun is None:
+        return start(engine, source, **options).finish()
+    run, inline, event = begun
+    return event[1] if event[0] == _native.EVENT_DONE else Job(run).drive(inline, event)
 
 
 def restart(

@@ -80,6 +80,19 @@ def start_run(
     clock: Callable[[], float] | None,
     /,
 ) -> Run: ...
+def run_plainly(
+    engine: Engine,
+    source: object,
+    options: Mapping[str, object],
+    known: dict[bytes, tuple[Tools, object]],
+    patience: float,
+    /,
+) -> tuple[Run, tuple[Callable[..., Any], ...], tuple[int, Any]] | None:
+    """Starts a run and advances it once. Returns it, its tools' functions, and the event.
+
+    None unless it is text with no options but inputs, limits, and tools whose key is in `known`.
+    """
+
 def start_wasm(
     engine: Engine,
     module: bytes,

@@ -99,8 +99,16 @@ class CacheStats:
     compilations: int
 
 
+_STATS = struct.Struct("=2d5Q8s")
 _CALL_HEADER = struct.Struct("4Q2d3Q")
 _CALL_STATES: Final = ("open", "answered", "failed", "cancelled")
+
+
+def unpack_stats(packed: bytes) -> Stats:
+    """No bytes stand for a run that never began."""
+    fields: list[Any] = [*_STATS.unpack(packed or bytes(_STATS.size))]
+    fields[-1] = fields[-1].rstrip(b"\0").decode()
+    return Stats(*fields)
 
 
 def unpack_calls(packed: bytes) -> Iterator[CallRecord]:

@@ -101,7 +101,9 @@ class Result:
 
     @property
     def stats(self) -> Stats:
-        return isolet.Stats(*self._stats)
+        from ._records import unpack_stats
+
+        return unpack_stats(self._stats)
 
     def dump(self) -> bytes:
         """A paused run as bytes, for `resume` in any process."""

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
 from . import _native, _signatures
+from ._job import plain_tools
 
 Function: TypeAlias = Callable[..., Any]
 Listed: TypeAlias = list[Any] | dict[str, Any]
@@ -125,16 +126,20 @@ _LAYOUTS_MAX = 256
 
 
 def _remember(key: bytes, layout: _Layout, given: tuple[Any, ...]) -> _Layout:
-    def forget(_: object, layouts: dict[Any, _Layout] = _layouts) -> None:
-        layouts.pop(key, None)
+    def forget(_: object, caches: tuple[dict[bytes, Any], ...] = (plain_tools, _layouts)) -> None:
+        for cache in caches:
+            cache.pop(key, None)
 
     try:
         layout.watchers = [weakref.ref(tool, forget) for tool in given if tool is not None]
     except TypeError:
         return layout
     if len(_layouts) >= _LAYOUTS_MAX:
+        plain_tools.clear()
         _layouts.clear()
     _layouts[key] = layout
+    if layout.all_inline and not layout.wrapped and len(layout.watchers) == len(given):
+        plain_tools[key] = layout.declared, layout.watchers
     return layout
 
 

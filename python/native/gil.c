@@ -6,7 +6,7 @@
 #include <stdatomic.h>
 #include <time.h>
 
-static const double SHORT_TURN = 60e-6;
+static const double SHORT_TURN = 100e-6;
 
 /* When the thread that has the GIL, or is about to, should be done with it. Only a hint. */
 static _Atomic double free_at;

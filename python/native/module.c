@@ -58,6 +58,7 @@ static PyMethodDef functions[] = {
     {"identify_tools", identify_tools, METH_O, NULL},
     {"new_session", new_session, METH_VARARGS, NULL},
     {"start_run", METHOD(start_run), METH_FASTCALL, NULL},
+    {"run_plainly", METHOD(run_plainly), METH_FASTCALL, NULL},
     {"start_wasm", start_wasm, METH_VARARGS, NULL},
     {"start_isolated", start_isolated, METH_VARARGS, NULL},
     {"describe_cache", describe_cache, METH_VARARGS, NULL},

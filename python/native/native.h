@@ -77,10 +77,6 @@ PyObject *new_tools(PyObject *module, PyObject *declarations);
 /* A Tools object, or None. */
 int tools_from(PyObject *object, isolet_tools **tools);
 
-/* ---- identity.c ---- */
-
-PyObject *identify_tools(PyObject *module, PyObject *tools);
-
 /* ---- session.c ---- */
 
 struct session {
@@ -117,9 +113,28 @@ struct run *run_new(const isolet_limits *limits);
 
 int run_read_clock(struct run *self);
 
+/* Needs no GIL. */
+isolet_status run_next_event(struct run *self, double patience, isolet_event *event);
+
+/* Run.advance, from the event `first` if that is not NULL. */
+PyObject *run_go_on(struct run *self, PyObject *functions, double patience, const isolet_event *first);
+
 /* ---- start.c ---- */
 
+/* The arguments of start_run, in order. */
+struct arguments {
+    PyObject *owner, *resuming, *source, *tools, *limits, *flags, *inputs, *files, *argv, *seed, *clock;
+};
+
 PyObject *start_run(PyObject *module, PyObject *const *args, Py_ssize_t count);
+
+/* With `first`, it goes on to that event without taking the GIL back. */
+struct run *run_open(const struct arguments *given, double patience, isolet_event *first);
+
+/* ---- plain.c ---- */
+
+PyObject *identify_tools(PyObject *module, PyObject *tools);
+PyObject *run_plainly(PyObject *module, PyObject *const *args, Py_ssize_t count);
 
 /* ---- programs.c ---- */
 

@@ -112,6 +112,22 @@ static PyObject *calls_object(const isolet_result *result)
     return packed;
 }
 
+/* As the calls, for _records.unpack_stats. */
+static PyObject *stats_object(const isolet_stats *stats)
+{
+    struct {
+        double cpu, wall;
+        uint64_t counts[5];
+        char restore[8];
+    } packed = {
+        stats->cpu,
+        stats->wall,
+        {stats->memory, stats->calls, stats->early_started, stats->early_claimed, stats->early_wasted},
+        ""};
+    strncpy(packed.restore, isolet_restore_name(stats->restore), sizeof packed.restore - 1);
+    return bytes_object((isolet_bytes){(const char *)&packed, sizeof packed});
+}
+
 static PyObject *pending_object(const isolet_result *result)
 {
     PyObject *pending = PyList_New(0);
@@ -150,19 +166,15 @@ static PyObject *refusal_object(void)
 PyObject *result_collect(const isolet_run *run)
 {
     const isolet_result *result = isolet_run_result(run);
-    const isolet_stats *stats = result->stats;
     PyObject *payload = payload_object(result);
     bool refused = !payload && PyErr_ExceptionMatches(PyExc_ValueError);
     if (refused)
         payload = refusal_object();
     if (!payload)
         return NULL;
-    typedef unsigned long long count;
-    return Py_BuildValue(
-        "sNNNiiiLNNN(ddKKKKKs)", isolet_outcome_name(refused ? ISOLET_OUTCOME_EXCEPTION : result->outcome),
-        payload, text_object(result->out), text_object(result->err), result->truncated, result->value_is_repr,
-        result->rolled_back, refused ? 1LL : (long long)result->exit_code, files_object(result),
-        deleted_object(result), calls_object(result), stats->cpu, stats->wall, (count)stats->memory,
-        (count)stats->calls, (count)stats->early_started, (count)stats->early_claimed,
-        (count)stats->early_wasted, isolet_restore_name(stats->restore));
+    const char *outcome = isolet_outcome_name(refused ? ISOLET_OUTCOME_EXCEPTION : result->outcome);
+    return Py_BuildValue("sNNNiiiLNNNN", outcome, payload, text_object(result->out), text_object(result->err),
+                         result->truncated, result->value_is_repr, result->rolled_back,
+                         refused ? 1LL : (long long)result->exit_code, files_object(result),
+                         deleted_object(result), calls_object(result), stats_object(result->stats));
 }

@@ -126,7 +126,7 @@ static PyObject *run_answer(struct run *self, PyObject *args)
 /* ---- Events ---- */
 
 /* Taking the GIL back can cost a switch interval, which is longer than a slice, so slices are joined. */
-static isolet_status next_event(struct run *self, double patience, isolet_event *event)
+isolet_status run_next_event(struct run *self, double patience, isolet_event *event)
 {
     for (double deadline = 0;;) {
         isolet_status status = isolet_run_next(self->run, event);
@@ -220,8 +220,21 @@ static PyObject *step(struct run *self, PyObject *functions, double patience)
         return NULL;
     isolet_event event;
     isolet_status status;
-    WITHOUT_GIL(status = next_event(self, patience, &event));
+    WITHOUT_GIL(status = run_next_event(self, patience, &event));
     return status == ISOLET_OK ? on_event(self, &event, functions) : raise_status(status);
+}
+
+PyObject *run_go_on(struct run *self, PyObject *functions, double patience, const isolet_event *first)
+{
+    self->busy = true;
+    PyObject *event = first ? on_event(self, first, functions) : step(self, functions, patience);
+    while (event == Py_None) {
+        Py_DECREF(event);
+        event = atomic_exchange(&self->nudged, false) ? Py_BuildValue("id", ISOLET_EVENT_SLICE, 0.0)
+                                                      : step(self, functions, patience);
+    }
+    self->busy = false;
+    return event;
 }
 
 static PyObject *run_advance(struct run *self, PyObject *args)
@@ -230,15 +243,7 @@ static PyObject *run_advance(struct run *self, PyObject *args)
     double patience;
     if (!PyArg_ParseTuple(args, "O!d", &PyTuple_Type, &functions, &patience) || check_free(self) < 0)
         return NULL;
-    self->busy = true;
-    PyObject *event = step(self, functions, patience);
-    while (event == Py_None) {
-        Py_DECREF(event);
-        event = atomic_exchange(&self->nudged, false) ? Py_BuildValue("id", ISOLET_EVENT_SLICE, 0.0)
-                                                      : step(self, functions, patience);
-    }
-    self->busy = false;
-    return event;
+    return run_go_on(self, functions, patience, NULL);
 }
 
 /* ---- The rest ---- */

@@ -3,11 +3,6 @@
 
 enum { QUICK_COPY = 16 << 10 };
 
-/* The arguments of start_run, in order. */
-struct arguments {
-    PyObject *owner, *resuming, *source, *tools, *limits, *flags, *inputs, *files, *argv, *seed, *clock;
-};
-
 /* The options, and all that they point to. */
 struct start {
     isolet_run_options options;
@@ -105,26 +100,35 @@ static int claim_owner(PyObject *owner, struct run *run)
     return 0;
 }
 
+struct run *run_open(const struct arguments *given, double patience, isolet_event *first)
+{
+    struct start start = {.options = ISOLET_RUN_OPTIONS_INIT};
+    struct run *run = limits_from(given->limits, &start.limits) < 0 ? NULL : run_new(&start.limits);
+    bool is_open = run && read_options(&start, given, run) == 0 && claim_owner(given->owner, run) == 0;
+    if (is_open) {
+        isolet_status status;
+        if (first)
+            WITHOUT_GIL(status = begin(given, &start.options, run) ?: run_next_event(run, patience, first));
+        else if (given->resuming != Py_True && is_quick(&start.options))
+            status = begin(given, &start.options, run);
+        else
+            WITHOUT_GIL(status = begin(given, &start.options, run));
+        is_open = status == ISOLET_OK;
+        if (!is_open)
+            raise_status(status);
+    }
+    codec_text_clear(&start.inputs);
+    Py_XDECREF(start.kept);
+    if (!is_open)
+        Py_CLEAR(run);
+    return run;
+}
+
 PyObject *start_run(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
 {
     struct arguments given;
     if (count != sizeof given / sizeof(PyObject *))
         return PyErr_Format(PyExc_TypeError, "start_run got %zd arguments", count);
     memcpy(&given, (const void *)args, sizeof given);
-    struct start start = {.options = ISOLET_RUN_OPTIONS_INIT};
-    struct run *run = limits_from(given.limits, &start.limits) < 0 ? NULL : run_new(&start.limits);
-    if (run && read_options(&start, &given, run) == 0 && claim_owner(given.owner, run) == 0) {
-        isolet_status status;
-        if (given.resuming != Py_True && is_quick(&start.options))
-            status = begin(&given, &start.options, run);
-        else
-            WITHOUT_GIL(status = begin(&given, &start.options, run));
-        if (status != ISOLET_OK)
-            raise_status(status);
-    }
-    codec_text_clear(&start.inputs);
-    Py_XDECREF(start.kept);
-    if (run && !run->run)
-        Py_CLEAR(run);
-    return (PyObject *)run;
+    return (PyObject *)run_open(&given, 0, NULL);
 }
