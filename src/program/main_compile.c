@@ -17,6 +17,8 @@ enum {
     MEMORY_PER_BYTE = 64,
     /* Below this, starting threads takes longer than they save. */
     PARALLEL_FROM = 32 << 10,
+    /* The allocator that knows of cold code comes only with its checker, which nearly doubles the time. */
+    CHECKED_UP_TO = 256 << 10,
     REASON_MAX = 200,
 };
 
@@ -124,6 +126,8 @@ int main(int argc, char **argv)
     wasmtime_config_parallel_compilation_set(config, bytes.size >= PARALLEL_FROM);
     wasmtime_config_cranelift_opt_level_set(config,
                                             optimise ? WASMTIME_OPT_LEVEL_SPEED : WASMTIME_OPT_LEVEL_NONE);
+    if (optimise && bytes.size <= CHECKED_UP_TO)
+        wasmtime_config_cranelift_flag_enable(config, "regalloc_checker");
     wasm_engine_t *engine = wasm_engine_new_with_config(config);
     wasmtime_module_t *module = NULL;
     wasm_byte_vec_t code;
