@@ -42,7 +42,7 @@ test-science: science dev
 	$(BIN)/python -m pytest tests/python/science
 
 # In a process of their own, since the libraries leave threads and signal handlers behind.
-test-integrations: all dev
+test-integrations: science dev
 	$(BIN)/python -m pytest tests/python/integrations
 
 # FUZZ is the seconds for each target, and then the names of some, or none for all.

@@ -35,6 +35,11 @@ _STATE = (
     "that comes back, to keep variables and files between calls. PNG and JPEG files that the program writes "
     "are shown to you."
 )
+_LIST_PACKAGES = """
+import pkgutil, sys
+found = pkgutil.iter_modules([path for path in sys.path if path.endswith("/site-packages")])
+[name for _, name, _ in found if not name.startswith("_") and name not in sys.stdlib_module_names]
+"""
 _SESSION = {"type": ["string", "null"], "description": 'Optional: "new", or the handle from an earlier call.'}
 _SEARCH = types.Tool(
     name="search_tools",
@@ -99,6 +104,8 @@ class Sandbox:
                 f"\n\nThe program can call {len(tools)} functions, which are already defined and raise "
                 "ToolError when they fail. Find them with search_tools first."
             )
+        if packages := engine.run(_LIST_PACKAGES).value:
+            description += f"\n\nThese packages are installed: {', '.join(packages)}."
         if unreachable:
             description += f"\n\nThese servers could not be reached: {', '.join(unreachable)}."
         run_python = types.Tool(

@@ -190,7 +190,39 @@ def test_tools_that_change_between_runs_are_never_confused():
     for number in range(600):
         tools.clear()
         tools["f"] = functools.partial(double, number) if number % 3 else functools.partial(abs, 2 * number)
-        assert evaluate("await f()" if number % 3 else "f()", tools=tools) == 2 * number
+        for _ in range(2):
+            assert evaluate("await f()" if number % 3 else "f()", tools=tools) == 2 * number
+
+
+def test_tools_that_are_given_again_work_as_the_first_time():
+    def stop():
+        raise KeyboardInterrupt
+
+    tools = {"double": lambda x: 2 * x, "later": lambda x: double(x), "stop": stop}
+    slow = "import time\nfirst = double(n)\ntime.sleep(0.01)\nsum(range(10**6))\ndouble(later(first))"
+    for _ in range(3):
+        assert evaluate(slow, inputs={"n": 1}, tools=tools) == 8
+        assert isolet.run("while True: pass", tools=tools, limits=isolet.Limits(cpu=0.05)).error.kind == "cpu"
+        with pytest.raises(KeyboardInterrupt):
+            isolet.run("stop()", tools=tools)
+        with pytest.raises(TypeError, match="limits"):
+            isolet.run("1", tools=tools, limits={})
+
+
+def test_the_same_functions_under_other_names_are_other_tools():
+    def one():
+        return 1
+
+    def two():
+        return 2
+
+    for _ in range(3):
+        assert evaluate("a(), bc()", tools={"a": one, "bc": two}) == (1, 2)
+        assert evaluate("ab(), c()", tools={"ab": one, "c": two}) == (1, 2)
+        assert evaluate("a(), bc()", tools={"bc": one, "a": two}) == (2, 1)
+        assert evaluate("one(), two()", tools=[two, one]) == (1, 2)
+    with pytest.raises(TypeError, match="name must be a str"):
+        isolet.run("1", tools={1: one})
 
 
 def test_the_program_sees_the_signature_and_docstring():

@@ -48,6 +48,7 @@ async def test_the_description_holds_typed_stubs(client):
     assert (tool.name, len(stubs)) == ("run_python", 16)
     assert "def shop_add_up(numbers: list[int], start: int = 0) -> int" in tool.description
     assert "could not be reached: missing, isolet" in tool.description
+    assert "are installed" not in tool.description
 
 
 async def test_output_value_and_errors(client):
@@ -75,6 +76,13 @@ async def test_a_value_that_json_cannot_carry_arrives_as_text(client, code, star
     text = await value(client, code)
     assert text.startswith(start)
     assert len(text) < 21_000
+
+
+async def test_the_science_image_can_be_chosen():
+    async with over_stdio("--image", "science") as client:
+        assert await value(client, "import numpy\nnumpy.arange(4).sum()") == 6
+        [tool] = (await client.list_tools()).tools
+        assert "installed: dateutil, numpy, pandas" in tool.description
 
 
 async def test_images_are_shown(client):

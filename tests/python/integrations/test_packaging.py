@@ -110,6 +110,21 @@ def test_the_wheel_works_alone(wheel, tools, home):
     assert '"mcp" extra' in done.stderr
 
 
+def test_the_science_wheel_adds_its_image(wheel, tools, home, tmp_path):
+    build("cmake/make-science-wheel", "build/science", tmp_path)
+    install(tools, home, "--no-index", wheel, *tmp_path.iterdir())
+    done = use(
+        home,
+        "isolet",
+        "run",
+        "--image",
+        "science",
+        "-c",
+        "import pandas; print(pandas.Series([6, 7]).prod())",
+    )
+    assert (done.stderr, done.stdout) == ("", "42\n")
+
+
 def test_installing_from_a_git_url(tools, home):
     install(tools, home, QUICKLY, f"git+{ROOT.as_uri()}")
     assert_it_works(home)
