@@ -12,6 +12,9 @@ target_include_directories(isolet-objects SYSTEM PUBLIC ${WASMTIME_DIR}/include)
 target_link_libraries(isolet-objects PUBLIC yyjson ${CRYPTO_LIBRARY} ${ZSTD_LIBRARY} ${ISOLET_SYSTEM_LIBRARIES})
 set_property(SOURCE src/engine/home.c PROPERTY COMPILE_DEFINITIONS
              ISOLET_INSTALLED_HOME="${CMAKE_INSTALL_FULL_LIBDIR}/isolet")
+# Cached native code must not outlast a change to Wasmtime's patches.
+string(REGEX MATCH "[0-9a-f]+$" wasmtime_build ${WASMTIME_DIR})
+set_property(SOURCE src/memory/code.c PROPERTY COMPILE_DEFINITIONS WASMTIME_BUILD="${wasmtime_build}")
 set_property(SOURCE src/program/bridge.c PROPERTY OBJECT_DEPENDS ${CMAKE_SOURCE_DIR}/src/program/bridge.wat)
 
 # For helpers and tests: all of the insides, of which each takes what it uses. Wasmtime is for them to add.

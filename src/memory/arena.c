@@ -13,7 +13,7 @@ enum {
     HUGE_PAGE = 2 << 20,
     SPARES_MAX = 16,
     /* Short-lived objects then stay in the processor's caches. The heap grows with what survives. */
-    FIRST_HEAP = 4 << 20,
+    FIRST_HEAP = 8 << 20,
     /* A short run stays below these, where huge pages would cost it more than they save. */
     SMALL_HEAP = 256 << 10,
     SMALL_GROWTH = 2 << 20,
@@ -135,12 +135,25 @@ static uint8_t *describe_memory(void *context, size_t *size, size_t *capacity)
     return arena->open.base;
 }
 
+/* Four times as much or more if there is room, and always by doubling, so that later growth can still reach
+ * the limit. */
+static size_t next_heap_size(const struct arena *arena, size_t needed)
+{
+    size_t before = arena->open.size;
+    size_t size = 4 * before;
+    while (size && size < needed && size < RESERVATION)
+        size *= 2;
+    if (!has_room(arena->owner, before, size))
+        size /= 2;
+    return size >= needed && has_room(arena->owner, before, size) ? size : needed;
+}
+
 static wasmtime_error_t *grow_memory(void *context, size_t size)
 {
     struct arena *arena = context;
     size_t before = arena->open.size;
-    if (arena->kind == HEAP && size < 4 * before && has_room(arena->owner, before, 4 * before))
-        size = 4 * before;
+    if (arena->kind == HEAP)
+        size = next_heap_size(arena, size);
     if (!has_room(arena->owner, before, size) || !resize(arena, size)) {
         arena->owner->refused |= arena->kind == MEMORY;
         return wasmtime_error_new("the memory limit is reached");

@@ -54,7 +54,7 @@ static void code_name(const struct image *image, char name[NAME_SIZE])
 {
     char digest[2 * NAME_DIGEST_BYTES + 1];
     hex_encode(digest, image->module_digest.bytes, NAME_DIGEST_BYTES);
-    (void)snprintf(name, NAME_SIZE, "%s-" POLLS_VERSION ".code", digest);
+    (void)snprintf(name, NAME_SIZE, "%s-" POLLS_VERSION "-" WASMTIME_BUILD ".code", digest);
 }
 
 static isolet_status read_code(wasm_engine_t *engine, const char *path, wasmtime_module_t **out)

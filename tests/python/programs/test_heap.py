@@ -74,13 +74,13 @@ def test_an_array_has_its_own_elements_and_no_others(kind):
     assert "null" in run(f"(drop {get(0)})", beside).error.message
 
 
-def churn(kept):
-    """Makes 64 MiB of objects, keeps the first `kept`, and checks them at the end."""
+def churn(kept, made=2 * MIB):
+    """Makes objects of 32 bytes, keeps the first `kept`, and checks them at the end."""
     return f"""(local $list (ref null $link)) (local $new (ref null $link)) (local $i i32)
         (loop $each
           (local.set $new (struct.new $link (local.get $i) (local.get $list)))
           (if (i32.lt_u (local.get $i) (i32.const {kept})) (then (local.set $list (local.get $new))))
-          (br_if $each (i32.lt_u (local.tee $i (i32.add (local.get $i) (i32.const 1))) (i32.const {2 * MIB}))))
+          (br_if $each (i32.lt_u (local.tee $i (i32.add (local.get $i) (i32.const 1))) (i32.const {made}))))
         (local.set $i (i32.const {kept}))
         (loop $back
           (local.set $i (i32.sub (local.get $i) (i32.const 1)))
@@ -90,8 +90,20 @@ def churn(kept):
 
 
 @pytest.mark.parametrize(
-    ("kept", "limit", "heap"), [(1000, 512, 4), (30_000, 512, 16), (100_000, 512, 64), (100_000, 16, 16)]
+    ("kept", "limit", "heap"), [(1000, 512, 8), (60_000, 512, 32), (200_000, 512, 128), (100_000, 16, 16)]
 )
 def test_the_heap_grows_with_what_survives(kept, limit, heap):
     result = run(churn(kept), limits=isolet.Limits(memory=limit * MIB))
     assert (result.error, result.stats.memory) == (None, heap * MIB)
+
+
+def test_growth_that_only_saves_time_leaves_three_quarters_for_a_memory():
+    grow = expect("(i32.eq (memory.grow (i32.const 6143)) (i32.const 1))")
+    assert run(churn(MIB, made=8 * MIB) + grow, "(memory 1)").error is None
+
+
+@pytest.mark.parametrize("mib", [7, 30, 100])
+def test_a_large_array_does_not_keep_the_heap_from_its_limit(mib):
+    code = "".join(f"(drop (array.new_default $row (i32.const {size * MIB})))" for size in (mib, 200))
+    result = run(code)
+    assert (result.error, result.stats.memory) == (None, 512 * MIB)

@@ -80,9 +80,9 @@ def test_a_greedy_program_meets_the_memory_limit(name):
     assert refusal(GREEDY[name], memory=16 * MIB) == MEMORY
 
 
-def test_by_default_the_heap_starts_with_4_of_512_mib():
-    assert run(module(beside="(memory 8128)"))["ok"]
-    assert refusal(module(beside="(memory 8129)")) == MEMORY
+def test_by_default_the_heap_starts_with_8_of_512_mib():
+    assert run(module(beside="(memory 8064)"))["ok"]
+    assert refusal(module(beside="(memory 8065)")) == MEMORY
 
 
 def test_garbage_does_not_count_against_the_memory_limit():
