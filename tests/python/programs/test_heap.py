@@ -104,6 +104,7 @@ def test_growth_that_only_saves_time_leaves_three_quarters_for_a_memory():
 
 @pytest.mark.parametrize("mib", [7, 30, 100])
 def test_a_large_array_does_not_keep_the_heap_from_its_limit(mib):
-    code = "".join(f"(drop (array.new_default $row (i32.const {size * MIB})))" for size in (mib, 200))
-    result = run(code)
+    dropped = f"(drop (array.new_default $row (i32.const {mib * MIB})))"
+    kept = (f"(table.set (i32.const {i}) (array.new_default $row (i32.const {10 * MIB})))" for i in range(20))
+    result = run(dropped + "".join(kept), "(table 20 anyref)")
     assert (result.error, result.stats.memory) == (None, 512 * MIB)
