@@ -10,7 +10,8 @@
 #include <string.h>
 
 #define FLOAT(word) "{\"$py:float\":\"" word "\"}"
-#define TUPLE_START "{\"$py:tuple\":"
+
+/* ---- Reading ---- */
 
 static yyjson_doc *parse(isolet_bytes text, const char *what, yyjson_read_flag flags)
 {
@@ -152,80 +153,189 @@ bool json_decode_base64(yyjson_val *string, const char *where, struct evbuffer *
     return true;
 }
 
-/* The character at `at` if JSON allows it in a string, but a terminal obeys it or a reader takes it for the
- * end of a line; otherwise 0. */
-static unsigned risky_character(const unsigned char *at, size_t left, size_t *size)
+/* ---- Writing ---- */
+
+/* Text is escaped a piece at a time, so that a large file never has a second, larger copy. */
+enum { PIECE = 4096, ESCAPE_MAX = 6, GROWTH_ALLOWED = 256 << 10 };
+
+/* Gathers small tokens, since each addition to an evbuffer has a cost of its own. */
+struct writer {
+    struct evbuffer *out; /* NULL only counts */
+    size_t total, used;
+    char waiting[2 * PIECE * ESCAPE_MAX];
+};
+
+static void start_writing(struct writer *writer, struct evbuffer *out)
 {
-    *size = at[0] == 0x7f ? 1 : at[0] == 0xc2 ? 2 : 3;
-    if (at[0] == 0x7f)
-        return at[0];
-    if (at[0] == 0xc2 && left >= 2 && at[1] < 0xa0)
-        return at[1];
-    if (at[0] == 0xe2 && left >= 3 && at[1] == 0x80 && (at[2] | 1) == 0xa9)
-        return 0x2000 | (at[2] & 0x3f);
-    return 0;
+    writer->out = out;
+    writer->total = writer->used = 0;
 }
 
-/* Copies the JSON string that starts at `at`, and returns its end. */
-static const char *copy_string(struct evbuffer *out, const char *at, const char *end)
+static void flush(struct writer *writer)
 {
-    const char *copied = at++;
-    while (at < end && *at != '"') {
-        size_t size;
-        unsigned risky = (unsigned char)*at < 0x7f
-                             ? 0
-                             : risky_character((const unsigned char *)at, (size_t)(end - at), &size);
-        if (risky) {
-            evbuffer_add(out, copied, (size_t)(at - copied));
-            evbuffer_add_printf(out, "\\u%04x", risky);
-            copied = at += size;
-        } else {
-            at += *at == '\\' && at + 1 < end ? 2 : 1;
-        }
+    if (writer->out)
+        evbuffer_add(writer->out, writer->waiting, writer->used);
+    writer->used = 0;
+}
+
+static void put(struct writer *writer, const char *bytes, size_t size)
+{
+    if (size > sizeof writer->waiting - writer->used)
+        flush(writer);
+    writer->total += size;
+    if (size <= sizeof writer->waiting) {
+        memcpy(writer->waiting + writer->used, bytes, size);
+        writer->used += size;
+    } else if (writer->out) {
+        evbuffer_add(writer->out, bytes, size);
     }
-    at += at < end;
-    evbuffer_add(out, copied, (size_t)(at - copied));
-    return at;
 }
 
-static bool starts_tuple(const char *at, const char *end)
+/* The length of the UTF-8 character at `at`, if JSON allows it in a string but a terminal obeys it or a
+ * reader takes it for the end of a line; otherwise 0. */
+static size_t risky_length(const unsigned char *at)
 {
-    return (size_t)(end - at) >= strlen(TUPLE_START) && memcmp(at, TUPLE_START, strlen(TUPLE_START)) == 0;
+    if (at[0] == 0xc2)
+        return at[1] < 0xa0 ? 2 : 0;
+    if (at[0] == 0xe2)
+        return at[1] == 0x80 && (at[2] | 1) == 0xa9 ? 3 : 0;
+    return at[0] == 0x7f;
 }
 
-static void copy_json(struct evbuffer *out, isolet_bytes value, bool untags_tuples)
+/* `text` is the inside of a JSON string. Its escapes get lower-case digits, as the codec gives them. */
+static void put_escaping_risks(struct writer *writer, char *text, size_t size)
 {
-    bool *is_tuple = allocate(value.size); /* for each object that is open */
-    size_t depth = 0;
-    const char *copied = value.data;
-    const char *end = value.data + value.size;
-    for (const char *at = value.data; at < end;) {
-        size_t dropped = isspace((unsigned char)*at) != 0;
-        if (*at == '{') {
-            is_tuple[depth] = untags_tuples && starts_tuple(at, end);
-            dropped = is_tuple[depth++] ? strlen(TUPLE_START) : 0;
-        } else if (*at == '}' && depth) {
-            dropped = is_tuple[--depth];
-        }
-        if (!dropped && *at != '"') {
-            at++;
+    static const char digits[] = "0123456789abcdef";
+    const unsigned char *bytes = (const unsigned char *)text;
+    size_t copied = 0;
+    for (size_t i = 0; i < size; i++) {
+        if (text[i] == '\\' && text[++i] == 'u')
+            for (size_t digit = i + 1; digit <= i + 4; digit++)
+                text[digit] = (char)tolower(bytes[digit]);
+        size_t length = bytes[i] < 0x7f ? 0 : risky_length(bytes + i);
+        if (!length)
             continue;
-        }
-        evbuffer_add(out, copied, (size_t)(at - copied));
-        copied = at = dropped ? at + dropped : copy_string(out, at, end);
+        unsigned low = length == 3 ? bytes[i + 2] & 0x3fU : bytes[i + length - 1];
+        put(writer, text + copied, i - copied);
+        put(writer, length == 3 ? "\\u20" : "\\u00", 4);
+        put(writer, (char[]){digits[low >> 4], digits[low & 15]}, 2);
+        copied = i + length;
     }
-    evbuffer_add(out, copied, (size_t)(end - copied));
-    free(is_tuple);
+    put(writer, text + copied, size - copied);
+}
+
+/* Takes the next piece off `text`, without cutting a character. */
+static isolet_bytes take_piece(isolet_bytes *text)
+{
+    size_t size = text->size < PIECE ? text->size : PIECE;
+    while (size < text->size && size < PIECE + 3 && (text->data[size] & 0xc0) == 0x80)
+        size++;
+    isolet_bytes piece = {text->data, size};
+    *text = (isolet_bytes){text->data + size, text->size - size};
+    return piece;
+}
+
+/* Writes it without quotes. False if it is not UTF-8 and `flags` do not allow that. */
+static bool put_piece(struct writer *writer, isolet_bytes piece, yyjson_write_flag flags)
+{
+    char pool[(PIECE + 64) * ESCAPE_MAX];
+    yyjson_alc allocator;
+    yyjson_mut_val string = {0};
+    size_t size;
+    yyjson_alc_pool_init(&allocator, pool, sizeof pool);
+    yyjson_mut_set_strn(&string, piece.data, piece.size);
+    char *quoted = yyjson_mut_val_write_opts(&string, flags, &allocator, &size, NULL);
+    if (quoted)
+        put_escaping_risks(writer, quoted + 1, size - 2);
+    return quoted != NULL;
+}
+
+static void put_string(struct writer *writer, isolet_bytes text)
+{
+    put(writer, "\"", 1);
+    while (text.size) {
+        isolet_bytes piece = take_piece(&text);
+        if (!put_piece(writer, piece, 0))
+            put_piece(writer, piece, YYJSON_WRITE_ESCAPE_UNICODE | YYJSON_WRITE_ALLOW_INVALID_UNICODE);
+    }
+    put(writer, "\"", 1);
+}
+
+static void put_scalar(struct writer *writer, yyjson_val *value)
+{
+    const char *word = yyjson_is_null(value) ? "null" : yyjson_is_true(value) ? "true" : "false";
+    if (yyjson_is_str(value))
+        put_string(writer, json_bytes(value));
+    else if (yyjson_is_raw(value))
+        put(writer, yyjson_get_raw(value), yyjson_get_len(value));
+    else
+        put(writer, word, strlen(word));
+}
+
+/* An array or object that is being written. An object's names and values count alike. */
+struct level {
+    size_t written, count;
+    bool is_object;
+};
+
+static bool is_tuple(yyjson_val *value)
+{
+    return yyjson_obj_size(value) == 1 && yyjson_is_arr(yyjson_obj_get(value, "$py:tuple"));
+}
+
+/* A document's values lie in the order of their text, so this needs no recursion, however deep they are.
+ * A tuple becomes an array if it is inside at least `tuples_from` containers. */
+static void put_tree(struct writer *writer, yyjson_val *value, size_t tuples_from)
+{
+    struct level *levels = NULL;
+    size_t depth = 0;
+    size_t room = 0;
+    do {
+        struct level *around = depth ? &levels[depth - 1] : NULL;
+        if (around && around->written++)
+            put(writer, around->is_object && around->written % 2 == 0 ? ":" : ",", 1);
+        if (depth >= tuples_from && is_tuple(value))
+            value += 2;
+        if (yyjson_is_ctn(value)) {
+            bool is_object = yyjson_is_obj(value);
+            if (depth == room)
+                levels = reallocate(levels, (room = 2 * room + 16) * sizeof *levels);
+            levels[depth++] = (struct level){0, yyjson_get_len(value) * (is_object ? 2 : 1), is_object};
+            put(writer, is_object ? "{" : "[", 1);
+        } else {
+            put_scalar(writer, value);
+        }
+        for (; depth && levels[depth - 1].written == levels[depth - 1].count; depth--)
+            put(writer, levels[depth - 1].is_object ? "}" : "]", 1);
+        value++;
+    } while (depth);
+    free(levels);
+}
+
+/* The text is known to be JSON, so only a lack of memory can keep it from being parsed. */
+static void rewrite(struct evbuffer *out, isolet_bytes json, size_t tuples_from)
+{
+    struct writer writer;
+    yyjson_doc *document = must(yyjson_read(json.data, json.size, YYJSON_READ_NUMBER_AS_RAW));
+    start_writing(&writer, out);
+    put_tree(&writer, yyjson_doc_get_root(document), tuples_from);
+    flush(&writer);
+    yyjson_doc_free(document);
 }
 
 void json_put_text(struct evbuffer *out, isolet_bytes json)
 {
-    copy_json(out, json, false);
+    rewrite(out, json, SIZE_MAX);
 }
 
 void json_put_value(struct evbuffer *out, isolet_bytes value)
 {
-    copy_json(out, value, true);
+    rewrite(out, value, 0);
+}
+
+void json_put_arguments(struct evbuffer *out, isolet_bytes arguments)
+{
+    rewrite(out, arguments.size ? arguments : isolet_text("null"), 1);
 }
 
 void json_put_parsed(struct evbuffer *out, yyjson_val *value)
@@ -236,24 +346,12 @@ void json_put_parsed(struct evbuffer *out, yyjson_val *value)
     free(text);
 }
 
-static bool put_string(struct evbuffer *out, isolet_bytes text, yyjson_write_flag flags)
-{
-    yyjson_mut_val string = {0};
-    size_t size;
-    yyjson_mut_set_strn(&string, text.size ? text.data : "", text.size);
-    char *written = yyjson_mut_val_write(&string, flags, &size);
-    if (!written)
-        return false;
-    copy_string(out, written, written + size);
-    free(written);
-    return true;
-}
-
 void json_put_string(struct evbuffer *out, isolet_bytes text)
 {
-    if (!put_string(out, text, 0) &&
-        !put_string(out, text, YYJSON_WRITE_ESCAPE_UNICODE | YYJSON_WRITE_ALLOW_INVALID_UNICODE))
-        must(NULL);
+    struct writer writer;
+    start_writing(&writer, out);
+    put_string(&writer, text);
+    flush(&writer);
 }
 
 void json_put_base64(struct evbuffer *out, isolet_bytes content)
@@ -263,10 +361,24 @@ void json_put_base64(struct evbuffer *out, isolet_bytes content)
     put_text(out, "\"");
 }
 
+/* A control character takes six bytes as JSON, so a file with very many of them does not pass for text. */
+static bool is_text(isolet_bytes content)
+{
+    struct writer counter;
+    start_writing(&counter, NULL);
+    for (isolet_bytes rest = content; rest.size;)
+        if (!put_piece(&counter, take_piece(&rest), 0) ||
+            counter.total > 2 * (content.size - rest.size) + GROWTH_ALLOWED)
+            return false;
+    return true;
+}
+
 void json_put_content(struct evbuffer *out, isolet_bytes content)
 {
-    if (put_string(out, content, 0))
+    if (is_text(content)) {
+        json_put_string(out, content);
         return;
+    }
     put_text(out, "{\"" JSON_BYTES_TAG "\":");
     json_put_base64(out, content);
     put_text(out, "}");

@@ -39,18 +39,19 @@ bool json_decode_base64(yyjson_val *string, const char *where, struct evbuffer *
 /* Appends a parsed value. */
 void json_put_parsed(struct evbuffer *out, yyjson_val *value);
 
-/* Appends JSON text. */
+/* These three take text that is known to be JSON. They write it anew from its parsed tree, and never edit it
+ * as text, so nothing in it can reach outside its own value. The last two take the library's tagged JSON, and
+ * write each tuple as an array. Empty `arguments`, which a result did not keep, are written as null. */
 void json_put_text(struct evbuffer *out, isolet_bytes json);
-
-/* Appends the library's tagged JSON, with each tuple as an array. */
 void json_put_value(struct evbuffer *out, isolet_bytes value);
+void json_put_arguments(struct evbuffer *out, isolet_bytes arguments);
 
 /* Appends a string, with U+FFFD for bytes that are not UTF-8. */
 void json_put_string(struct evbuffer *out, isolet_bytes text);
 
 void json_put_base64(struct evbuffer *out, isolet_bytes content);
 
-/* Appends a string if `content` is UTF-8, and otherwise the tagged form of bytes. */
+/* Appends a string if `content` is UTF-8 text, and otherwise the tagged form of bytes. */
 void json_put_content(struct evbuffer *out, isolet_bytes content);
 
 #define JSON_BYTES_TAG "$py:bytes"

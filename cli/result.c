@@ -27,9 +27,9 @@ void result_put_request(struct evbuffer *out, const isolet_call *call)
 {
     put_member(out, "\"name\":", isolet_text(call->name));
     put_text(out, ",\"args\":");
-    json_put_value(out, call->args.size ? call->args : isolet_text("null"));
+    json_put_arguments(out, call->args);
     put_text(out, ",\"kwargs\":");
-    json_put_value(out, call->kwargs.size ? call->kwargs : isolet_text("null"));
+    json_put_arguments(out, call->kwargs);
 }
 
 static void put_error(struct evbuffer *out, const isolet_result *result)

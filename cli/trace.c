@@ -33,8 +33,11 @@ static void put_inside(struct evbuffer *out, isolet_bytes json)
 {
     if (json.size <= 2)
         return;
+    struct evbuffer *whole = evbuffer_new();
+    json_put_arguments(whole, json);
     put_text(out, evbuffer_get_length(out) ? "," : "");
-    json_put_value(out, (isolet_bytes){json.data + 1, json.size - 2});
+    evbuffer_add(out, bytes_of(whole).data + 1, bytes_of(whole).size - 2);
+    evbuffer_free(whole);
 }
 
 static void put_label(struct evbuffer *out, const isolet_call *call)

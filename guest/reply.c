@@ -40,12 +40,21 @@ static uint64_t encode_after(const char *opening, PyObject *value)
     return pack(&text, false);
 }
 
+/* Whether encoding failed over the value's type, its size or its shape, and not over a fault in the program.
+ */
+static bool cannot_cross(void)
+{
+    return PyErr_ExceptionMatches(PyExc_TypeError) || PyErr_ExceptionMatches(PyExc_ValueError) ||
+           PyErr_ExceptionMatches(PyExc_RecursionError) || PyErr_ExceptionMatches(PyExc_MemoryError);
+}
+
 uint64_t reply_value(PyObject *value)
 {
     uint64_t reply = encode_after("[{},", value);
-    if (!reply && PyErr_ExceptionMatches(PyExc_TypeError)) {
+    if (!reply && cannot_cross()) {
         PyErr_Clear();
-        PyObject *text = PyObject_Repr(value);
+        PyObject *text =
+            call_python("showing", "bounded_repr", "(On)", value, (Py_ssize_t)guest.message_limit);
         reply = text ? encode_after("[{\"repr\":true},", text) : 0;
         Py_XDECREF(text);
     }

@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-enum { SMALL_POOL = 4096 };
+enum { SMALL_POOL = 4096, FEW_MEMBERS = 24 };
 
 struct parsed {
     size_t size;
@@ -13,8 +13,46 @@ struct parsed {
     yyjson_read_err error;
 };
 
-/* Most messages are small, and are checked without touching the heap. */
-static struct parsed parse(isolet_bytes text, yyjson_read_flag flags)
+static int compare_names(const void *first, const void *second)
+{
+    const isolet_bytes *a = first;
+    const isolet_bytes *b = second;
+    return a->size == b->size ? memcmp(a->data, b->data, a->size) : a->size < b->size ? -1 : 1;
+}
+
+/* A few names are compared in pairs. Many are sorted, since a guest could choose them to collide in a table.
+ */
+static isolet_status find_repeated_name(yyjson_val *object, bool *found)
+{
+    isolet_bytes few[FEW_MEMBERS];
+    size_t count = yyjson_obj_size(object);
+    isolet_bytes *names = count <= FEW_MEMBERS ? few : malloc(count * sizeof *names);
+    if (!names)
+        return ISOLET_E_NOMEM;
+    yyjson_val *key = unsafe_yyjson_get_first(object);
+    for (size_t i = 0; i < count; i++, key = unsafe_yyjson_get_next(key + 1))
+        names[i] = (isolet_bytes){unsafe_yyjson_get_str(key), unsafe_yyjson_get_len(key)};
+    if (names != few)
+        qsort(names, count, sizeof *names, compare_names);
+    for (size_t i = 1; i < count; i++)
+        for (size_t earlier = names == few ? 0 : i - 1; earlier < i; earlier++)
+            *found |= bytes_equal(names[earlier], names[i]);
+    if (names != few)
+        free(names);
+    return ISOLET_OK;
+}
+
+/* A document's values lie one after another, so this needs no recursion. */
+static isolet_status find_repeats(yyjson_doc *doc, bool *found)
+{
+    for (size_t i = 0; i < yyjson_doc_get_val_count(doc); i++)
+        if (yyjson_obj_size(yyjson_doc_get_root(doc) + i) > 1)
+            TRY(find_repeated_name(yyjson_doc_get_root(doc) + i, found));
+    return ISOLET_OK;
+}
+
+/* Most messages are small, and are checked without touching the heap. `has_repeats` may be NULL. */
+static struct parsed parse(isolet_bytes text, yyjson_read_flag flags, bool *has_repeats)
 {
     char pool[SMALL_POOL];
     yyjson_alc small;
@@ -26,6 +64,8 @@ static struct parsed parse(isolet_bytes text, yyjson_read_flag flags)
         yyjson_read_opts((char *)text.data, text.size, flags, fits ? &small : NULL, &parsed.error);
     parsed.size = yyjson_doc_get_read_size(doc);
     parsed.type = yyjson_get_type(yyjson_doc_get_root(doc));
+    if (has_repeats && find_repeats(doc, has_repeats) != ISOLET_OK)
+        parsed = (struct parsed){.error.code = YYJSON_READ_ERROR_MEMORY_ALLOCATION};
     yyjson_doc_free(doc);
     return parsed;
 }
@@ -37,7 +77,7 @@ static bool is_starved(const struct parsed *parsed)
 
 isolet_status json_check(isolet_bytes text, yyjson_type type, const char *what)
 {
-    struct parsed parsed = parse(text, 0);
+    struct parsed parsed = parse(text, 0, NULL);
     if (is_starved(&parsed))
         return fail_nomem();
     if (parsed.type == YYJSON_TYPE_NONE)
@@ -49,13 +89,14 @@ isolet_status json_check(isolet_bytes text, yyjson_type type, const char *what)
     return ISOLET_OK;
 }
 
-isolet_status json_split(isolet_bytes text, isolet_bytes *elements, size_t count)
+isolet_status json_split(isolet_bytes text, isolet_bytes *elements, size_t count, bool *has_repeats)
 {
     struct reader reader = {text, false};
+    *has_repeats = false;
     for (size_t i = 0; i < count; i++) {
         if (*reader_take(&reader, 1).data != (i ? ',' : '['))
             return ISOLET_E_ARGUMENT;
-        struct parsed parsed = parse(reader.rest, YYJSON_READ_STOP_WHEN_DONE);
+        struct parsed parsed = parse(reader.rest, YYJSON_READ_STOP_WHEN_DONE, has_repeats);
         if (is_starved(&parsed))
             return ISOLET_E_NOMEM;
         if (parsed.type == YYJSON_TYPE_NONE || *reader.rest.data <= ' ')
@@ -65,7 +106,7 @@ isolet_status json_split(isolet_bytes text, isolet_bytes *elements, size_t count
     return bytes_equal(reader.rest, LITERAL("]")) ? ISOLET_OK : ISOLET_E_ARGUMENT;
 }
 
-void json_put_string(struct buffer *buffer, isolet_bytes text)
+void json_quote(struct buffer *buffer, isolet_bytes text)
 {
     struct buffer repaired = BUFFER(SIZE_MAX);
     if (!text.data || !utf8_is_valid(text)) {

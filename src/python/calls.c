@@ -82,7 +82,7 @@ isolet_status calls_add(struct calls *calls, uint64_t id, const struct request *
                    .kwargs = {text + request->kwargs, size - request->kwargs - 1},
                    .start = seconds_in(calls)},
         .flags = tools_flags(calls->tools, tool),
-        .request = {{memcpy(text, request->text.data, size), size}, request->args, request->kwargs},
+        .request = {{memcpy(text, request->text.data, size), size}, request->args, request->kwargs, false},
         .reply = BUFFER(SIZE_MAX),
     };
     memcpy(call->name, name, strlen(name) + 1);

@@ -3,10 +3,13 @@
 #include "base/error.h"
 #include "base/json.h"
 
+#define REPEATS "the value holds a dict with the same key twice"
+
 struct ending {
     yyjson_doc *doc;
     yyjson_val *status; /* NULL for a plain success */
     isolet_bytes value;
+    bool has_repeats; /* see json_split */
 };
 
 /* Fails with ISOLET_E_ARGUMENT or ISOLET_E_NOMEM. */
@@ -16,7 +19,7 @@ static isolet_status parse(const struct guest *guest, struct ending *ending)
     *ending = (struct ending){.value = buffer_bytes(&guest->final_value)};
     if (ending->value.size)
         return json_check(ending->value, YYJSON_TYPE_NONE, "the final answer");
-    TRY(json_split(buffer_bytes(&guest->reply), parts, 2));
+    TRY(json_split(buffer_bytes(&guest->reply), parts, 2, &ending->has_repeats));
     if (*parts[0].data != '{' || parts[1].size > guest->limits.message + sizeof "null")
         return ISOLET_E_ARGUMENT;
     ending->value = parts[1];
@@ -52,6 +55,23 @@ isolet_status ending_digest(const struct guest *guest, uint64_t *out)
     yyjson_doc_free(ending.doc);
     *out = digest;
     return parsed == ISOLET_E_NOMEM ? fail_nomem() : ISOLET_OK;
+}
+
+/* The first release's guest raised one of these over a value that was too large, too deep or a cycle. */
+static bool failed_over_its_value(const struct guest *guest, uint64_t digest)
+{
+    uint64_t without_value = checksum_of(LITERAL("null"), guest_digest(guest));
+    return digest == checksum_of(LITERAL("ValueError"), without_value) ||
+           digest == checksum_of(LITERAL("RecursionError"), without_value);
+}
+
+isolet_status ending_compare(const struct guest *guest, uint64_t recorded, bool *is_same)
+{
+    uint64_t digest = 0;
+    TRY(ending_digest(guest, &digest));
+    bool gave_repr = digest == checksum_of(LITERAL(""), guest_digest(guest));
+    *is_same = digest == recorded || (gave_repr && failed_over_its_value(guest, recorded));
+    return ISOLET_OK;
 }
 
 void ending_describe_failure(const struct guest *guest, struct buffer *out)
@@ -104,6 +124,9 @@ isolet_status ending_report(struct guest *guest, isolet_run *run)
         status = report_failure(guest, run);
     } else if (yyjson_obj_get(ending.status, "type")) {
         report_exception(&ending, run);
+    } else if (ending.has_repeats) {
+        run_set_error(run, ISOLET_OUTCOME_EXCEPTION, LITERAL("ValueError"), LITERAL(REPEATS),
+                      LITERAL("ValueError: " REPEATS "\n"));
     } else {
         buffer_put_bytes(&run->value, ending.value);
         run->result.value_is_repr = has(&ending, "repr");

@@ -11,6 +11,9 @@ isolet_status ending_report(struct guest *guest, isolet_run *run);
  * whose words belong to one version of Python. */
 isolet_status ending_digest(const struct guest *guest, uint64_t *out);
 
+/* Whether a guest that has replayed a turn ended it as the END record says. */
+isolet_status ending_compare(const struct guest *guest, uint64_t recorded, bool *is_same);
+
 /* Appends why a guest failed. */
 void ending_describe_failure(const struct guest *guest, struct buffer *out);
 

@@ -81,7 +81,7 @@ void reply_put_value(struct buffer *reply, isolet_bytes json)
 void reply_put_error(struct buffer *reply, isolet_bytes message)
 {
     buffer_put_bytes(reply, LITERAL("{\"error\":"));
-    json_put_string(reply, message);
+    json_quote(reply, message);
     buffer_put_bytes(reply, LITERAL("}"));
 }
 

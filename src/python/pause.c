@@ -60,7 +60,7 @@ static isolet_status load_call(struct reader *reader, struct calls *calls, uint6
         (handle && reply.size))
         return wrong();
     isolet_status parsed = request_parse(text, &request);
-    if (parsed != ISOLET_OK)
+    if (parsed != ISOLET_OK || request.has_repeats)
         return parsed == ISOLET_E_NOMEM ? fail_nomem() : wrong();
     *last_id = id;
     TRY(calls_add(calls, id, &request, &call));

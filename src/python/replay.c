@@ -76,9 +76,9 @@ static isolet_status wake(struct replay *replay, const struct record *record)
 
 static isolet_status end_turn(struct replay *replay, const struct record *record)
 {
-    uint64_t digest = 0;
-    TRY(ending_digest(replay->guest, &digest));
-    if (record->end.digest != digest)
+    bool is_same = false;
+    TRY(ending_compare(replay->guest, record->end.digest, &is_same));
+    if (!is_same)
         return replay_diverged(replay->turn,
                                guest_lacks_memory(replay->guest)
                                    ? "passed the memory limit; load it with the limits that it had"

@@ -45,6 +45,8 @@ static bool is_refused(struct guest *guest, const struct request *request, uint3
     *flags = tools_flags(guest->tools, tool);
     if (tool == NO_TOOL)
         return snprintf(why, REFUSAL_MAX, "there is no tool named '%s'", name) > 0;
+    if (request->has_repeats)
+        return snprintf(why, REFUSAL_MAX, "the call holds a dict with the same key twice") > 0;
     if (guest->final_value.size)
         return snprintf(why, REFUSAL_MAX, "the run has its final answer") > 0;
     if (guest->calls >= guest->limits.calls)

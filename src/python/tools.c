@@ -95,11 +95,11 @@ static void append(isolet_tools *tools, const isolet_tool *tool)
     buffer_put_string(&tools->saved, tool->description);
 
     buffer_put_bytes(&tools->json, tools->json.size ? LITERAL(",[") : LITERAL("["));
-    json_put_string(&tools->json, isolet_text(tool->name));
+    json_quote(&tools->json, isolet_text(tool->name));
     buffer_printf(&tools->json, ",%u,", tool->flags & GUEST_FLAGS);
-    json_put_string(&tools->json, isolet_text(tool->signature));
+    json_quote(&tools->json, isolet_text(tool->signature));
     buffer_put_bytes(&tools->json, LITERAL(","));
-    json_put_string(&tools->json, isolet_text(tool->description));
+    json_quote(&tools->json, isolet_text(tool->description));
     buffer_put_bytes(&tools->json, LITERAL("]"));
 }
 
@@ -146,10 +146,12 @@ isolet_status tools_load(isolet_bytes saved, isolet_tools **out)
 isolet_status request_parse(isolet_bytes text, struct request *out)
 {
     isolet_bytes parts[3];
-    TRY(json_split(text, parts, 3));
+    bool has_repeats;
+    TRY(json_split(text, parts, 3, &has_repeats));
     if (*parts[0].data != '"' || *parts[1].data != '[' || *parts[2].data != '{')
         return ISOLET_E_ARGUMENT;
-    *out = (struct request){text, (size_t)(parts[1].data - text.data), (size_t)(parts[2].data - text.data)};
+    *out = (struct request){text, (size_t)(parts[1].data - text.data), (size_t)(parts[2].data - text.data),
+                            has_repeats};
     return ISOLET_OK;
 }
 

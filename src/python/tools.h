@@ -34,6 +34,7 @@ isolet_status tools_load(isolet_bytes saved, isolet_tools **out);
 struct request {
     isolet_bytes text;
     size_t args, kwargs; /* where each begins */
+    bool has_repeats;    /* see json_split */
 };
 
 /* Fails as json_split does. */

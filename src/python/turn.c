@@ -38,7 +38,7 @@ static isolet_status put_args(struct buffer *body, const isolet_run_options *opt
     struct buffer args = BUFFER(limit);
     for (size_t i = 0; i < options->arg_count; i++) {
         buffer_put(&args, ",", i > 0);
-        json_put_string(&args, isolet_text(options->args[i]));
+        json_quote(&args, isolet_text(options->args[i]));
     }
     buffer_put_field(body, buffer_bytes(&args));
     isolet_status status = buffer_check(&args, "the list of arguments");
@@ -116,7 +116,7 @@ void turn_put_request(struct buffer *request, const struct turn *turn, const iso
         put_array(request, LITERAL(",\"tools\":["), buffer_bytes(&tools->json));
     if (turn->name.size) {
         buffer_put_bytes(request, LITERAL(",\"name\":"));
-        json_put_string(request, turn->name);
+        json_quote(request, turn->name);
     }
     if (turn->args.size)
         put_array(request, LITERAL(",\"args\":["), turn->args);

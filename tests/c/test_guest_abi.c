@@ -102,6 +102,8 @@ static void refusals_are_replies(void **state)
         {"`[\"nothing\",[],{}]`", "no tool named 'nothing'"},
         {"`[\"echo\\u0000\",[],{}]`", "no tool named ''"},
         {"`[\"\\u0065cho\",[5],{}]`", "{\"value\":[5]}"},
+        {"`[\"echo\",[],{\"a\":1,\"\\u0061\":2}]`", "the same key twice"},
+        {"`[\"echo\",[[{\"\":1,\"b\":{},\"\":2}]],{}]`", "the same key twice"},
         {"0x40000 0x1000001", "past the message limit"},
     };
     (void)state;

@@ -40,11 +40,6 @@ def test_a_failure_is_a_result_with_the_output_so_far():
     assert str(error).endswith("ZeroDivisionError: division by zero")
 
 
-def test_a_value_that_cannot_cross_arrives_as_its_repr():
-    result = isolet.run("import re\nre.compile('a')")
-    assert (result.value, result.value_is_repr) == ("re.compile('a')", True)
-
-
 def test_inputs_are_globals():
     assert evaluate("a + inputs['b c']", inputs=types.MappingProxyType({"a": 1, "b c": 2})) == 3
 

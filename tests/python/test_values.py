@@ -72,3 +72,78 @@ def test_a_set_built_to_collide_on_the_host_is_the_programs_failure(session, sou
     assert result.error.kind == "exception"
     assert "collide" in result.error.message
     assert not session.paused
+
+
+def shown(source, **options):
+    result = isolet.run(source, **options)
+    assert (result.error, result.value_is_repr) == (None, True)
+    return result.value
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import re; a = re.compile('a')",
+        "a = [len, (), (1,), (1, 2), [], {}, set(), {1}, frozenset(), frozenset({2}), {'a': b'b', 1: 'it\\'s'}]",
+        "a = []; a.append(a)",
+        "a = {}; a['me'] = ([a], a)",
+        "a = ([],); a[0].append(a)",
+        "import collections; a = collections.deque(); a.append([a])",
+        "a = range(10**9)",
+    ],
+)
+def test_a_value_that_cannot_cross_arrives_as_its_repr(source):
+    names = {}
+    exec(source, names)
+    assert shown(f"{source}\na") == repr(names["a"])
+
+
+@pytest.mark.parametrize(
+    ("source", "start"),
+    [
+        ("result = list(range(3_000_000))", repr(list(range(3000)))),
+        ("dict.fromkeys(range(1_500_000))", repr(dict.fromkeys(range(3000)))),
+        ("'é' * 20_000_000", repr("é" * 10_000)),
+        ("bytes(20_000_000)", repr(bytes(10_000))),
+        ("[len] * 100_000", repr([len] * 1000)),
+        ("a = ['x']\nfor _ in range(60): a = [a, a]\na", "[" * 61 + "'x'], ['x']], [['x'], ['x']]]"),
+    ],
+    ids=lambda text: text[:30],
+)
+def test_a_long_repr_is_cut(source, start):
+    value = shown(source)
+    assert (len(value), value[-3:]) == (10_000, "...")
+    assert value.startswith(start[:9997])
+
+
+def test_a_deep_value_is_shown_to_a_depth_of_100():
+    assert shown("a = []\nfor _ in range(100_000): a = [a]\na") == "[" * 100 + "[...]" + "]" * 100
+
+
+@pytest.mark.parametrize(
+    ("source", "start"),
+    [
+        ("[len, 10**5000]", "[<built-in function len>, <int object at "),
+        ("import types\na = 1\nfor _ in range(50_000): a = types.SimpleNamespace(a=a)\na", "<types.Simple"),
+    ],
+)
+def test_an_object_that_python_will_not_show_is_named(source, start):
+    assert shown(source).startswith(start)
+
+
+def test_a_value_with_no_memory_to_cross_arrives_as_its_repr():
+    limits = isolet.Limits(memory=100 << 20, message=200 << 20)
+    assert shown("['x' * 1000] * 150_000", limits=limits).startswith("['xxx")
+
+
+@pytest.mark.parametrize("text", ["'x'", "'\\0'", "'\\ud800'", "'😀'"])
+def test_a_repr_fits_a_small_message_limit(text):
+    source = f"class A:\n def __repr__(self): return 'A' + {text} * 500\nA()"
+    value = shown(source, limits=isolet.Limits(message=100))
+    assert (value[0], value[-3:]) == ("A", "...")
+
+
+def test_a_fault_in_the_programs_own_repr_is_its_failure():
+    result = isolet.run("class A:\n def __repr__(self): return self.name\n[A()]")
+    assert result.error.type == "AttributeError"
+    assert "_isolet" not in result.error.traceback

@@ -109,9 +109,7 @@ def test_output_is_cut_between_characters():
     assert (result.value, result.stderr, result.stdout, result.truncated) == (7, "ab\n", "éé", True)
 
 
-@pytest.mark.parametrize(
-    "source", ["'x' * 2000", "echo('x' * 2000)", "echo('x', 2000)", "[b'x' * 100] * 100"]
-)
+@pytest.mark.parametrize("source", ["echo('x' * 2000)", "echo('x', 2000)", "echo([b'x' * 100] * 100)"])
 def test_a_message_past_the_limit(source):
     tools = {"echo": lambda text, times=0: text * times}
     result = isolet.run(source, tools=tools, limits=isolet.Limits(message=1000))

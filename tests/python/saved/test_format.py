@@ -34,6 +34,11 @@ def test_a_version_1_paused_run_resumes():
     assert (result.value, result.stdout) == ([42, "approved", "ToolError('no')"], "after\n")
 
 
+def test_turns_that_the_first_release_failed_over_their_values_open():
+    """Its values were too large, a cycle, an integer too long to show, and an object whose repr never ends."""
+    assert isolet.Session.load(sample("values-1")).run("after, loop[0] is loop").value == (5001, True)
+
+
 @pytest.fixture(scope="module")
 def saved():
     with isolet.Session() as session:
