@@ -6,6 +6,7 @@ import functools
 import os
 import pickle
 import re
+import sys
 from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
@@ -13,7 +14,7 @@ from typing import Any, ClassVar, TypeAlias
 
 from .rows import Measure
 from .timing import check
-from .workloads import TOOLS
+from .workloads import TOOLS, calls
 
 Inputs: TypeAlias = dict[str, Any]
 Runner: TypeAlias = Callable[[str, Inputs], Any]
@@ -206,12 +207,35 @@ PEERS = (Isolet, Monty, Eryx, WasiPython, Fork)
 _COUNTS_RUNS = "try:\n    runs += 1\nexcept NameError:\n    runs = 1\nruns"
 
 
+class _Imports(list[str]):
+    """As a finder, it lists every module that Python looks for."""
+
+    def find_spec(self, name: str, *_: object) -> None:
+        self.append(name)
+
+
+def check_imports(peer: Peer) -> None:
+    """A peer that tries an absent optional package at every run would be timed on Python's search for it."""
+    source, expected, inputs = calls(1)
+    sought = _Imports()
+    for _ in range(2):
+        sought.clear()
+        sys.meta_path.insert(0, sought)
+        check(peer.run(source, inputs), expected)
+        sys.meta_path.remove(sought)
+    if sought:
+        sys.exit(
+            f"bench: {peer.name} looks for {sought[0]} at every run; add it to deps/requirements-bench.txt"
+        )
+
+
 def for_peers(measure: Callable[[Any], Iterator[float]], *peers: type[Peer]) -> dict[str, Measure]:
     """A row's measures: this one, given each of these peers, or else of all."""
 
     def with_peer(make: type[Peer]) -> Iterator[float]:
         with make() as peer:
             check([peer.run(_COUNTS_RUNS, {}) for _ in range(2)], [1, 1])
+            check_imports(peer)
             yield from measure(peer)
 
     return {peer.name: functools.partial(with_peer, peer) for peer in peers or PEERS}
