@@ -13,7 +13,7 @@ set_source_files_properties(${server}/assets.c PROPERTIES COMPILE_DEFINITIONS AS
 add_executable(isolet-cli ${sources})
 target_include_directories(isolet-cli PRIVATE ${CMAKE_SOURCE_DIR})
 target_link_libraries(isolet-cli PRIVATE isolet yyjson ${EVENT_CORE_LIBRARY} ${HTTP_PARSER_LIBRARY}
-                      ${RESOLV_LIBRARY} ${CRYPTO_LIBRARY} ${ISOLET_SYSTEM_LIBRARIES})
+                      ${RESOLV_LIBRARY} ${CRYPTO_LIBRARY} ${ZSTD_LIBRARY} ${ISOLET_SYSTEM_LIBRARIES})
 file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(isolet-cli PROPERTIES OUTPUT_NAME isolet RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}
                       INSTALL_RPATH $ORIGIN/${libraries})

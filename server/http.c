@@ -2,9 +2,11 @@
 
 #include "cli/support.h"
 #include "cli/terminal.h"
+#include "server/memory.h"
 
 #include <errno.h>
 #include <event2/listener.h>
+#include <inttypes.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
 #include <string.h>
@@ -30,6 +32,12 @@ enum phase {
     LINGERING,
 };
 
+/* The rest of a reply, from `place` on. */
+struct unsent {
+    struct reply *reply; /* NULL for nothing */
+    size_t place;
+};
+
 struct exchange {
     TAILQ_ENTRY(exchange) link; /* by the time of the latest reply */
     enum phase phase;
@@ -39,6 +47,8 @@ struct exchange {
     uint64_t moved; /* bytes since the deadline was set */
     struct event *readable, *writable, *deadline;
     struct evbuffer *input, *output;
+    struct unsent events, body; /* these follow `output`, in this order */
+    bool is_event;              /* the body is the data of a last event */
     void (*gone)(void *context);
     void *context;
     struct request request;
@@ -63,6 +73,8 @@ static void close_connection(struct exchange *exchange)
     close(fd);
     evbuffer_free(exchange->input);
     evbuffer_free(exchange->output);
+    reply_release(exchange->events.reply);
+    reply_release(exchange->body.reply);
     evbuffer_free(exchange->request.body);
     TAILQ_REMOVE(&http.all, exchange, link);
     http.count--;
@@ -99,15 +111,33 @@ static void end_reply(struct exchange *exchange)
         event_active(exchange->readable, EV_READ, 0);
 }
 
+static bool has_unsent(const struct exchange *exchange)
+{
+    return exchange->events.reply || exchange->body.reply;
+}
+
+static void take_unsent_piece(struct exchange *exchange)
+{
+    struct unsent *unsent = exchange->events.reply ? &exchange->events : &exchange->body;
+    if (reply_read(unsent->reply, &unsent->place, exchange->output))
+        return;
+    if (unsent == &exchange->body && exchange->is_event)
+        put_text(exchange->output, "\n");
+    reply_release(unsent->reply);
+    *unsent = (struct unsent){0};
+}
+
 /* Returns false if the connection is broken. Callers hold on to the exchange, so only the loop closes it. */
 static bool flush(struct exchange *exchange)
 {
+    while (has_unsent(exchange) && evbuffer_get_length(exchange->output) < CHUNK)
+        take_unsent_piece(exchange);
     int wrote = evbuffer_get_length(exchange->output)
                     ? evbuffer_write(exchange->output, event_get_fd(exchange->writable))
                     : 0;
     bool works = wrote >= 0 || errno == EAGAIN;
     exchange->moved += wrote < 0 ? 0 : (uint64_t)wrote;
-    if (evbuffer_get_length(exchange->output))
+    if (evbuffer_get_length(exchange->output) || has_unsent(exchange))
         event_add(exchange->writable, NULL);
     else if (exchange->phase == REPLYING)
         end_reply(exchange);
@@ -145,47 +175,65 @@ static void put_head(struct exchange *exchange, enum status status, const char *
                         headers);
 }
 
-static void send_reply(struct exchange *exchange, enum status status)
+static bool wants_body(const struct exchange *exchange)
+{
+    return strcmp(request_method(&exchange->request), "HEAD") != 0;
+}
+
+static void send_reply(struct exchange *exchange, enum status status, struct reply *body)
 {
     http.options.answered(&exchange->request, status, seconds_now() - exchange->began);
     exchange->gone = NULL;
+    exchange->is_event = exchange->phase == STREAMING;
+    if (wants_body(exchange))
+        exchange->body.reply = body;
+    else
+        reply_release(body);
     enter(exchange, REPLYING);
     flush(exchange);
 }
 
-void http_reply(struct exchange *exchange, enum status status, const char *headers, struct evbuffer *body)
+void http_reply(struct exchange *exchange, enum status status, const char *headers, struct reply *body)
 {
     put_head(exchange, status, headers);
     if (status != STATUS_NO_CONTENT)
-        evbuffer_add_printf(exchange->output, "Content-Length: %zu\r\n", evbuffer_get_length(body));
+        evbuffer_add_printf(exchange->output, "Content-Length: %" PRIu64 "\r\n", reply_size(body));
     put_text(exchange->output, "\r\n");
-    if (strcmp(request_method(&exchange->request), "HEAD") == 0)
-        evbuffer_drain(body, SIZE_MAX);
-    evbuffer_add_buffer(exchange->output, body);
-    send_reply(exchange, status);
+    send_reply(exchange, status, body);
 }
 
 void http_refuse(struct exchange *exchange, enum status status, const char *headers)
 {
-    struct evbuffer *body = evbuffer_new();
-    status_put_problem(body, status);
-    put_text(body, "\n");
-    http_reply(exchange, status, headers, body);
-    evbuffer_free(body);
+    http_reply(exchange, status, headers, status_refusal(status));
 }
 
-void http_stream(struct exchange *exchange, struct evbuffer *events, bool last)
+/* Returns where to append events. */
+static struct evbuffer *stream_of(struct exchange *exchange)
 {
     if (exchange->phase != STREAMING) {
         exchange->keeps_alive = false;
         put_head(exchange, STATUS_OK, "Content-Type: text/event-stream\r\nX-Accel-Buffering: no\r\n\r\n");
         enter(exchange, STREAMING);
     }
-    evbuffer_add_buffer(exchange->output, events);
-    if (last)
-        send_reply(exchange, STATUS_OK);
-    else
-        flush(exchange);
+    if (!exchange->events.reply)
+        exchange->events.reply = reply_new();
+    return reply_text(exchange->events.reply);
+}
+
+void http_stream(struct exchange *exchange, struct evbuffer *events)
+{
+    struct evbuffer *stream = stream_of(exchange);
+    if (wants_body(exchange))
+        evbuffer_add_buffer(stream, events);
+    flush(exchange);
+}
+
+void http_end_stream(struct exchange *exchange, const char *event, struct reply *data)
+{
+    struct evbuffer *stream = stream_of(exchange);
+    if (wants_body(exchange))
+        evbuffer_add_printf(stream, "event: %s\ndata: ", event);
+    send_reply(exchange, STATUS_OK, data);
 }
 
 void http_watch(struct exchange *exchange, void (*gone)(void *context), void *context)
@@ -268,7 +316,8 @@ static void on_deadline(evutil_socket_t fd, short what, void *context)
         if (exchange->phase != REPLYING)
             return;
     }
-    if ((double)exchange->moved >= http.options.timeout * LEAST_BYTES_A_SECOND) {
+    bool is_in_the_way = reply_is_large(exchange->body.reply) && memory_is_tight();
+    if ((double)exchange->moved >= http.options.timeout * LEAST_BYTES_A_SECOND && !is_in_the_way) {
         exchange->moved = 0;
         set_timer(exchange->deadline, http.options.timeout);
     } else if (exchange->phase == READING) {
@@ -371,4 +420,12 @@ void http_close_all(void)
 size_t http_connections(void)
 {
     return http.count;
+}
+
+bool http_holds_large_reply(void)
+{
+    const struct exchange *exchange = TAILQ_FIRST(&http.all);
+    while (exchange && !reply_is_large(exchange->body.reply))
+        exchange = TAILQ_NEXT(exchange, link);
+    return exchange != NULL;
 }

@@ -5,6 +5,7 @@
 #ifndef SERVER_HTTP_H
 #define SERVER_HTTP_H
 
+#include "server/reply.h"
 #include "server/request.h"
 
 #include <event2/event.h>
@@ -33,18 +34,23 @@ void http_drain(void);
 
 void http_close_all(void);
 size_t http_connections(void);
+bool http_holds_large_reply(void);
 
 /* If the client goes before the reply, `gone` is called from the loop, and the exchange is no more. */
 void http_watch(struct exchange *exchange, void (*gone)(void *context), void *context);
 
-/* Empties `body`. Each line of `headers` ends in CRLF. After any reply, the exchange is no more. */
-void http_reply(struct exchange *exchange, enum status status, const char *headers, struct evbuffer *body);
+/* Takes over the caller's share of `body`. Each line of `headers` ends in CRLF. After any reply, the exchange
+ * is no more. */
+void http_reply(struct exchange *exchange, enum status status, const char *headers, struct reply *body);
 
 /* Replies with the latest problem(). */
 void http_refuse(struct exchange *exchange, enum status status, const char *headers);
 
-/* Sends server-sent events, and empties `events`. With `last`, that was the reply. */
-void http_stream(struct exchange *exchange, struct evbuffer *events, bool last);
+/* Sends server-sent events, which it may take out of `events`. */
+void http_stream(struct exchange *exchange, struct evbuffer *events);
+
+/* Replies with a last event, and takes over the caller's share of its `data`, which is one whole line. */
+void http_end_stream(struct exchange *exchange, const char *event, struct reply *data);
 
 #define JSON_HEADERS "Content-Type: application/json\r\n"
 

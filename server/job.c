@@ -102,31 +102,24 @@ static bool wants_events(const struct request *request)
     return strcasestr(request->head[HEAD_ACCEPT], "text/event-stream") != NULL;
 }
 
-static void reply(struct exchange *exchange, bool as_event, enum status status, struct evbuffer *body)
+/* Takes over the caller's share of `body`. */
+static void send_reply(struct exchange *exchange, bool as_event, enum status status, struct reply *body)
 {
-    if (!as_event) {
-        put_text(body, status == STATUS_NO_CONTENT ? "" : "\n");
+    if (as_event)
+        http_end_stream(exchange, status < STATUS_BAD_REQUEST ? "result" : "error", body);
+    else
         http_reply(exchange, status, JSON_HEADERS, body);
-        return;
-    }
-    struct evbuffer *event = evbuffer_new();
-    work_put_event(event, status < STATUS_BAD_REQUEST ? "result" : "error", bytes_of(body));
-    http_stream(exchange, event, true);
-    evbuffer_free(event);
 }
 
-void job_repeat_reply(struct exchange *exchange, const struct request *request, isolet_bytes text)
+void job_repeat_reply(struct exchange *exchange, const struct request *request, struct reply *reply)
 {
-    struct evbuffer *body = evbuffer_new();
-    evbuffer_add(body, text.data, text.size);
-    reply(exchange, wants_events(request), STATUS_OK, body);
-    evbuffer_free(body);
+    send_reply(exchange, wants_events(request), STATUS_OK, reply_share(reply));
 }
 
 static void send_events(struct job *job)
 {
     if (job->exchange && job->streams && (job->work.run || job->work.has_result)) {
-        http_stream(job->exchange, job->work.events, false);
+        http_stream(job->exchange, job->work.events);
         job->is_streaming = true;
     }
     evbuffer_drain(job->work.events, SIZE_MAX);
@@ -136,10 +129,8 @@ static void remember(struct entry *entry, const struct job *job)
 {
     const struct work *work = &job->work;
     if (work->has_result && *work->ids[ID_RUN].text) {
-        size_t size = evbuffer_get_length(work->reply);
-        char *copy = reallocate((void *)entry->reply.data, size);
-        evbuffer_copyout(work->reply, copy, size);
-        entry->reply = (isolet_bytes){copy, size};
+        reply_release(entry->reply);
+        entry->reply = reply_share(work->reply);
         entry->answered = job->digest;
         store_name(entry, ID_RUN, &work->ids[ID_RUN]);
     }
@@ -186,12 +177,12 @@ static void finish(struct job *job)
     if (work->entry)
         release_entry(job);
     if (job->exchange)
-        reply(job->exchange, job->is_streaming, work->status, work->reply);
+        send_reply(job->exchange, job->is_streaming, work->status, reply_share(work->reply));
     calls_clear(&job->calls);
     event_free(job->timer);
     event_free(job->grace);
     evbuffer_free(work->body);
-    evbuffer_free(work->reply);
+    reply_release(work->reply);
     evbuffer_free(work->events);
     LIST_REMOVE(job, link);
     count--;
@@ -233,7 +224,7 @@ static struct job *job_new(struct entry *entry, work_action *action)
         .work = {.action = action,
                  .entry = entry,
                  .body = evbuffer_new(),
-                 .reply = evbuffer_new(),
+                 .reply = reply_new(),
                  .events = evbuffer_new()},
         .timer = evtimer_new(config.base, on_timer, job),
         .grace = evtimer_new(config.base, on_grace_over, job),
@@ -253,11 +244,8 @@ static struct job *job_new(struct entry *entry, work_action *action)
 void job_attach(struct job *job, struct exchange *exchange, const struct request *request)
 {
     if (job->exchange) {
-        struct evbuffer *body = evbuffer_new();
         problem("this request was repeated, and the reply goes to the repeat");
-        status_put_problem(body, STATUS_CONFLICT);
-        reply(job->exchange, job->is_streaming, STATUS_CONFLICT, body);
-        evbuffer_free(body);
+        send_reply(job->exchange, job->is_streaming, STATUS_CONFLICT, status_refusal(STATUS_CONFLICT));
     }
     job->exchange = exchange;
     job->streams = wants_events(request);

@@ -41,7 +41,7 @@ void job_start(const struct job_request *request);
 void job_attach(struct job *job, struct exchange *exchange, const struct request *request);
 
 /* Replies as a job would have, with `reply`. */
-void job_repeat_reply(struct exchange *exchange, const struct request *request, isolet_bytes reply);
+void job_repeat_reply(struct exchange *exchange, const struct request *request, struct reply *reply);
 
 void job_cancel(struct job *job);
 void jobs_cancel_all(void);

@@ -17,6 +17,9 @@ bool memory_is_tight(void);
 /* The bytes to give up at once, or 0. */
 uint64_t memory_excess(void);
 
+/* What one more reply may cost. Any thread may call it. */
+uint64_t memory_for_a_reply(void);
+
 /* The bytes that the calling thread has ever touched for the first time. Any thread may call it. */
 uint64_t memory_touched(void);
 

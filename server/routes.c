@@ -29,10 +29,9 @@ static void refuse(const struct job_request *asked, enum status status, const ch
 static void send_text(const struct job_request *asked, enum status status, const char *headers,
                       const char *text)
 {
-    struct evbuffer *body = evbuffer_new();
-    put_text(body, text);
+    struct reply *body = reply_new();
+    put_text(reply_text(body), text);
     http_reply(asked->exchange, status, headers, body);
-    evbuffer_free(body);
 }
 
 static void show_playground(struct job_request *asked)
@@ -52,11 +51,10 @@ static void show_health(struct job_request *asked)
 
 static void show_metrics(struct job_request *asked)
 {
-    struct evbuffer *body = evbuffer_new();
-    metrics_put(body);
+    struct reply *body = reply_new();
+    metrics_put(reply_text(body));
     http_reply(asked->exchange, STATUS_OK, "Content-Type: text/plain; version=0.0.4; charset=utf-8\r\n",
                body);
-    evbuffer_free(body);
 }
 
 static void show_session(struct job_request *asked)
@@ -71,7 +69,15 @@ static void show_session(struct job_request *asked)
 
 static void show_run(struct job_request *asked)
 {
-    job_repeat_reply(asked->exchange, asked->request, asked->entry->reply);
+    if (asked->entry->reply) {
+        job_repeat_reply(asked->exchange, asked->request, asked->entry->reply);
+        return;
+    }
+    asked->entry->answered = (struct digest){0};
+    refuse(
+        asked, STATUS_CONFLICT,
+        "the run's latest result was large, and was given up when memory was short; if the run is waiting, "
+        "send it an empty list of answers to get its pending calls and files again");
 }
 
 /* For work on what the service already holds, which is how its load comes down. */
@@ -91,12 +97,26 @@ static void add_work(struct job_request *asked)
         continue_work(asked);
 }
 
-static void continue_waiting_run(struct job_request *asked)
+/* An export is how state gets out, so it is never too large. Past the bound, they go one at a time. */
+static void export_entry(struct job_request *asked)
 {
-    if (!asked->entry->is_waiting)
-        refuse(asked, STATUS_CONFLICT, "the run has ended");
+    if (memory_excess() && http_holds_large_reply())
+        refuse(asked, STATUS_OVERLOADED, "the service is short of memory");
     else
         continue_work(asked);
+}
+
+static void if_waiting(struct job_request *asked, handler *handle)
+{
+    if (asked->entry->is_waiting)
+        handle(asked);
+    else
+        refuse(asked, STATUS_CONFLICT, "the run has ended");
+}
+
+static void export_run(struct job_request *asked)
+{
+    if_waiting(asked, export_entry);
 }
 
 static bool is_at_work_on(const struct job *job, const struct digest *digest)
@@ -117,7 +137,7 @@ static void take_answers(struct job_request *asked)
     else if (memory_excess())
         refuse(asked, STATUS_OVERLOADED, "the service is short of memory");
     else
-        continue_waiting_run(asked);
+        if_waiting(asked, continue_work);
     asked->digest = NULL;
 }
 
@@ -162,14 +182,14 @@ static const struct route {
     {"GET", "/v1/runs/{run}", show_run, NULL},
     {"DELETE", "/v1/runs/{run}", delete_run, action_roll_back},
     {"POST", "/v1/runs/{run}/answers", take_answers, action_answer},
-    {"GET", "/v1/runs/{run}/export", continue_waiting_run, action_export},
+    {"GET", "/v1/runs/{run}/export", export_run, action_export},
     {"POST", "/v1/sessions", add_work, action_create},
     {"POST", "/v1/sessions/import", add_work, action_import_session},
     {"GET", "/v1/sessions/{session}", show_session, NULL},
     {"DELETE", "/v1/sessions/{session}", delete_entry, NULL},
     {"POST", "/v1/sessions/{session}/run", add_work, action_turn},
     {"POST", "/v1/sessions/{session}/fork", add_work, action_fork},
-    {"GET", "/v1/sessions/{session}/export", continue_work, action_export},
+    {"GET", "/v1/sessions/{session}/export", export_entry, action_export},
     {"POST", "/v1/isolated-run", add_work, action_isolated_run},
     {"GET", "/metrics", show_metrics, NULL},
     {"GET", "/healthz", show_health, NULL},

@@ -17,7 +17,7 @@ static enum status introduce(struct work *work, yyjson_val *answers)
         problem("state holds no run that waits for answers");
         return STATUS_BAD_REQUEST;
     }
-    evbuffer_add_printf(work->reply, "{\"session\":\"%s\"}", work->ids[ID_SESSION].text);
+    evbuffer_add_printf(reply_text(work->reply), "{\"session\":\"%s\"}\n", work->ids[ID_SESSION].text);
     return made;
 }
 
@@ -55,7 +55,7 @@ enum status action_export(struct work *work, yyjson_val *body)
 {
     (void)body;
     enum status status = state_wake(&work->entry->state);
-    return status == STATUS_OK ? state_export(&work->entry->state, work->reply) : status;
+    return status == STATUS_OK ? state_export(&work->entry->state, reply_text(work->reply)) : status;
 }
 
 static enum status load(struct state *state, yyjson_val *base64, yyjson_val *tools, yyjson_val *limits)
@@ -110,14 +110,8 @@ enum status action_roll_back(struct work *work, yyjson_val *body)
         return STATUS_NO_CONTENT;
     enum status status = state_wake(state);
     if (status == STATUS_OK)
-        status = resume_turn(work, state, NULL);
-    if (status != STATUS_OK)
-        return status;
-    isolet_run_cancel(work->run);
-    isolet_status failure = isolet_run_finish(work->run, NULL, NULL);
-    isolet_run_free(work->run);
-    work->run = NULL;
-    return failure == ISOLET_OK ? STATUS_NO_CONTENT : status_of_failure(failure);
+        status = state_roll_back(state);
+    return status == STATUS_OK ? STATUS_NO_CONTENT : status;
 }
 
 enum status action_park(struct work *work, yyjson_val *body)

@@ -108,8 +108,21 @@ enum status state_export(struct state *state, struct evbuffer *out)
     }
     put_text(out, ",\"limits\":");
     limits_put(out, &state->limits);
-    put_text(out, "}");
+    put_text(out, "}\n");
     return STATUS_OK;
+}
+
+enum status state_roll_back(struct state *state)
+{
+    isolet_run *run = NULL;
+    isolet_run_options options = state_options(state);
+    isolet_status status = isolet_session_resume(state->session, &options, &run);
+    if (status == ISOLET_OK) {
+        isolet_run_cancel(run);
+        status = isolet_run_finish(run, NULL, NULL);
+    }
+    isolet_run_free(run);
+    return status == ISOLET_OK ? STATUS_OK : status_of_failure(status);
 }
 
 isolet_run_options state_options(const struct state *state)

@@ -38,7 +38,10 @@ enum status state_wake(struct state *state);
 
 enum status state_fork(struct state *state, struct state *twin);
 
-/* Appends the JSON object that an import takes. */
+/* Gives up the paused turn. */
+enum status state_roll_back(struct state *state);
+
+/* Appends the line of JSON that an import takes. */
 enum status state_export(struct state *state, struct evbuffer *out);
 
 /* Options for starting or resuming the latest turn. */

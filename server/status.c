@@ -7,9 +7,12 @@
 #define STATUS_TEXT(name, ...) {__VA_ARGS__},
 const struct status_text status_texts[STATUS_COUNT] = {STATUSES(STATUS_TEXT)};
 
-void status_put_problem(struct evbuffer *out, enum status status)
+struct reply *status_refusal(enum status status)
 {
-    result_put_refusal(out, status_texts[status].code, isolet_text(problem_text()));
+    struct reply *reply = reply_new();
+    result_put_refusal(reply_text(reply), status_texts[status].code, isolet_text(problem_text()));
+    put_text(reply_text(reply), "\n");
+    return reply;
 }
 
 enum status status_of_failure(isolet_status failure)

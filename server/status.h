@@ -2,7 +2,8 @@
 #ifndef SERVER_STATUS_H
 #define SERVER_STATUS_H
 
-#include <event2/buffer.h>
+#include "server/reply.h"
+
 #include <isolet.h>
 
 /* The name, the number, the code in an error's body, the reason phrase and the headers that go with it. */
@@ -33,8 +34,8 @@ struct status_text {
 
 extern const struct status_text status_texts[STATUS_COUNT];
 
-/* Appends the body of an error whose message is the latest problem(). */
-void status_put_problem(struct evbuffer *out, enum status status);
+/* The body of an error whose message is the latest problem(). */
+struct reply *status_refusal(enum status status);
 
 /* Makes the library's latest failure the latest problem(), and returns the status that fits it. */
 enum status status_of_failure(isolet_status failure);

@@ -64,7 +64,7 @@ void entry_free(struct entry *entry)
         return;
     stop_counting(entry);
     state_clear(&entry->state);
-    free((void *)entry->reply.data);
+    reply_release(entry->reply);
     free(entry);
 }
 
@@ -147,9 +147,21 @@ static void expire(struct entries *shelf, double before)
     }
 }
 
+static void give_up_large_replies(void)
+{
+    for (struct entry *entry = TAILQ_FIRST(&live); entry; entry = TAILQ_NEXT(entry, by_use)) {
+        if (!reply_is_large(entry->reply))
+            continue;
+        reply_release(entry->reply);
+        entry->reply = NULL;
+    }
+}
+
 void store_expire(double idle)
 {
     double now = seconds_now();
+    if (memory_is_tight())
+        give_up_large_replies();
     expire(&live, now - idle);
     expire(&finished, memory_is_tight() ? now : now - idle);
 }

@@ -27,7 +27,7 @@ struct entry {
     struct name names[ID_KINDS];
     bool is_waiting;
     struct job *job, *next_job;
-    isolet_bytes reply;     /* the latest one that named the run; owned */
+    struct reply *reply;    /* the latest one that named the run; NULL once it has been given up */
     struct digest answered; /* of the request that it was for */
 
     TAILQ_ENTRY(entry) by_use, by_warmth;
@@ -58,7 +58,8 @@ void store_keep(struct entry *entry);
 /* Makes it loose, and frees it unless it has a job. */
 void store_remove(struct entry *entry);
 
-/* Removes what has been idle for `idle` seconds. */
+/* Removes what has been idle for `idle` seconds. If memory is tight, finished runs and large replies go too.
+ */
 void store_expire(double idle);
 
 /* The entry that should give up its isolate now, or NULL. It is not offered twice. */

@@ -5,15 +5,9 @@
 #include "server/memory.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 #define SLICE_SECONDS 0.002
-
-void work_put_event(struct evbuffer *out, const char *name, isolet_bytes json)
-{
-    evbuffer_add_printf(out, "event: %s\ndata: ", name);
-    evbuffer_add(out, json.data, json.size);
-    put_text(out, "\n\n");
-}
 
 static void put_output(struct evbuffer *out, const isolet_event *event)
 {
@@ -43,25 +37,70 @@ static struct entry *subject_of(const struct work *work)
     return work->made ? work->made : work->entry;
 }
 
-static void put_result(struct work *work)
+static void put_result(struct work *work, const isolet_result *result)
+{
+    struct evbuffer *out = reply_text(work->reply);
+    put_text(out, "{");
+    if (*work->ids[ID_SESSION].text)
+        evbuffer_add_printf(out, "\"session\":\"%s\",", work->ids[ID_SESSION].text);
+    if (result->outcome == ISOLET_OUTCOME_PAUSED)
+        evbuffer_add_printf(out, "\"run\":\"%s\",", work->ids[ID_RUN].text);
+    put_pending(out, result);
+    result_put_members(out, result);
+    put_text(out, "}\n");
+    work->outcome = result->outcome;
+}
+
+static void blame_memory(isolet_result *result, const char *message)
+{
+    result->outcome = ISOLET_OUTCOME_MEMORY;
+    result->error_type = isolet_text("MemoryError");
+    result->error_message = isolet_text(message);
+    result->traceback = isolet_text("");
+    result->exit_code = 1;
+}
+
+/* Leaves out all that can be large: the value, the files and the calls' arguments. */
+static void put_outline(struct work *work, isolet_result result)
+{
+    isolet_call *calls = allocate_zeroed(result.call_count, sizeof *calls);
+    const isolet_call **list = (const isolet_call **)allocate_zeroed(result.call_count, sizeof *list);
+    for (size_t i = 0; i < result.call_count; i++) {
+        calls[i] = *result.calls[i];
+        calls[i].args = calls[i].kwargs = isolet_text("");
+        list[i] = &calls[i];
+    }
+    result.calls = list;
+    result.value = isolet_text("null");
+    result.value_is_repr = false;
+    result.file_count = result.deleted_count = 0;
+    result.rolled_back |= result.outcome == ISOLET_OUTCOME_PAUSED && subject_of(work)->is_session;
+    blame_memory(&result, "the result, with its files, is larger than the service has memory to send");
+    reply_restart(work->reply, false);
+    put_result(work, &result);
+    free((void *)list);
+    free(calls);
+}
+
+static void write_result(struct work *work)
 {
     isolet_result result = *isolet_run_result(work->run);
+    bool is_paused = result.outcome == ISOLET_OUTCOME_PAUSED;
+    struct id named = work->ids[ID_RUN];
     result.rolled_back = result.rolled_back && subject_of(work)->is_session;
-    if (work->is_shed && result.outcome == ISOLET_OUTCOME_CANCELLED) {
-        work->outcome = result.outcome = ISOLET_OUTCOME_MEMORY;
-        result.error_type = isolet_text("MemoryError");
-        result.error_message = isolet_text("the service ran out of memory, and this run had taken the most");
-    }
-    if (result.outcome == ISOLET_OUTCOME_PAUSED && !*work->ids[ID_RUN].text)
+    if (work->is_shed && result.outcome == ISOLET_OUTCOME_CANCELLED)
+        blame_memory(&result, "the service ran out of memory, and this run had taken the most");
+    if (is_paused && !*named.text)
         work->ids[ID_RUN] = id_new();
-    put_text(work->reply, "{");
-    if (*work->ids[ID_SESSION].text)
-        evbuffer_add_printf(work->reply, "\"session\":\"%s\",", work->ids[ID_SESSION].text);
-    if (result.outcome == ISOLET_OUTCOME_PAUSED)
-        evbuffer_add_printf(work->reply, "\"run\":\"%s\",", work->ids[ID_RUN].text);
-    put_pending(work->reply, &result);
-    result_put_members(work->reply, &result);
-    put_text(work->reply, "}");
+    work->has_result = true;
+    work->stats = *result.stats;
+    reply_restart(work->reply, true);
+    put_result(work, &result);
+    if (reply_is_whole(work->reply))
+        return;
+    work->ids[ID_RUN] = named;
+    work->is_unanswerable = is_paused;
+    put_outline(work, result);
 }
 
 static enum status status_of_isolated(isolet_isolated_code code)
@@ -88,29 +127,24 @@ static enum status status_of_isolated(isolet_isolated_code code)
     }
 }
 
-static void write_reply(struct work *work)
+static void write_isolated(struct work *work, const isolet_isolated_reply *isolated)
 {
-    const isolet_isolated_reply *isolated = isolet_isolated_result(work->run);
-    work->has_result = true;
-    work->outcome = isolet_run_result(work->run)->outcome;
-    work->stats = *isolet_run_result(work->run)->stats;
-    if (!isolated) {
-        put_result(work);
-        return;
-    }
-    work->has_result = false;
+    struct evbuffer *out = reply_text(work->reply);
     work->status = status_of_isolated(isolated->code);
     if (isolated->code == ISOLET_ISOLATED_OK)
-        json_put_text(work->reply, isolated->text);
+        json_put_text(out, isolated->text);
     else
-        result_put_refusal(work->reply, isolet_isolated_code_name(isolated->code), isolated->text);
+        result_put_refusal(out, isolet_isolated_code_name(isolated->code), isolated->text);
+    put_text(out, "\n");
 }
 
 static void set_status(struct work *work, enum status status)
 {
     work->status = status;
-    if (status >= STATUS_BAD_REQUEST)
-        status_put_problem(work->reply, status);
+    if (status < STATUS_BAD_REQUEST)
+        return;
+    reply_release(work->reply);
+    work->reply = status_refusal(status);
 }
 
 static void end(struct work *work)
@@ -118,6 +152,10 @@ static void end(struct work *work)
     struct entry *entry = subject_of(work);
     isolet_run_free(work->run);
     work->run = NULL;
+    enum status status = work->is_unanswerable ? state_roll_back(&entry->state) : STATUS_OK;
+    if (status != STATUS_OK)
+        set_status(work, status);
+    reply_seal(work->reply);
     if (entry && entry->state.session)
         entry->state.is_paused = isolet_session_is_paused(entry->state.session);
     if (entry && !entry->is_session && !entry->state.is_paused)
@@ -147,9 +185,13 @@ static bool advance(struct work *work)
         if (work->event.type == ISOLET_EVENT_OUTPUT)
             put_output(work->events, &work->event);
     } while (work->event.type == ISOLET_EVENT_OUTPUT && seconds_now() < until);
-    if (work->event.type == ISOLET_EVENT_DONE)
-        write_reply(work);
-    return work->event.type != ISOLET_EVENT_DONE;
+    if (work->event.type != ISOLET_EVENT_DONE)
+        return true;
+    if (isolet_isolated_result(work->run))
+        write_isolated(work, isolet_isolated_result(work->run));
+    else
+        write_result(work);
+    return false;
 }
 
 /* Most runs end in their first slice, which is too short to touch much, so that one is not measured. */

@@ -15,13 +15,15 @@ struct work {
     work_action *action; /* NULL once it has been called */
     bool streams;
     bool is_shed;            /* it was cancelled for the service's memory */
+    bool is_unanswerable;    /* it paused, but the reply could not tell of its calls */
     bool ends_run;           /* the id of the entry's run is to be forgotten */
     struct entry *entry;     /* the one that the request named, or NULL */
     struct entry *made;      /* a new one, or NULL */
     struct id ids[ID_KINDS]; /* those that the reply names */
     isolet_run *run;         /* after a step, NULL means that the reply is ready */
 
-    struct evbuffer *body, *reply, *events;
+    struct evbuffer *body, *events;
+    struct reply *reply; /* one line of JSON, or nothing */
     enum status status;
     isolet_event event; /* the latest */
     uint64_t touched;   /* bytes of memory */
@@ -32,8 +34,5 @@ struct work {
 
 /* Goes on for about one time slice, or until the run needs the loop. */
 void work_step(struct work *work);
-
-/* Appends an event whose data is one line of JSON. */
-void work_put_event(struct evbuffer *out, const char *name, isolet_bytes json);
 
 #endif

@@ -52,6 +52,14 @@ char *buffer_extend(struct buffer *buffer, size_t size)
     return buffer->data + buffer->size - size;
 }
 
+void buffer_reserve_zeros(struct buffer *buffer, size_t size)
+{
+    buffer_clear(buffer);
+    buffer->data = size < PTRDIFF_MAX ? calloc(size + 1, 1) : NULL;
+    buffer->capacity = buffer->data ? size : 0;
+    buffer->status = buffer->data ? ISOLET_OK : ISOLET_E_NOMEM;
+}
+
 void buffer_put(struct buffer *buffer, const void *data, size_t size)
 {
     char *room = size ? buffer_extend(buffer, size) : NULL;

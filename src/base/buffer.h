@@ -25,6 +25,9 @@ struct buffer {
 
 /* Adds `size` bytes for the caller to fill; NULL on failure. There is always room for a NUL after them. */
 char *buffer_extend(struct buffer *buffer, size_t size);
+/* Gives an empty buffer room for `size` bytes that read as zeros, and take no memory until they are written.
+ */
+void buffer_reserve_zeros(struct buffer *buffer, size_t size);
 void buffer_put(struct buffer *buffer, const void *data, size_t size);
 void buffer_put_bytes(struct buffer *buffer, isolet_bytes bytes);
 void buffer_printf(struct buffer *buffer, const char *format, ...) __attribute__((format(printf, 2, 3)));

@@ -5,6 +5,9 @@
 
 #include <stdlib.h>
 
+/* The bytes that a change takes besides its path and content. */
+enum { CHANGE_NUMBERS_MAX = 24 };
+
 struct paths {
     struct buffer text; /* each is followed by a NUL */
     size_t count;
@@ -82,8 +85,21 @@ static void put_change(const struct fs *fs, const char *path, struct buffer *out
         return;
     buffer_put_number(out, node->content.size);
     char *room = buffer_extend(out, node->content.size);
-    if (room)
-        content_read(&node->content, 0, room, node->content.size);
+    for (uint64_t index = 0; room && index * CONTENT_BLOCK < node->content.size; index++) {
+        isolet_bytes block = content_block(&node->content, index);
+        memcpy(room + index * CONTENT_BLOCK, block.data, block.size);
+    }
+}
+
+/* With all of the room taken at once, a file is copied once, and its holes are never written. */
+static void reserve_changes(const struct fs *fs, const char *const *paths, size_t count, struct buffer *out)
+{
+    size_t size = 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct node *node = find_regular(fs, paths[i]);
+        size += strlen(paths[i]) + CHANGE_NUMBERS_MAX + (node ? node->content.size : 0);
+    }
+    buffer_reserve_zeros(out, size);
 }
 
 static int compare_paths(const void *a, const void *b)
@@ -100,9 +116,13 @@ static isolet_status put_changes(const struct fs *fs, const struct paths *paths,
     for (size_t i = 0; i < paths->count; i++, text += strlen(text) + 1)
         sorted[i] = text;
     qsort((void *)sorted, paths->count, sizeof *sorted, compare_paths);
+    size_t count = 0;
     for (size_t i = 0; i < paths->count; i++)
-        if (i == 0 || strcmp(sorted[i], sorted[i - 1]) != 0)
-            put_change(fs, sorted[i], out);
+        if (count == 0 || strcmp(sorted[i], sorted[count - 1]) != 0)
+            sorted[count++] = sorted[i];
+    reserve_changes(fs, sorted, count, out);
+    for (size_t i = 0; i < count; i++)
+        put_change(fs, sorted[i], out);
     free((void *)sorted);
     return buffer_check(out, "the list of files");
 }

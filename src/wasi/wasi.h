@@ -56,10 +56,11 @@ isolet_status wasi_begin_turn(struct wasi *wasi, uint64_t limit, const isolet_fi
 /* Makes a folder below /workspace, and those above it, unless it exists. Call it after wasi_begin_turn. */
 isolet_status wasi_make_folder(struct wasi *wasi, const char *path);
 
-/* Appends each regular file below /workspace that was made or changed since wasi_begin_turn, and each one
- * that was there then and is gone, in order of relative path: the path as a string, then the number 1 and the
- * content as a field, or the number 0. Its cost follows the changes. The contents are within the limit, since
- * a file counts once for each of its links, and no path is longer than 4,095 bytes. */
+/* Fills the empty `out` with each regular file below /workspace that was made or changed since
+ * wasi_begin_turn, and each one that was there then and is gone, in order of relative path: the path as a
+ * string, then the number 1 and the content as a field, or the number 0. Its cost follows the changes. The
+ * contents are within the limit, since a file counts once for each of its links, and no path is longer than
+ * 4,095 bytes. */
 isolet_status wasi_changes(const struct wasi *wasi, struct buffer *out);
 
 /* Whether a call has failed for want of the host's memory. A replay would then go another way. */
