@@ -73,6 +73,15 @@ uint64_t reply_value(PyObject *value);
 uint64_t reply_error(PyObject *error);
 void reply_free(void *reply);
 
+/* repr.c */
+enum { REPR_SHORTEST = 4, REPR_LONGEST = 10000 }; /* characters */
+/* The value's repr, or a start of it that is longer than REPR_LONGEST. */
+PyObject *repr_start(PyObject *value);
+/* `text`, or as much of it as leaves room for "..." after it. */
+PyObject *repr_cut(PyObject *text, Py_ssize_t longest);
+/* Whether the exception that is set comes of a value's size, depth or cycles. */
+bool repr_is_too_much(void);
+
 /* reserve.c */
 void reserve_init(void);
 /* Sets aside again whatever has been spent, if there is room. */

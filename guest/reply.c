@@ -40,23 +40,27 @@ static uint64_t encode_after(const char *opening, PyObject *value)
     return pack(&text, false);
 }
 
-/* Whether encoding failed over the value's type, its size or its shape, and not over a fault in the program.
- */
-static bool cannot_cross(void)
+/* Under a small `message` limit, the repr is halved until it fits. */
+static uint64_t encode_repr(PyObject *value)
 {
-    return PyErr_ExceptionMatches(PyExc_TypeError) || PyErr_ExceptionMatches(PyExc_ValueError) ||
-           PyErr_ExceptionMatches(PyExc_RecursionError) || PyErr_ExceptionMatches(PyExc_MemoryError);
+    PyObject *text = repr_start(value);
+    uint64_t reply = 0;
+    for (Py_ssize_t longest = REPR_LONGEST; text && !reply && longest >= REPR_SHORTEST; longest /= 2) {
+        PyErr_Clear();
+        PyObject *shown = repr_cut(text, longest);
+        reply = shown ? encode_after("[{\"repr\":true},", shown) : 0;
+        Py_XDECREF(shown);
+    }
+    Py_XDECREF(text);
+    return reply;
 }
 
 uint64_t reply_value(PyObject *value)
 {
     uint64_t reply = encode_after("[{},", value);
-    if (!reply && cannot_cross()) {
+    if (!reply && (PyErr_ExceptionMatches(PyExc_TypeError) || repr_is_too_much())) {
         PyErr_Clear();
-        PyObject *text =
-            call_python("showing", "bounded_repr", "(On)", value, (Py_ssize_t)guest.message_limit);
-        reply = text ? encode_after("[{\"repr\":true},", text) : 0;
-        Py_XDECREF(text);
+        reply = encode_repr(value);
     }
     if (reply)
         reserve_fill();

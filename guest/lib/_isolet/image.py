@@ -10,21 +10,7 @@ import pathlib
 import re
 import sys
 
-from . import (  # noqa: F401
-    dates,
-    errors,
-    hashing,
-    loop,
-    refusals,
-    rehearsal,
-    scout,
-    showing,
-    source,
-    system,
-    threads,
-    tools,
-    turn,
-)
+from . import dates, errors, hashing, loop, refusals, rehearsal, scout, source, system, threads, tools, turn  # noqa: F401
 
 # A module costs a run nothing until it is used: the image's pages are shared.
 _PRELOADED = """

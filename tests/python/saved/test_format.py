@@ -39,6 +39,11 @@ def test_turns_that_the_first_release_failed_over_their_values_open():
     assert isolet.Session.load(sample("values-1")).run("after, loop[0] is loop").value == (5001, True)
 
 
+def test_a_version_1_session_that_printed_addresses_opens():
+    """Its replay matches only while the image keeps every object where the first release had it."""
+    assert isolet.Session.load(sample("addresses-1")).run("shown == repr(kept)").value is True
+
+
 @pytest.fixture(scope="module")
 def saved():
     with isolet.Session() as session:
