@@ -6,6 +6,7 @@ import json
 import os
 import re
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,15 @@ class ServerConfig:
     cwd: str = ""
     url: str = field(default="", repr=False)
     headers: dict[str, str] = field(default_factory=dict, repr=False)
+    # Patterns of tool names. A tool must match every list of `included`, and none of `excluded`.
+    included: list[list[str]] = field(default_factory=list)
+    excluded: list[list[str]] = field(default_factory=list)
+
+    def allows(self, tool: str) -> bool:
+        def matches(patterns: list[str]) -> bool:
+            return any(fnmatchcase(name, each) for each in patterns for name in (tool, f"{self.name}_{tool}"))
+
+        return all(map(matches, self.included)) and not any(map(matches, self.excluded))
 
 
 def load(path: Path) -> list[ServerConfig]:
@@ -47,7 +57,7 @@ def load(path: Path) -> list[ServerConfig]:
     if not isinstance(servers, dict):
         raise ConfigError(f'{path} has no "mcpServers" or "servers" object')
     entries = [_Entry(path, name, fields) for name, fields in servers.items()]
-    return [entry.server() for entry in entries if not entry.get("disabled", bool)]
+    return [entry.server() for entry in entries if entry.is_enabled()]
 
 
 def _parse(data: bytes) -> object:
@@ -64,6 +74,9 @@ class _Entry:
         if not isinstance(fields, dict):
             raise self._error("it must be an object")
         self._fields = fields
+
+    def is_enabled(self) -> bool:
+        return not self.get("disabled", bool) and self._fields.get("enabled") is not False
 
     def server(self) -> ServerConfig:
         command, url = self._text(self.get("command", str)), self._text(self.get("url", str))
@@ -85,6 +98,8 @@ class _Entry:
             cwd=self._text(self.get("cwd", str)),
             url=url,
             headers=self._texts("headers"),
+            included=self._patterns("includeTools", "allowedTools"),
+            excluded=self._patterns("excludeTools", "disabledTools"),
         )
 
     def get(self, key: str, kind: type) -> Any:
@@ -92,6 +107,14 @@ class _Entry:
         if value is not None and not isinstance(value, kind):
             raise self._error(f'"{key}" must be {_KINDS[kind]}')
         return value or kind()
+
+    def _patterns(self, *keys: str) -> list[list[str]]:
+        """The list under each key that is there. Clients have different names for the same list."""
+        lists = {key: self.get(key, list) for key in keys if self._fields.get(key) is not None}
+        for key, patterns in lists.items():
+            if not all(isinstance(pattern, str) for pattern in patterns):
+                raise self._error(f'each value in "{key}" must be a string')
+        return list(lists.values())
 
     def _texts(self, key: str) -> dict[str, str]:
         return {name: self._text(value) for name, value in self.get(key, dict).items() if value is not None}

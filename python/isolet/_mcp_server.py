@@ -184,10 +184,17 @@ def _json_value(result: Result) -> object:
     try:
         data = json.dumps(result.value, allow_nan=False, ensure_ascii=False).encode()
         if len(data) <= _prompt.LONGEST_PART and _levels(result.value) <= _MOST_LEVELS:
-            return json.loads(data)
+            return json.loads(data, object_pairs_hook=_without_repeats)
     except (TypeError, ValueError, RecursionError):
         pass
     return _prompt.shorten(_prompt.shown(result))
+
+
+def _without_repeats(members: list[tuple[str, object]]) -> dict[str, object]:
+    """The keys 1 and "1" are the same in JSON."""
+    if len(unique := dict(members)) < len(members):
+        raise ValueError("two keys are the same")
+    return unique
 
 
 def _levels(value: object) -> int:

@@ -7,8 +7,8 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from mcp import Client, ClientSession, types
-from pydantic_core import to_jsonable_python
 
+from ._json_arguments import json_arguments
 from ._schemas import annotation, schema_tool
 from ._tools import Tool
 
@@ -18,17 +18,24 @@ _MOST_PAGES = 1_000
 
 
 async def list_tools(session: Client | ClientSession) -> list[types.Tool]:
-    """Every page of the list."""
+    """The tools that are for a model, from every page of the list."""
     if isinstance(session, Client):
         session = session.session
     found: dict[str, types.Tool] = {}
     cursor = None
     for _ in range(_MOST_PAGES):
         page = await session.list_tools(params=types.PaginatedRequestParams(cursor=cursor))
-        found.update((tool.name, tool) for tool in page.tools)
+        found.update((tool.name, tool) for tool in page.tools if _is_for_model(tool))
         if (cursor := page.next_cursor) is None:
             return list(found.values())
     raise RuntimeError(f"the server's list of tools did not end within {_MOST_PAGES} pages")
+
+
+def _is_for_model(tool: types.Tool) -> bool:
+    """A server may keep a tool for the buttons of its own app, and relies on the client to hide it."""
+    ui = (tool.meta or {}).get("ui")
+    audiences = ui.get("visibility") if isinstance(ui, dict) else None
+    return not isinstance(audiences, list) or "model" in audiences
 
 
 def as_tool(tool: types.Tool, call: Call, *, name: str, trusted: bool, awaitable: bool = False) -> Tool:
@@ -38,7 +45,9 @@ def as_tool(tool: types.Tool, call: Call, *, name: str, trusted: bool, awaitable
     wrapped = isinstance(properties, dict) and list(properties) == output.get("required") == ["result"]
 
     async def function(arguments: dict[str, Any]) -> Any:
-        result = await call(tool.name, to_jsonable_python(arguments, bytes_mode="base64"))
+        # The protocol's library would send null for a NaN.
+        sent = json_arguments(arguments, tool.input_schema, default="base64", allow_nan=False)
+        result = await call(tool.name, sent)
         if result.is_error:
             text = "\n".join(block.text for block in result.content if isinstance(block, types.TextContent))
             raise RuntimeError(text or str(result.structured_content or f"{name} failed, and gave no reason"))
@@ -65,5 +74,14 @@ def _content(block: types.ContentBlock) -> object:
     fields = block.model_dump(mode="json", by_alias=True, exclude_none=True)
     for holder, key in (fields, "data"), (fields.get("resource", {}), "blob"):
         if key in holder:
-            holder[key] = base64.b64decode(holder[key])
+            holder[key] = _decode(holder[key])
     return fields
+
+
+def _decode(text: str) -> bytes:
+    """Servers send either alphabet of Base64, and Python's lenient decoder drops what it does not know."""
+    standard = "".join(text.split()).replace("-", "+").replace("_", "/")
+    try:
+        return base64.b64decode(standard + "=" * (-len(standard) % 4), validate=True)
+    except ValueError as error:
+        raise ValueError(f"the server sent data that is not Base64: {error}") from None

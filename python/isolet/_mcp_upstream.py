@@ -84,7 +84,7 @@ class Upstream:
         try:
             with anyio.move_on_after(self._timeout) as patience:
                 async with self._open() as opened:
-                    self.listed = await list_tools(opened)
+                    self.listed = [tool for tool in await list_tools(opened) if self.config.allows(tool.name)]
                     patience.deadline = float("inf")
                     task_status.started(client := opened)
                     await hang_up.wait()

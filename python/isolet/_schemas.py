@@ -47,6 +47,30 @@ def _resolve(schema: object, root: Schema) -> Schema:
     return {}
 
 
+def alternatives(schemas: list[object], root: Schema) -> list[Schema]:
+    """These schemas, and all that they combine."""
+    found: dict[int, Schema] = {}
+    waiting = list(schemas)
+    while waiting and len(found) < _MOST_NODES:
+        schema = _resolve(waiting.pop(0), root)
+        if id(schema) not in found:
+            found[id(schema)] = schema
+            waiting += [each for key in ("anyOf", "oneOf", "allOf") for each in _member(schema, key, list)]
+    return list(found.values())
+
+
+def child_schemas(schemas: list[Schema], key: str | int) -> list[object]:
+    """What each of these schemas says of an object's member, or of an array's item."""
+    children = []
+    for schema in schemas:
+        if isinstance(key, str):
+            children.append(_member(schema, "properties", dict).get(key, schema.get("additionalProperties")))
+        else:
+            first = _member(schema, "prefixItems", list)
+            children.append(first[key] if key < len(first) else schema.get("items"))
+    return [child for child in children if child]
+
+
 class _Annotation:
     """Writes a schema as a type. An object with known keys is an inline `TypedDict[{...}]`."""
 

@@ -40,6 +40,8 @@ def test_a_file_as_an_editor_saves_it(tmp_path, monkeypatch, encoding):
         ({"command": "x", "envFile": ".env"}, "envFile"),
         ({"command": "${UNSET_ONE}"}, "has no UNSET_ONE"),
         ({"command": "${input:key}"}, "needs an editor"),
+        ({"command": "x", "disabledTools": "erase"}, '"disabledTools" must be an array'),
+        ({"command": "x", "includeTools": [1]}, '"includeTools" must be a string'),
         ({"type": "ws", "url": "x"}, "'ws' is not"),
     ],
 )
@@ -57,3 +59,22 @@ def test_a_wrong_file(tmp_path, data, message):
     (path := tmp_path / "mcp.json").write_bytes(data)
     with pytest.raises(ConfigError, match=message):
         load(path)
+
+
+@pytest.mark.parametrize(
+    ("entry", "allowed"),
+    [
+        ({}, ["read", "read_all", "erase"]),
+        ({"includeTools": []}, []),
+        ({"allowedTools": ["read*"], "excludeTools": ["read_all"]}, ["read"]),
+        ({"disabledTools": ["shop_erase"]}, ["read", "read_all"]),
+        ({"enabled": False}, []),
+    ],
+)
+def test_the_tools_that_a_file_allows(tmp_path, entry, allowed):
+    (path := tmp_path / "mcp.json").write_text(
+        json.dumps({"mcpServers": {"shop": {"command": "x", **entry}}})
+    )
+    assert [
+        name for server in load(path) for name in ("read", "read_all", "erase") if server.allows(name)
+    ] == allowed

@@ -51,6 +51,13 @@ async def test_the_description_holds_typed_stubs(client):
     assert "are installed" not in tool.description
 
 
+async def test_a_tool_that_the_file_disables_cannot_be_called(tmp_path):
+    config = write_config(tmp_path, shop=SHOP | {"disabledTools": ["add-up"]})
+    async with over_stdio("--config", config) as client:
+        assert await value(client, "shop_item('tea')['price']") == 3.5
+        assert "NameError" in await error(client, "shop_add_up([1])")
+
+
 async def test_output_value_and_errors(client):
     result = await run_python(client, "print('hello')\n{'price': shop_item('tea')['price']}")
     assert result.content[0].text == "hello\n{'price': 3.5}"
@@ -66,6 +73,8 @@ async def test_output_value_and_errors(client):
     [
         ("{1}", "{1}"),
         ("float('nan')", "nan"),
+        ("[b'hi']", "[b'hi']"),
+        ("{1: 'a', '1': 'b'}", "{1: 'a', '1': 'b'}"),
         ("'\\ud800'", "\\ud800"),
         ("10 ** 5000", "[The value cannot be shown"),
         ("list(range(100_000))", "[0, 1, 2"),

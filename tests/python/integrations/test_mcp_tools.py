@@ -5,6 +5,8 @@ import asyncio
 import pytest
 from mcp import Client, ClientSession, StdioServerParameters, stdio_client, types
 from mcp.server import Server
+from mcp.server.mcpserver import Context, MCPServer
+from pydantic import BaseModel
 
 import isolet
 from integrations.servers import SHOP
@@ -69,3 +71,31 @@ async def test_a_list_without_end_is_refused():
     async with Client(Server("endless", on_list_tools=list_tools)) as client:
         with pytest.raises(RuntimeError, match="did not end"):
             await isolet.mcp.tools(client)
+
+
+async def test_a_tool_that_is_only_for_an_app_is_left_out():
+    server = MCPServer("app")
+    for name, ui in {"app": ["app"], "both": ["model", "app"], "nobody": [], "default": None}.items():
+        server.add_tool(lambda: None, name=name, meta={"ui": {"visibility": ui}})
+    async with Client(server) as client:
+        assert [tool.name for tool in await isolet.mcp.tools(client)] == ["both", "default"]
+
+
+@pytest.mark.parametrize("action", [None, "decline", "accept"])
+async def test_a_servers_question_goes_to_the_clients_callback(action):
+    server, erased = MCPServer("asking"), []
+
+    class Nothing(BaseModel):
+        pass
+
+    @server.tool()
+    async def erase(context: Context) -> None:
+        if (await context.elicit("Erase?", Nothing)).action == "accept":
+            erased.append(True)
+
+    async def answer(context, params):
+        return types.ElicitResult(action=action, content={})
+
+    async with Client(server, mode="legacy", elicitation_callback=action and answer) as client:
+        result = await isolet.arun("erase()", tools=await isolet.mcp.tools(client))
+    assert (result.ok, bool(erased)) == (action is not None, action == "accept")
