@@ -2,7 +2,6 @@
 
 from pydantic_ai import (
     Agent,
-    FunctionToolset,
     ModelMessage,
     ModelResponse,
     TextPart,
@@ -11,7 +10,7 @@ from pydantic_ai import (
 )
 from pydantic_ai.models.function import AgentInfo, FunctionModel
 
-from isolet.pydantic_ai import IsoletToolset
+from isolet.pydantic_ai import IsoletCapability
 
 
 def script(messages: list[ModelMessage], info: AgentInfo) -> ModelResponse:
@@ -25,5 +24,5 @@ def price(item: str) -> float:
 
 
 model = FunctionModel(script)
-agent = Agent(model, toolsets=[IsoletToolset(FunctionToolset([price]))])
+agent = Agent(model, tools=[price], capabilities=[IsoletCapability()])
 print(agent.run_sync("What do tea and cake cost?").output)

@@ -1,28 +1,43 @@
-"""Pydantic AI: `Agent(..., toolsets=[IsoletToolset(toolset)])`."""
+"""Pydantic AI: `Agent(..., capabilities=[IsoletCapability()])`, or `toolsets=[IsoletToolset(toolset)]`.
+
+An agent guards its tools in two places. Its hooks run at each call, and a program's calls get them from a
+ToolManager. Its `prepare_tools` hooks and its capabilities' toolset wrappers are layers around all of its
+toolsets. The capability sits outside those layers, so a program's calls pass through them. A toolset sits
+inside them, where they see only `run_code`, so it builds the same layers again around its own tools.
+"""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
+import copy
 import itertools
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
+import anyio
 from pydantic import TypeAdapter
 from pydantic_ai import ApprovalRequired, CallDeferred, ModelRetry, RunContext, ToolDenied, UserError
+from pydantic_ai._tool_call_reservations import ToolCallReservation, reserved_tool_calls
+from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
+from pydantic_ai.exceptions import ConcurrencyLimitExceeded, UsageLimitExceeded
 from pydantic_ai.messages import ToolCallPart, ToolReturn
 from pydantic_ai.tool_manager import ToolManager
 from pydantic_ai.tools import AgentDepsT, ToolDefinition
-from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
-from typing_extensions import TypedDict
+from pydantic_ai.toolsets import AbstractToolset, CombinedToolset, ToolsetTool, WrapperToolset
+from typing_extensions import Self, TypedDict
 
 from . import _prompt
 from ._engine import Engine, arun
+from ._guards import Tripwire
 from ._records import Limits
 from ._schemas import annotation, schema_tool
 from ._tools import Tool
 
-__all__ = ["IsoletToolset"]
+__all__ = ["IsoletCapability", "IsoletToolset"]
+
+_Tools = dict[str, ToolsetTool[Any]]
 
 
 class _Arguments(TypedDict):
@@ -34,20 +49,20 @@ _VALIDATOR: Any = TypeAdapter(_Arguments).validator
 
 @dataclass(kw_only=True)
 class _RunCode(ToolsetTool[AgentDepsT]):
-    inner: dict[str, ToolsetTool[AgentDepsT]]
+    source: AbstractToolset[AgentDepsT]
+    inner: _Tools
 
 
 def _is_ordinary(tool: ToolDefinition) -> bool:
-    return tool.kind == "function" and not (tool.defer_loading or tool.unless_native)
+    """Whether a program may call it. The agent treats each of the others in a way that a program would undo."""
+    conditional = tool.defer_loading or tool.unless_native or tool.with_native or tool.unless_tool_kind
+    is_public = tool.ui_visibility in (None, "public")
+    return tool.kind == "function" and is_public and not (conditional or tool.tool_kind)
 
 
 @dataclass
-class IsoletToolset(WrapperToolset[AgentDepsT]):
-    """Offers a toolset as one `run_code` tool, whose programs call its tools as functions.
-
-    A tool that needs approval, runs elsewhere or is loaded on demand stays a tool of its own.
-    With `awaitable`, programs await the functions. `max_retries` is how many programs in a row may fail.
-    """
+class _CodeToolset(WrapperToolset[AgentDepsT]):
+    """Offers `run_code` in place of the ordinary tools of a toolset that is already guarded."""
 
     _: KW_ONLY
     name: str = "run_code"
@@ -56,17 +71,24 @@ class IsoletToolset(WrapperToolset[AgentDepsT]):
     limits: Limits | None = None
     engine: Engine | None = None
 
+    async def _guarded(
+        self, tools: _Tools, ctx: RunContext[AgentDepsT]
+    ) -> tuple[AbstractToolset[AgentDepsT], _Tools]:
+        """The toolset through which a program calls `tools`, and what that toolset makes of them."""
+        return self.wrapped, tools
+
     async def get_tools(self, ctx: RunContext[AgentDepsT]) -> dict[str, ToolsetTool[AgentDepsT]]:
         tools = await self.wrapped.get_tools(ctx)
-        inner = {name: tool for name, tool in tools.items() if _is_ordinary(tool.tool_def)}
+        source, guarded = await self._guarded(tools, ctx)
+        inner = {
+            name: tool for name, tool in guarded.items() if name in tools and _is_ordinary(tool.tool_def)
+        }
         others = {name: tool for name, tool in tools.items() if name not in inner}
         if self.name in others:
-            raise UserError(
-                f"the wrapped toolset has a tool named {self.name!r}: give IsoletToolset another name"
-            )
+            raise UserError(f"there is already a tool named {self.name!r}: give Isolet's another `name`")
         definition = ToolDefinition(
             name=self.name,
-            description=_prompt.describe(_Calls(self.wrapped, inner, ctx).tools(self.awaitable)),
+            description=_prompt.describe(_Calls(source, inner, ctx).tools(self.awaitable)),
             parameters_json_schema=_prompt.code_schema(),
             sequential=any(tool.tool_def.sequential for tool in inner.values()),
         )
@@ -75,6 +97,7 @@ class IsoletToolset(WrapperToolset[AgentDepsT]):
             tool_def=definition,
             max_retries=self.max_retries,
             args_validator=_VALIDATOR,
+            source=source,
             inner=inner,
         )
         return {self.name: run_code, **others}
@@ -85,26 +108,146 @@ class IsoletToolset(WrapperToolset[AgentDepsT]):
         if not isinstance(tool, _RunCode):
             return await self.wrapped.call_tool(name, tool_args, ctx, tool)
         run = arun if self.engine is None else self.engine.arun
-        tools = _Calls(self.wrapped, tool.inner, ctx).tools(self.awaitable)
-        result = await run(tool_args["code"], tools=tools, limits=self.limits)
+        calls = _Calls(tool.source, tool.inner, ctx)
+        result = await run(
+            tool_args["code"],
+            tools=calls.tools(self.awaitable),
+            limits=self.limits,
+            cancel=calls.tripwire.cancel,
+        )
+        calls.tripwire.check()
         if not result.ok:
             raise ModelRetry(_prompt.report(result))
         return _prompt.report(result)
 
 
-class _Calls:
-    """One program's calls. They take the agent's own path, with its validation and hooks."""
+@dataclass
+class IsoletCapability(AbstractCapability[AgentDepsT]):
+    """Offers all of an agent's tools as one `run_code` tool. The options are IsoletToolset's."""
 
-    def __init__(
-        self, toolset: AbstractToolset[Any], tools: dict[str, ToolsetTool[Any]], ctx: RunContext[Any]
-    ) -> None:
-        capability = ctx.tool_manager.root_capability if ctx.tool_manager else None
-        self._manager = ToolManager(toolset=toolset, root_capability=capability, ctx=ctx, tools=tools)
+    _: KW_ONLY
+    name: str = "run_code"
+    awaitable: bool = False
+    max_retries: int = 3
+    limits: Limits | None = None
+    engine: Engine | None = None
+
+    @classmethod
+    def get_serialization_name(cls) -> None:
+        """An agent's spec cannot hold limits or an engine."""
+
+    def get_ordering(self) -> CapabilityOrdering:
+        """A wrapper outside this one would not see a program's calls."""
+        return CapabilityOrdering(position="outermost", wraps=[AbstractCapability])
+
+    def get_wrapper_toolset(self, toolset: AbstractToolset[AgentDepsT]) -> AbstractToolset[AgentDepsT]:
+        return _CodeToolset(
+            toolset,
+            name=self.name,
+            awaitable=self.awaitable,
+            max_retries=self.max_retries,
+            limits=self.limits,
+            engine=self.engine,
+        )
+
+
+@dataclass
+class IsoletToolset(_CodeToolset[AgentDepsT]):
+    """Offers a toolset as one `run_code` tool, whose programs call its tools as functions.
+
+    A tool that needs approval, runs elsewhere or is loaded on demand stays a tool of its own.
+    With `awaitable`, programs await the functions. `max_retries` is how many programs in a row may fail.
+    """
+
+    _layers: _Layers | None = field(default=None, kw_only=True, repr=False, compare=False)
+
+    async def for_run(self, ctx: RunContext[AgentDepsT]) -> AbstractToolset[AgentDepsT]:
+        return replace(self, wrapped=await self.wrapped.for_run(ctx), _layers=await _Layers.for_run(ctx))
+
+    async def for_run_step(self, ctx: RunContext[AgentDepsT]) -> AbstractToolset[AgentDepsT]:
+        if self._layers is not None:
+            self._layers.outermost = await self._layers.outermost.for_run_step(ctx)
+        return await super().for_run_step(ctx)
+
+    async def __aenter__(self) -> Self:
+        async with contextlib.AsyncExitStack() as stack:
+            await stack.enter_async_context(self.wrapped)
+            if self._layers is not None:
+                await self._layers.outermost.__aenter__()
+            stack.pop_all()
+        return self
+
+    async def __aexit__(self, *args: Any) -> bool | None:
+        try:
+            return None if self._layers is None else await self._layers.outermost.__aexit__(*args)
+        finally:
+            await super().__aexit__(*args)
+
+    async def _guarded(
+        self, tools: _Tools, ctx: RunContext[AgentDepsT]
+    ) -> tuple[AbstractToolset[AgentDepsT], _Tools]:
+        layers = self._layers or await _Layers.for_run(ctx)
+        layers.innermost.source = self.wrapped
+        layers.innermost.tools = {name: tool for name, tool in tools.items() if _is_ordinary(tool.tool_def)}
+        return layers.outermost, await layers.outermost.get_tools(ctx)
+
+
+class _Listed(AbstractToolset[Any]):
+    """The tools that `source` has listed for this step. The agent already starts, stops and visits `source`."""
+
+    source: AbstractToolset[Any]
+    tools: _Tools
+
+    @property
+    def id(self) -> None:
+        return None
+
+    async def get_tools(self, ctx: RunContext[Any]) -> _Tools:
+        return self.tools
+
+    async def call_tool(
+        self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
+    ) -> Any:
+        return await self.source.call_tool(name, tool_args, ctx, tool)
+
+    def apply(self, visitor: object) -> None:
+        pass
+
+    def visit_and_replace(self, visitor: object) -> Self:
+        return self
+
+
+@dataclass
+class _Layers:
+    """What the agent puts around its toolsets, in the same order. Wrappers may keep state, so it lasts a run."""
+
+    innermost: _Listed
+    outermost: AbstractToolset[Any]
+
+    @classmethod
+    async def for_run(cls, ctx: RunContext[Any]) -> _Layers:
+        listed = _Listed()
+        toolset: AbstractToolset[Any] = CombinedToolset([listed])
+        if (capability := ctx.root_capability) is not None:
+            toolset = toolset.prepared(capability.prepare_tools)
+            toolset = capability.get_wrapper_toolset(toolset) or toolset
+        return cls(listed, await toolset.for_run(ctx))
+
+
+class _Calls:
+    """One program's calls. They take the agent's own path, with its validation, hooks and limits."""
+
+    def __init__(self, toolset: AbstractToolset[Any], tools: _Tools, ctx: RunContext[Any]) -> None:
+        self.tripwire = Tripwire(UsageLimitExceeded)
+        self._ctx = ctx
+        agents = ctx.tool_manager or ToolManager(toolset, ctx.root_capability)
+        self._manager = replace(agents, toolset=toolset, ctx=ctx, tools=tools)
         self._ids = (f"{ctx.tool_call_id}-{number}" for number in itertools.count(1))
         in_turn = self._manager.get_parallel_execution_mode() == "sequential" or any(
             tool.sequential for tool in self._manager.tool_defs
         )
         self._turn = asyncio.Lock() if in_turn else contextlib.nullcontext()
+        self._own_slot = asyncio.Lock()
 
     def tools(self, awaitable: bool) -> list[Tool]:
         return [self._tool(definition, awaitable) for definition in self._manager.tool_defs]
@@ -112,16 +255,10 @@ class _Calls:
     def _tool(self, definition: ToolDefinition, awaitable: bool) -> Tool:
         async def call(arguments: dict[str, Any]) -> Any:
             part = ToolCallPart(definition.name, arguments, next(self._ids))
-            try:
-                async with self._turn:
-                    value = await self._manager.handle_call(part, wrap_validation_errors=False)
-            except (ApprovalRequired, CallDeferred):
-                raise RuntimeError(
-                    f"{definition.name} needs approval or a later answer, which a program cannot wait for"
-                ) from None
-            if isinstance(value, ToolDenied):
-                raise RuntimeError(value.message)
-            return value.return_value if isinstance(value, ToolReturn) else value
+            # Of the `max_tool_concurrency` slots, `run_code` itself holds one, which may be the only one.
+            slots = [self._own_slot, self._manager.acquire_tool_call_capacity(definition.name)]
+            async with self._turn:
+                return await _in_first_free(slots, lambda: self._handle(part))
 
         returns = definition.return_schema or {}
         return schema_tool(
@@ -132,3 +269,60 @@ class _Calls:
             returns=annotation(returns, returns),
             awaitable=awaitable,
         )
+
+    async def _handle(self, part: ToolCallPart) -> Any:
+        try:
+            with self.tripwire.watching(), self._counted(part):
+                value = await self._manager.handle_call(part, wrap_validation_errors=False)
+        except (ApprovalRequired, CallDeferred):
+            raise RuntimeError(
+                f"{part.tool_name} needs approval or a later answer, which a program cannot wait for"
+            ) from None
+        if isinstance(value, ToolDenied):
+            raise RuntimeError(value.message)
+        return value.return_value if isinstance(value, ToolReturn) else value
+
+    @contextlib.contextmanager
+    def _counted(self, part: ToolCallPart) -> Iterator[None]:
+        """Checks `tool_calls_limit`. Usage counts a call once it has ended, so until then it is reserved."""
+        usage = self._ctx.usage
+        if self._ctx.usage_limits is not None:
+            projected = copy.copy(usage)
+            projected.tool_calls += reserved_tool_calls(usage) + 1
+            self._ctx.usage_limits.check_before_tool_call(projected)
+        reservation = ToolCallReservation(usage)
+        reservation.hold([part])
+        with reservation.running(part):
+            yield
+
+
+async def _in_first_free(
+    slots: list[contextlib.AbstractAsyncContextManager[Any]], call: Callable[[], Awaitable[Any]]
+) -> Any:
+    """Waits for all of the slots at once, and makes the call in the first that it gets.
+
+    When the program cancels a call whose tool is on a thread, the task group keeps the slot until that ends.
+    """
+    waits = [anyio.CancelScope() for _ in slots]
+    outcomes: list[tuple[Any, Exception | None]] = []
+
+    async def attempt(slot: contextlib.AbstractAsyncContextManager[Any], wait: anyio.CancelScope) -> None:
+        # A limiter whose queue is full refuses, and then the call waits for another slot.
+        with wait, contextlib.suppress(ConcurrencyLimitExceeded):
+            async with slot:
+                if wait.cancel_called:
+                    return
+                for other in set(waits) - {wait}:
+                    other.cancel()
+                try:
+                    outcomes.append((await call(), None))
+                except Exception as error:
+                    outcomes.append((None, error))
+
+    async with anyio.create_task_group() as group:
+        for slot, wait in zip(slots, waits, strict=True):
+            group.start_soon(attempt, slot, wait)
+    [(value, error)] = outcomes
+    if error is not None:
+        raise error
+    return value
