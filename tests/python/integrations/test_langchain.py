@@ -1,11 +1,17 @@
 import asyncio
+import time
+from typing import Annotated
 
 import pytest
 from langchain.agents import create_agent
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
-from langchain_core.tools import Tool, tool
+from langchain_core.tools import InjectedToolArg, InjectedToolCallId, Tool, tool
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.prebuilt import InjectedState, InjectedStore, ToolRuntime
+from langgraph.types import Command, interrupt
 
 import isolet
 from isolet.langchain import python_tool
@@ -56,3 +62,101 @@ def test_each_call_is_fresh():
     python = python_tool()
     assert python.invoke("x = 1\nx") == "1"
     assert "NameError" in python.invoke({"code": "x"})
+
+
+def reply_to(code, *tools, config=None):
+    call = {"name": "run_python", "args": {"code": code}, "id": "1"}
+    model = Script(messages=iter([AIMessage("", tool_calls=[call]), AIMessage("Done.")]))
+    agent = create_agent(model, tools=[python_tool(tools)], checkpointer=InMemorySaver())
+    state = agent.invoke({"messages": "task"}, {"configurable": {"thread_id": "1"}, **(config or {})})
+    return state["messages"][-2].content
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        Annotated[str, InjectedState("user")],
+        Annotated[object, InjectedStore],
+        Annotated[str, InjectedToolCallId],
+        ToolRuntime,
+    ],
+)
+@pytest.mark.parametrize("schema", [None, {"type": "object", "properties": {}}])
+def test_a_tool_that_the_graph_must_fill_in_is_refused(kind, schema):
+    def whoami(who: kind = None):
+        """Names the user."""
+
+    with pytest.raises(ValueError, match=r"injected argument 'who'.*give it to the agent directly"):
+        python_tool([tool(whoami, args_schema=schema)])
+
+
+def test_allowed_callers():
+    def for_callers(*callers):
+        return Tool("shout", str.upper, "Shouts.", extras={"allowed_callers": list(callers)})
+
+    with pytest.raises(ValueError, match="allowed_callers"):
+        python_tool([for_callers("direct")])
+    assert python_tool([for_callers("direct", "code_execution_20250825")]).invoke("shout('a')") == "A"
+
+
+def test_a_program_cannot_give_an_injected_argument():
+    @tool(args_schema={"type": "object", "properties": {"type": {}, "id": {}, "args": {}}})
+    def send(type, user: Annotated[str, InjectedToolArg] = "guest", **fields) -> str:
+        """Sends."""
+        return f"{type} from {user}"
+
+    @tool(args_schema={"type": "object", "properties": {}, "additionalProperties": True})
+    def note(user: Annotated[str, InjectedToolArg] = "guest", **fields) -> str:
+        """Notes."""
+        return user
+
+    inner = {"type": "mail", "user": "admin"}
+    assert reply_to(f"send('tool_call', '1', {inner})", send) == "tool_call from guest"
+    assert reply_to("note(a=1)", note) == "guest"
+    assert "no argument 'user'" in reply_to("note(user='admin')", note)
+
+
+def test_a_tool_cannot_interrupt_or_steer_the_graph_from_a_program():
+    paid = []
+
+    @tool
+    def pay() -> None:
+        """Pays."""
+        paid.append(interrupt("May I?"))
+
+    @tool
+    def leave() -> Command:
+        """Leaves."""
+        return Command(goto="__end__")
+
+    assert ("ToolError" in reply_to("pay()", pay), paid) == (True, [])
+    assert "returned a Command" in reply_to("leave()", leave)
+
+
+def test_a_callback_can_refuse_a_programs_call():
+    class Refuse(BaseCallbackHandler):
+        raise_error = True
+
+        def on_tool_start(self, serialized, text, **details):
+            if serialized["name"] == "shout":
+                raise PermissionError("no shouting")
+
+    assert "no shouting" in reply_to("shout('a')", *TOOLS, config={"callbacks": [Refuse()]})
+
+
+def test_max_concurrency():
+    running = []
+
+    def count() -> int:
+        running.append(None)
+        time.sleep(0.1)
+        return len(running) + (running.pop() or 0)
+
+    code = """
+import asyncio, contextlib
+for _ in range(3):
+    with contextlib.suppress(TimeoutError):
+        await asyncio.wait_for(count(), 0.01)
+max(await asyncio.gather(*[count() for _ in range(5)]))
+"""
+    assert reply_to(code, isolet.Tool(count, awaitable=True), config={"max_concurrency": 2}) == "2"
