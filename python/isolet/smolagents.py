@@ -1,12 +1,19 @@
-"""smolagents: `CodeAgent(..., executor=IsoletExecutor())`."""
+"""smolagents: `CodeAgent(..., executor=IsoletExecutor())`.
+
+A CodeAgent saves its `executor_type`, which stays "local" when it is given an executor, and so it would be
+loaded again with no sandbox. An executor is never shown its agent, and smolagents has no list of types to add
+to. So importing this module teaches CodeAgent the type "isolet". Without the import, loading that type fails.
+"""
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
 from PIL.Image import Image
-from smolagents import MultiStepAgent
+from smolagents import CodeAgent, MultiStepAgent
 from smolagents.local_python_executor import CodeOutput, InterpreterError, PythonExecutor
 
 from . import _prompt
@@ -18,6 +25,7 @@ from ._tools import Tool
 
 __all__ = ["IsoletExecutor"]
 
+_TYPE = "isolet"
 # A managed agent's whole run falls within one step of its manager.
 _MANAGER_LIMITS = Limits(wall=3600)
 
@@ -131,3 +139,46 @@ def _signature(tool: Any) -> str | None:
         return None
     required = [name for name, schema in inputs.items() if not schema.get("nullable")]
     return Parameters({"properties": inputs, "required": required}).signature("Any")
+
+
+def _manages_sandboxed(agent: MultiStepAgent) -> bool:
+    return any(
+        isinstance(getattr(managed, "python_executor", None), IsoletExecutor) or _manages_sandboxed(managed)
+        for managed in agent.managed_agents.values()
+    )
+
+
+_plain_to_dict = CodeAgent.to_dict
+_plain_create_executor = CodeAgent.create_python_executor
+
+
+@functools.wraps(_plain_to_dict)
+def _to_dict(agent: CodeAgent) -> dict[str, Any]:
+    saved = _plain_to_dict(agent)
+    # Loading puts a manager's type and keywords in place of its managed agents', unless they are absent.
+    if isinstance(executor := agent.python_executor, IsoletExecutor):
+        saved.update(executor_type=_TYPE, max_print_outputs_length=executor._longest_logs)
+        del saved["executor_kwargs"]
+        if executor._given_limits is not None:
+            saved["executor_kwargs"] = {"limits": dataclasses.asdict(executor._given_limits)}
+    elif saved["executor_type"] == "local" and _manages_sandboxed(agent):
+        del saved["executor_type"]
+        if not saved["executor_kwargs"]:
+            del saved["executor_kwargs"]
+    return saved
+
+
+@functools.wraps(_plain_create_executor)
+def _create_executor(agent: CodeAgent) -> PythonExecutor:
+    if str(agent.executor_type) != _TYPE:
+        return _plain_create_executor(agent)
+    options = dict(agent.executor_kwargs)
+    if isinstance(options.get("limits"), dict):
+        options["limits"] = Limits(**options["limits"])
+    if agent.max_print_outputs_length is not None:
+        options.setdefault("max_print_outputs_length", agent.max_print_outputs_length)
+    return IsoletExecutor(**options)
+
+
+CodeAgent.to_dict = _to_dict  # type: ignore[method-assign, assignment]
+CodeAgent.create_python_executor = _create_executor  # type: ignore[method-assign, assignment]

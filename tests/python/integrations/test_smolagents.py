@@ -1,6 +1,11 @@
+import json
+import subprocess
+import sys
+
 import PIL.Image
 import pytest
 from smolagents import ActionStep, ChatMessage, CodeAgent, FinalAnswerTool, LogLevel, MessageRole, Model, tool
+from smolagents.models import MODEL_REGISTRY
 
 import isolet
 from isolet.smolagents import IsoletExecutor
@@ -112,3 +117,58 @@ def test_managed_agents():
 def test_a_variable_that_cannot_cross_is_named():
     with pytest.raises(TypeError, match="socket"):
         agent_for().run("task", additional_args={"socket": object()})
+
+
+def test_the_agents_final_answer_checks():
+    def is_even(answer, memory, agent):
+        return answer % 2 == 0
+
+    assert agent_for("final_answer(1)", "final_answer(2)", final_answer_checks=[is_even]).run("task") == 2
+
+
+@pytest.fixture
+def loadable(monkeypatch):
+    """A loaded agent has a model that asks where it runs."""
+    monkeypatch.setitem(MODEL_REGISTRY, "Script", Script)
+    monkeypatch.setattr(Script, "from_dict", lambda data: Script(["import sys\nfinal_answer(sys.platform)"]))
+
+
+def through_dict(agent, folder):
+    return CodeAgent.from_dict(json.loads(json.dumps(agent.to_dict())))
+
+
+def through_folder(agent, folder):
+    agent.save(folder)
+    return CodeAgent.from_folder(folder)
+
+
+@pytest.mark.parametrize("reload", [through_dict, through_folder])
+def test_a_saved_agent_comes_back_in_the_sandbox(loadable, reload, tmp_path):
+    loaded = reload(agent_for(limits=isolet.Limits(cpu=0.2, output=10)), tmp_path)
+    assert loaded.run("task") == "wasi"
+    assert "past the limit" in loaded.python_executor("print('x' * 99)").logs
+
+
+@pytest.mark.parametrize("reload", [through_dict, through_folder])
+def test_a_saved_helper_keeps_its_sandbox_under_a_manager_that_has_none(loadable, reload, tmp_path):
+    helper = agent_for(name="helper", description="Helps.", limits=isolet.Limits(output=10))
+    loaded = reload(CodeAgent([], Script([]), managed_agents=[helper]), tmp_path)
+    assert not isinstance(loaded.python_executor, IsoletExecutor)
+    assert loaded.managed_agents["helper"].run("task") == "wasi"
+    assert "past the limit" in loaded.managed_agents["helper"].python_executor("print('x' * 99)").logs
+
+
+def test_only_a_sandboxed_agent_is_saved_as_one():
+    assert CodeAgent([], Script([])).to_dict()["executor_type"] == "local"
+    assert agent_for().to_dict()["executor_type"] == "isolet"
+
+
+def test_without_the_adapter_a_saved_agent_does_not_load():
+    load = """
+import json, sys, smolagents
+smolagents.models.MODEL_REGISTRY["Script"] = smolagents.Model
+smolagents.CodeAgent.from_dict(json.load(sys.stdin))
+"""
+    saved = json.dumps(agent_for().to_dict())
+    loading = subprocess.run([sys.executable, "-c", load], input=saved, capture_output=True, text=True)
+    assert "Unsupported executor type: isolet" in loading.stderr
