@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from dspy.primitives.code_interpreter import CodeExecutionError, CodeInterpreterError, FinalOutput
+from dspy.utils.callback import with_callbacks
 
 from . import _prompt
 from ._engine import Engine
@@ -53,6 +54,7 @@ class IsoletInterpreter:
             raise CodeInterpreterError("this interpreter has been shut down: make a new one")
         self._repl.open()
 
+    @with_callbacks  # type: ignore[type-var]
     def execute(self, code: str, variables: dict[str, Any] | None = None) -> Any:
         """A FinalOutput after SUBMIT; otherwise what was printed, then the value; or the value alone."""
         try:

@@ -18,6 +18,8 @@ __all__ = ["IsoletSandboxProvider"]
 # The guest rewrites the program, so that the host never parses it.
 _LAUNCHER = "await __import__('_isolet.returning').returning.run()"
 _LAUNCHER_FRAME = re.compile(r'^[ |]*File "<launcher>".*\n(?:[ |]* {4}.*\n)*', re.MULTILINE)
+# A program's value may be nested more deeply than the host can recurse.
+_MOST_LEVELS = 100
 
 
 class IsoletSandboxProvider:
@@ -49,4 +51,13 @@ class IsoletSandboxProvider:
             raise ToolError(_LAUNCHER_FRAME.sub("", _prompt.report(result)))
         if result.value is None:
             return _prompt.shorten(_prompt.printed(result)) or None
-        return result.value
+        return _without_bytearrays(result.value)
+
+
+def _without_bytearrays(value: Any, levels: int = _MOST_LEVELS) -> Any:
+    """FastMCP can send any bytes, but a bytearray only if it is UTF-8."""
+    if levels and type(value) in (list, tuple):
+        return type(value)(_without_bytearrays(item, levels - 1) for item in value)
+    if levels and type(value) is dict:
+        return {key: _without_bytearrays(item, levels - 1) for key, item in value.items()}
+    return bytes(value) if isinstance(value, bytearray) else value

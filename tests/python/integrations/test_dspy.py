@@ -7,6 +7,7 @@ from dspy.primitives.code_interpreter import (
     FinalOutput,
 )
 from dspy.utils import DummyLM
+from dspy.utils.callback import BaseCallback
 
 import isolet
 from isolet.dspy import IsoletInterpreter
@@ -85,3 +86,35 @@ def test_an_rlm_with_tools_and_a_sub_model():
     instructions = str(lm.history[0]["messages"])
     assert "CPython 3.13" in instructions
     assert "import dspy" not in instructions
+
+
+def test_an_rlms_guards_hold():
+    seen = []
+
+    class Watcher(BaseCallback):
+        def on_interpreter_execute_start(self, call_id, instance, inputs):
+            seen.append(inputs["code"])
+
+        def on_tool_start(self, call_id, instance, inputs):
+            seen.append(instance.name)
+
+    def double(n: int) -> int:
+        return 2 * n
+
+    steps = ["double('x')", "llm_query('a'), llm_query('b')", "SUBMIT('many')", "SUBMIT(2)"]
+    sub_lm = DummyLM([{"answer": "yes"}] * 2)
+    rlm = dspy.RLM(
+        "text -> count: int",
+        tools=[double],
+        max_llm_calls=1,
+        sub_lm=sub_lm,
+        interpreter_factory=IsoletInterpreter,
+    )
+    with dspy.context(
+        lm=DummyLM([{"plan": "Go on.", "code": code} for code in steps]), callbacks=[Watcher()]
+    ):
+        prediction = rlm(text="")
+    invalid, spent, mistyped, _ = (step["output"] for step in prediction.trajectory)
+    assert ("Arg n is invalid" in invalid, "limit exceeded" in spent, "Error" in mistyped) == (True,) * 3
+    assert (prediction.count, len(sub_lm.history)) == (2, 1)
+    assert seen == [steps[0], "double", *steps[1:]]

@@ -4,6 +4,7 @@ import pytest
 from fastmcp import Client, FastMCP
 from fastmcp.exceptions import ToolError
 from fastmcp.experimental.transforms.code_mode import CodeMode
+from fastmcp.server.middleware import Middleware
 
 import isolet
 from isolet.fastmcp import IsoletSandboxProvider
@@ -90,3 +91,54 @@ async def test_code_mode():
         with pytest.raises(ToolError, match="wall-clock"):
             await client.call_tool("execute", {"code": "await call_tool('wait', {})"})
         await cancelled.wait()
+
+
+async def test_the_servers_guards_hold():
+    ran = []
+
+    class Refuse(Middleware):
+        async def on_call_tool(self, context, call_next):
+            if context.message.name == "watched":
+                raise ToolError("not allowed")
+            return await call_next(context)
+
+    code_mode = CodeMode(sandbox_provider=provider, max_tool_calls=2)
+    server = FastMCP(transforms=[code_mode], middleware=[Refuse()], mask_error_details=True)
+    for name, options in {
+        "free": {},
+        "watched": {},
+        "disabled": {},
+        "private": {"auth": lambda context: False},
+        "button": {"meta": {"ui": {"visibility": ["app"]}}},
+    }.items():
+        server.tool(lambda: ran.append(None), name=name, **options)
+    server.disable(names={"disabled"})
+
+    @server.tool
+    def fail() -> None:
+        raise KeyError("a secret")
+
+    async with Client(server) as client:
+        for name in "watched", "disabled", "private", "button", "fail":
+            with pytest.raises(ToolError, match=name) as raised:
+                await client.call_tool("execute", {"code": f"await call_tool('{name}', {{}})"})
+            assert "secret" not in str(raised.value)
+        assert ran == []
+        with pytest.raises(ToolError, match="limit exceeded"):
+            await client.call_tool("execute", {"code": "while True: await call_tool('free', {})"})
+        assert len(ran) == 2
+
+
+@pytest.mark.parametrize("kind", ["bytes", "bytearray"])
+async def test_bytes_reach_a_tool_and_the_client(kind):
+    server = FastMCP(transforms=[CodeMode(sandbox_provider=provider)])
+
+    @server.tool
+    def in_hex(data: bytes) -> str:
+        return data.hex()
+
+    code = f"data = {kind}(b'\\xfb\\xff\\xfe')\nreturn [await call_tool('in_hex', {{'data': data}}), data]"
+    async with Client(server) as client:
+        assert (await client.call_tool("execute", {"code": code})).content[
+            0
+        ].text == '[{"result":"fbfffe"},"+//+"]'
