@@ -100,6 +100,9 @@ def imap(
         batch_size = max(1, min(_LARGEST_BATCH, count // (_AHEAD * _processors())))
     if batch_size < 1:
         raise ValueError(f"batch_size must be at least 1, not {batch_size}")
+    if (ray_options or {}).get("max_retries") == 0:
+        # The programs of a lost batch are run again one by one, which would call their tools twice.
+        batch_size = 1
     job = _Job(options, restore, image, ray_options or {})
     return _batch.with_progress(job.results(_batch.rows(programs), batch_size), programs, progress)
 
@@ -109,6 +112,7 @@ def map(programs: Iterable[Program], **options: Any) -> list[Result]:
 
     Programs, `progress` and the options of `run` are as for `isolet.map`; tools are pickled, and run on the
     workers. `restore` and `image` are for each worker's engine. One task runs `batch_size` programs, with
-    `ray_options` such as `num_cpus` and `max_retries`. A program may run again if its node dies.
+    `ray_options` such as `num_cpus` and `max_retries`. A program may run again if its node dies, unless
+    `max_retries` is 0.
     """
     return list(imap(programs, **options))

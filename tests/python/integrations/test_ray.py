@@ -90,9 +90,17 @@ def test_a_worker_keeps_one_engine(connected):
 def test_a_program_that_kills_its_worker_fails_alone(connected):
     tools = {"die": lambda: os._exit(1)}
     before, fatal, after = isolet.ray.map(
-        ["1", "die()", "3"], tools=tools, batch_size=3, ray_options={"max_retries": 0}
+        ["1", "die()", "3"], tools=tools, batch_size=3, ray_options={"max_retries": 1}
     )
     assert (before.value, fatal.error.kind, after.value) == (1, "crash", 3)
+
+
+def test_without_retries_no_program_runs_twice(connected, tmp_path):
+    tools = {"die": lambda: os._exit(1), "pay": lambda: os.close(tempfile.mkstemp(dir=tmp_path)[0])}
+    paid, fatal = isolet.ray.map(
+        ["pay()", "die()"], tools=tools, batch_size=2, ray_options={"max_retries": 0}
+    )
+    assert (paid.ok, fatal.error.kind, len(list(tmp_path.iterdir()))) == (True, "crash", 1)
 
 
 def test_no_result_is_lost_or_doubled_when_a_node_dies_halfway(connected, tmp_path):
