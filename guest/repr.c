@@ -55,8 +55,10 @@ static bool put_items(PyObject **text, const struct open_container *container)
         is_dict ? PyObject_CallMethod(container->value, "items", NULL) : Py_NewRef(container->value);
     PyObject *items = source ? PyObject_GetIter(source) : NULL;
     bool goes_on = items != NULL;
-    PyObject *item = NULL;
-    for (bool is_first = true; goes_on && (item = PyIter_Next(items)); is_first = false) {
+    for (bool is_first = true; goes_on; is_first = false) {
+        PyObject *item = PyIter_Next(items);
+        if (!item)
+            break;
         goes_on =
             (is_first || put_ascii(text, ", ")) &&
             put_value(text, is_dict ? PyTuple_GET_ITEM(item, 0) : item, container) &&
