@@ -15,6 +15,10 @@ set_property(SOURCE src/engine/home.c PROPERTY COMPILE_DEFINITIONS
 # Cached native code must not outlast a change to Wasmtime's patches.
 string(REGEX MATCH "[0-9a-f]+$" wasmtime_build ${WASMTIME_DIR})
 set_property(SOURCE src/memory/code.c PROPERTY COMPILE_DEFINITIONS WASMTIME_BUILD="${wasmtime_build}")
+# Its C API is a crate of its own, which may be at an earlier patch release than the engine.
+file(READ deps/wasmtime/Cargo.lock locked)
+string(REGEX MATCH "name = \"wasmtime\"\nversion = (\"[0-9.]+\")" unused "${locked}")
+set_property(SOURCE src/memory/pool.c PROPERTY COMPILE_DEFINITIONS WASMTIME_RELEASE=${CMAKE_MATCH_1})
 set_property(SOURCE src/program/bridge.c PROPERTY OBJECT_DEPENDS ${CMAKE_SOURCE_DIR}/src/program/bridge.wat)
 
 # For helpers and tests: all of the insides, of which each takes what it uses. Wasmtime is for them to add.

@@ -88,7 +88,7 @@ void pool_describe(const struct pool *pool, isolet_engine_info *info)
     *info = (isolet_engine_info){.image_path = pool->path,
                                  .image_id = pool->id,
                                  .python_version = pool->image.python_version,
-                                 .wasmtime_version = WASMTIME_VERSION,
+                                 .wasmtime_version = WASMTIME_RELEASE,
                                  .restore = pool->restore,
                                  .restore_reason = pool->restore_reason,
                                  .initial_memory = pool->image.memory_size};
