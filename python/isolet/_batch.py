@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextvars
 import itertools
 import os
 import sys
@@ -105,7 +106,11 @@ def with_progress(
 
 
 def _in_threads(
-    programs: Iterable[Program], workers: int, engine: Engine, shared: dict[str, Any]
+    programs: Iterable[Program],
+    workers: int,
+    engine: Engine,
+    shared: dict[str, Any],
+    context: contextvars.Context,
 ) -> Generator[Result]:
     given, stop = shared.get("cancel") or Cancel(), Cancel()
     shared["cancel"] = stop
@@ -113,7 +118,7 @@ def _in_threads(
     if given.cancelled:
         stop.cancel()
     pool = ThreadPoolExecutor(workers, "isolet-map")
-    started = (pool.submit(run_row, engine, row, shared) for row in rows(programs))
+    started = (pool.submit(context.copy().run, run_row, engine, row, shared) for row in rows(programs))
     try:
         window: collections.deque[Future[Result]] = collections.deque(
             itertools.islice(started, workers * _AHEAD)
@@ -142,7 +147,8 @@ def imap(
         raise ValueError(f"workers must be at least 1, not {workers}")
     engine = engine or default_engine()
     shared = checked(engine, options)
-    return with_progress(_in_threads(programs, workers, engine, shared), programs, progress)
+    results = _in_threads(programs, workers, engine, shared, contextvars.copy_context())
+    return with_progress(results, programs, progress)
 
 
 def map(

@@ -1,3 +1,4 @@
+import contextvars
 import itertools
 import threading
 
@@ -47,6 +48,22 @@ def test_a_program_that_fails_or_is_refused_fails_alone():
 def test_misuse_raises(programs, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         isolet.map(programs, **options)
+
+
+def test_each_program_has_its_own_copy_of_the_callers_context():
+    user = contextvars.ContextVar("user")
+
+    async def later():
+        return user.get()
+
+    tools = {"get": user.get, "later": later, "become": lambda name: user.set(name) and None}
+    programs = ["seen = get(), await later()\nbecome('eve')\nseen"] * 3
+    user.set("ada")
+    eager = isolet.map(programs, tools=tools, workers=1)
+    lazy = isolet.imap(programs, tools=tools, workers=2)
+    assert user.get() == "ada"
+    user.set("bob")
+    assert [value_of(result) for result in (*eager, *lazy)] == [("ada", "ada")] * 6
 
 
 def test_imap_reads_no_further_ahead_than_its_window():
