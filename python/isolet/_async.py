@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import functools
 import threading
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
@@ -31,15 +30,15 @@ def _settle_soon(future: asyncio.Future[Any], outcome: object) -> None:
 
 
 async def in_thread(function: Callable[[], T], pool: _threads.Pool = _threads.tools) -> T:
-    future: asyncio.Future[T | BaseException] = asyncio.get_running_loop().create_future()
-    work = pool.submit(function, functools.partial(_settle_soon, future))
+    future: asyncio.Future[tuple[Any, bool]] = asyncio.get_running_loop().create_future()
+    work = pool.submit(function, lambda *ending: _settle_soon(future, ending))
     try:
-        outcome = await future
+        outcome, raised = await future
     finally:
         work.cancel()
-    if isinstance(outcome, BaseException):
+    if raised:
         raise outcome
-    return outcome
+    return outcome  # type: ignore[no-any-return]
 
 
 async def _read_in_threads(chunks: Iterable[str | bytes]) -> AsyncIterator[str | bytes]:

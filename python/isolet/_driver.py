@@ -61,12 +61,12 @@ class BaseDriver:
 
     async def await_tool(self, number: int, function: Callable[[], Awaitable[object]]) -> None:
         try:
-            outcome = await function()
+            outcome, raised = await function(), False
         except GeneratorExit:
             raise
         except BaseException as error:
-            outcome = error
-        self.post(self._answer, number, outcome)
+            outcome, raised = error, True
+        self.post(self._answer, number, outcome, raised)
 
     def _start_call(
         self, number: int, index: int | None, args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -83,10 +83,10 @@ class BaseDriver:
                 call, functools.partial(self.post, self._answer, number)
             )
 
-    def _answer(self, number: int, outcome: Any) -> None:
+    def _answer(self, number: int, outcome: Any, raised: bool) -> None:
         if self._open.pop(number, None) is None:
             return
-        if isinstance(outcome, (KeyboardInterrupt, SystemExit)):
+        if raised and isinstance(outcome, (KeyboardInterrupt, SystemExit)):
             raise outcome
         if hasattr(type(outcome), "__await__"):
             self._start_call(number, None, (outcome,), {})

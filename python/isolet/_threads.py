@@ -16,11 +16,14 @@ IDLE_SECONDS = 10
 
 
 class Work:
-    """A function to call on a pool. `done` gets what it returned or raised, unless it was cancelled first."""
+    """A function to call on a pool.
+
+    Unless it was cancelled first, `done` gets the outcome, and whether that was raised rather than returned.
+    """
 
     __slots__ = ("_cancelled", "_context", "_done", "_function")
 
-    def __init__(self, function: Callable[[], object], done: Callable[[object], object]) -> None:
+    def __init__(self, function: Callable[[], object], done: Callable[[object, bool], object]) -> None:
         self._function = function
         self._done = done
         self._context = contextvars.copy_context()
@@ -33,10 +36,10 @@ class Work:
         if self._cancelled:
             return
         try:
-            outcome = self._context.run(self._function)
+            outcome, raised = self._context.run(self._function), False
         except BaseException as error:
-            outcome = error
-        self._done(outcome)
+            outcome, raised = error, True
+        self._done(outcome, raised)
 
 
 class Pool:
@@ -54,7 +57,7 @@ class Pool:
         self._threads = 0
         self._unfinished = 0
 
-    def submit(self, function: Callable[[], object], done: Callable[[object], object]) -> Work:
+    def submit(self, function: Callable[[], object], done: Callable[[object, bool], object]) -> Work:
         work = Work(function, done)
         with self._lock:
             if self._threads <= self._unfinished and self._threads < self._size:

@@ -95,9 +95,11 @@ static int fail_with_current(struct run *self, uint64_t id)
     return status;
 }
 
-/* A value that cannot cross fails the call, or with `strict` raises. */
+/* An exception object fails the call. So does a value that cannot cross, which with `strict` raises. */
 static int answer_with(struct run *self, uint64_t id, PyObject *value, bool strict)
 {
+    if (PyExceptionInstance_Check(value))
+        return fail_with(self, id, value);
     char storage[SMALL_ANSWER];
     struct codec_text text = {.data = storage, .capacity = sizeof storage, .limit = self->message_limit};
     int status = codec_encode(&text, value, "reply");
@@ -117,8 +119,7 @@ static PyObject *run_answer(struct run *self, PyObject *args)
     if (!PyArg_ParseTuple(args, "LO|p", &id, &value, &strict) || check_free(self) < 0)
         return NULL;
     self->busy = true;
-    int status = PyExceptionInstance_Check(value) ? fail_with(self, (uint64_t)id, value)
-                                                  : answer_with(self, (uint64_t)id, value, strict);
+    int status = answer_with(self, (uint64_t)id, value, strict);
     self->busy = false;
     return status < 0 ? NULL : Py_NewRef(Py_None);
 }

@@ -91,6 +91,21 @@ def test_a_tool_can_stop_the_host(run, function, error):
         run("f()", tools={"f": lambda: function(error())})
 
 
+@pytest.mark.parametrize("awaitable", [False, True])
+@pytest.mark.parametrize("early", [False, True])
+@pytest.mark.parametrize("kind", ["plain", "async", "returns a coroutine"])
+@pytest.mark.parametrize("error", [ValueError, StopIteration, SystemExit])
+def test_an_exception_that_a_tool_returns_fails_the_call(run, error, kind, awaitable, early):
+    async def later():
+        return error("sold out")
+
+    function = {"plain": lambda: error("sold out"), "async": later, "returns a coroutine": lambda: later()}
+    tools = {"f": Tool(function[kind], name="f", awaitable=awaitable, early=early)}
+    result = run("await f()" if awaitable else "f()", tools=tools)
+    assert (result.error.type, result.error.message) == ("ToolError", "sold out")
+    assert [call.state for call in result.calls] == ["failed"]
+
+
 def test_a_final_tool_ends_the_run(run):
     source = "try:\n    answer(41)\nexcept BaseException:\n    print('caught')\nprint('after')"
     result = run(source, tools=[Tool(lambda x: x + 1, name="answer", final=True)])
