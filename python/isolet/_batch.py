@@ -12,6 +12,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Si
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from . import _options
 from ._engine import Engine, default_engine
 from ._job import Cancel
 from ._result import Result
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 Program: TypeAlias = str | bytes | Mapping[str, Any]
 Progress: TypeAlias = bool | Callable[[int, int | None], object] | None
 
-_KEYS = {"source", *RunOptions.__annotations__} - {"cancel"}
+_KEYS = {"source", *_options.RUN} - {"cancel"}
 # Programs that may start ahead of the oldest unfinished one, for each worker.
 _AHEAD = 64
 _REDRAW_SECONDS = 0.1
@@ -141,6 +142,7 @@ def imap(
     **options: Unpack[RunOptions],
 ) -> Generator[Result]:
     """`map` that reads programs and yields results as it goes. Closing it cancels what is running."""
+    _options.check("imap", options, _options.MAP)
     if workers is None:
         workers = len(os.sched_getaffinity(0))
     if workers < 1:
@@ -165,4 +167,5 @@ def map(
     except that inputs and files add to them. `workers` defaults to the number of processors. `progress` is
     whether to draw a bar on stderr (by default, if that is a terminal), or a function of (done, total).
     """
+    _options.check("map", options, _options.MAP)
     return list(imap(programs, workers=workers, progress=progress, engine=engine, **options))

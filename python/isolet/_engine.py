@@ -6,8 +6,8 @@ import os
 
 import isolet
 
-from . import _native
-from ._job import restart, run_here, start
+from . import _native, _options
+from ._job import PATIENCE, Job, plain_tools, restart, start
 from ._programs import reply_text, start_isolated, start_wasm
 from ._result import Result
 
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
     from ._batch import Program
-    from ._job import Job
     from ._records import CacheStats, EngineInfo, Limits
     from ._session import Session
     from ._tools import Tools
@@ -63,26 +62,31 @@ class Engine:
 
     def run(self, source: Source, **options: Unpack[RunOptions]) -> Result:
         """As `isolet.run`."""
-        return Result(*run_here(self._open(), source, options))
+        return _run_here("Engine.run", self._open(), source, options)
 
     async def arun(self, source: AsyncSource, **options: Unpack[RunOptions]) -> Result:
         """As `isolet.arun`."""
+        _options.check("Engine.arun", options, _options.RUN)
         return await self._afinish(lambda: start(self._open(), source, **options), bool(options.get("files")))
 
     def resume(self, data: bytes, answers: Answers, **options: Unpack[ResumeOptions]) -> Result:
         """As `isolet.resume`."""
+        _options.check("Engine.resume", options, _options.RESUME)
         return Result(*restart(self._open(), data, answers, **options).finish())
 
     async def aresume(self, data: bytes, answers: Answers, **options: Unpack[ResumeOptions]) -> Result:
         """As `isolet.aresume`."""
+        _options.check("Engine.aresume", options, _options.RESUME)
         return await self._afinish(lambda: restart(self._open(), data, answers, **options), True)
 
     def run_wasm(self, module: bytes, **options: Unpack[WasmOptions]) -> Result:
         """As `isolet.run_wasm`."""
+        _options.check("Engine.run_wasm", options, _options.WASM)
         return Result(*start_wasm(self._open(), module, **options).finish())
 
     async def arun_wasm(self, module: bytes, **options: Unpack[WasmOptions]) -> Result:
         """As `isolet.arun_wasm`."""
+        _options.check("Engine.arun_wasm", options, _options.WASM)
         return Result(*await start_wasm(self._open(), module, **options).afinish())
 
     def run_isolated(
@@ -95,6 +99,7 @@ class Engine:
         **options: Unpack[IsolatedOptions],
     ) -> str:
         """As `isolet.run_isolated`."""
+        _options.check("Engine.run_isolated", options, _options.ISOLATED)
         job = start_isolated(self._open(), runner, scope, digest, program, input, **options)
         return reply_text(job.finish()[0])
 
@@ -108,6 +113,7 @@ class Engine:
         **options: Unpack[IsolatedOptions],
     ) -> str:
         """As `isolet.arun_isolated`."""
+        _options.check("Engine.arun_isolated", options, _options.ISOLATED)
         job = start_isolated(self._open(), runner, scope, digest, program, input, **options)
         return reply_text((await job.afinish())[0])
 
@@ -121,10 +127,12 @@ class Engine:
 
     def map(self, programs: Iterable[Program], **options: Any) -> list[Result]:
         """As `isolet.map`."""
+        _options.check("Engine.map", options, _options.MAP)
         return isolet.map(programs, engine=self, **options)
 
     def imap(self, programs: Iterable[Program], **options: Any) -> Generator[Result]:
         """As `isolet.imap`."""
+        _options.check("Engine.imap", options, _options.MAP)
         return isolet.imap(programs, engine=self, **options)
 
     def session(self, *, tools: Tools | None = None, limits: Limits | None = None) -> Session:
@@ -155,6 +163,16 @@ class Engine:
 
         job = await in_thread(begin) if copies_much else begin()
         return Result(*await job.afinish(copies_much or self._is_slow, self._is_slow))
+
+
+def _run_here(function: str, engine: _native.Engine, source: Source, options: RunOptions) -> Result:
+    """`start` and `finish`, or a quicker way to the same end, which no unknown option gets into."""
+    begun = _native.run_plainly(engine, source, options, plain_tools, PATIENCE)
+    if begun is None:
+        _options.check(function, options, _options.RUN)
+        return Result(*start(engine, source, **options).finish())
+    run, inline, event = begun
+    return Result(*(event[1] if event[0] == _native.EVENT_DONE else Job(run).drive(inline, event)))
 
 
 _default: list[Engine] = []
@@ -193,11 +211,12 @@ def run(source: Source, **options: Unpack[RunOptions]) -> Result:
 
     Plain tools are called on this thread, unless they are early. Async tools run on a private event loop.
     """
-    return Result(*run_here(default_engine()._open(), source, options))
+    return _run_here("run", default_engine()._open(), source, options)
 
 
 async def arun(source: AsyncSource, **options: Unpack[RunOptions]) -> Result:
     """`run` for asyncio. Async tools run on this loop and plain ones in threads; cancelling ends the run."""
+    _options.check("arun", options, _options.RUN)
     return await (await _adefault_engine()).arun(source, **options)
 
 
@@ -207,11 +226,13 @@ def resume(data: bytes, answers: Answers, **options: Unpack[ResumeOptions]) -> R
     `answers` maps the ids of pending calls to values, or to exceptions that the program gets as ToolError.
     Give the tools again: one that is left out pauses the run when it is called.
     """
+    _options.check("resume", options, _options.RESUME)
     return default_engine().resume(data, answers, **options)
 
 
 async def aresume(data: bytes, answers: Answers, **options: Unpack[ResumeOptions]) -> Result:
     """`resume` for asyncio."""
+    _options.check("aresume", options, _options.RESUME)
     return await (await _adefault_engine()).aresume(data, answers, **options)
 
 
@@ -224,11 +245,13 @@ def run_wasm(module: bytes, **options: Unpack[WasmOptions]) -> Result:
 
     `files`, `limits`, `on_output` and `cancel` are as for `run`.
     """
+    _options.check("run_wasm", options, _options.WASM)
     return default_engine().run_wasm(module, **options)
 
 
 async def arun_wasm(module: bytes, **options: Unpack[WasmOptions]) -> Result:
     """`run_wasm` for asyncio."""
+    _options.check("arun_wasm", options, _options.WASM)
     return await (await _adefault_engine()).arun_wasm(module, **options)
 
 
@@ -243,6 +266,7 @@ def run_isolated(
     memory   bytes of garbage-collected heap and linear memory together
     cancel   a `Cancel`
     """
+    _options.check("run_isolated", options, _options.ISOLATED)
     return default_engine().run_isolated(runner, scope, digest, program, input, **options)
 
 
@@ -250,5 +274,6 @@ async def arun_isolated(
     runner: Text, scope: Text, digest: Text, program: Text, input: Text, **options: Unpack[IsolatedOptions]
 ) -> str:
     """`run_isolated` for asyncio."""
+    _options.check("arun_isolated", options, _options.ISOLATED)
     engine = await _adefault_engine()
     return await engine.arun_isolated(runner, scope, digest, program, input, **options)

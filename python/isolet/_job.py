@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
     from ._records import Limits
     from ._tools import Tools, ToolSet
-    from ._types import Answers, AsyncSource, Files, OnOutput, RunOptions, Source
+    from ._types import Answers, AsyncSource, Files, OnOutput
 
 # Seconds for which the guest may compute before Python gets to handle signals.
 PATIENCE = 0.02
@@ -21,8 +21,6 @@ PATIENCE = 0.02
 # The declarations of tools that are all bare, plain functions, by the key of `identify_tools`. Beside each is
 # what removes it when one of them dies.
 plain_tools: dict[bytes, tuple[_native.Tools, object]] = {}
-
-_RUN_ONLY = ("inputs", "files", "argv", "seed")
 
 
 class Cancel:
@@ -156,22 +154,10 @@ def start(
     return Job(run, on_output, cancel, toolset, early_reads, chunks)
 
 
-def run_here(engine: _native.Engine, source: Source, options: RunOptions) -> tuple[Any, bytes | None]:
-    """`start` and `finish`, or a quicker way to the same end."""
-    begun = _native.run_plainly(engine, source, options, plain_tools, PATIENCE)
-    if begun is None:
-        return start(engine, source, **options).finish()
-    run, inline, event = begun
-    return event[1] if event[0] == _native.EVENT_DONE else Job(run).drive(inline, event)
-
-
 def restart(
     owner: _native.Engine | _native.Session, saved: bytes, answers: Answers, /, **options: Any
 ) -> Job:
     """Resumes a paused run. If an answer is wrong, it stays paused."""
-    for name in _RUN_ONLY:
-        if name in options:
-            raise TypeError(f"{name} is an option of run, and cannot change when it resumes")
     job = start(owner, saved_bytes(saved), True, **options)
     try:
         for number, answer in answers.items():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import isolet
 
-from . import _native
+from . import _native, _options
 from ._engine import default_engine
 from ._job import packed, restart, saved_bytes, start
 from ._result import Result
@@ -77,19 +77,23 @@ class Session:
 
     def run(self, source: Source, **options: Unpack[RunOptions]) -> Result:
         """Runs a turn, with the options of `isolet.run`."""
+        _options.check("Session.run", options, _options.RUN)
         handle, given = self._open(), self._with_defaults(options, self._defaults)
         return self._ended(handle, given, start(handle, source, **given).finish())
 
     async def arun(self, source: AsyncSource, **options: Unpack[RunOptions]) -> Result:
+        _options.check("Session.arun", options, _options.RUN)
         handle, given = self._open(), self._with_defaults(options, self._defaults)
         return self._ended(handle, given, await start(handle, source, **given).afinish(slow_start=True))
 
     def resume(self, answers: Answers, **options: Unpack[ResumeOptions]) -> Result:
         """Continues the paused turn, as `isolet.resume` does a run."""
+        _options.check("Session.resume", options, _options.RESUME)
         handle, given, job = self._restart(answers, options)
         return self._ended(handle, given, job.finish())
 
     async def aresume(self, answers: Answers, **options: Unpack[ResumeOptions]) -> Result:
+        _options.check("Session.aresume", options, _options.RESUME)
         handle, given, job = self._restart(answers, options)
         return self._ended(handle, given, await job.afinish(slow_start=True))
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import ray
 from ray.exceptions import NodeDiedError, OutOfMemoryError, WorkerCrashedError
 
-from . import _batch
+from . import _batch, _options
 from ._batch import Program, Progress
 from ._engine import Engine
 from ._errors import StateError
@@ -27,6 +27,7 @@ _LARGEST_BATCH = 64
 # Batches that may start ahead of the oldest unfinished one, for each processor of the cluster.
 _AHEAD = 8
 _LOST = (NodeDiedError, OutOfMemoryError, WorkerCrashedError)
+_OPTIONS = _options.RUN | {"batch_size", "progress", "restore", "image", "ray_options"}
 
 Rows = list[dict[str, Any]]
 
@@ -91,6 +92,7 @@ def imap(
     **options: Unpack[RunOptions],
 ) -> Generator[Result]:
     """`map` that reads programs and yields results as it goes. Once it is closed, no more are sent."""
+    _options.check("ray.imap", options, _OPTIONS)
     if not ray.is_initialized():
         raise StateError("there is no Ray cluster: call ray.init() first")
     if options.get("cancel") is not None:
@@ -115,4 +117,5 @@ def map(programs: Iterable[Program], **options: Any) -> list[Result]:
     `ray_options` such as `num_cpus` and `max_retries`. A program may run again if its node dies, unless
     `max_retries` is 0.
     """
+    _options.check("ray.map", options, _OPTIONS)
     return list(imap(programs, **options))

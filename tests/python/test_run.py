@@ -1,5 +1,7 @@
 """A run's source, inputs, files, output and result, and misuse of its options."""
 
+import asyncio
+import inspect
 import re
 import subprocess
 import sys
@@ -136,6 +138,29 @@ def test_a_cancel_that_came_first_runs_nothing():
 def test_misuse_raises(options, error, message):
     with pytest.raises(error, match=message):
         isolet.run(**{"source": "1", **options})
+
+
+def takes_options(function):
+    return inspect.isfunction(function) and "options" in inspect.signature(function).parameters
+
+
+ENTRY_POINTS = [
+    getattr(owner, name)
+    for owner in (isolet, isolet.Engine, isolet.Session)
+    for name in dir(owner)
+    if not name.startswith("_") and takes_options(getattr(owner, name))
+]
+
+
+@pytest.mark.parametrize("function", ENTRY_POINTS, ids=lambda function: function.__qualname__)
+def test_an_unknown_option_is_blamed_on_the_function_that_was_called(function, engine, session):
+    name, parameters = function.__qualname__, inspect.signature(function).parameters.values()
+    owner = engine if name.startswith("Engine.") else session
+    args = [owner if p.name == "self" else "1" for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
+    message = rf"^{name}\(\) got an unexpected keyword argument 'timeout'; the options are .*cancel"
+    call = (lambda *a, **k: asyncio.run(function(*a, **k))) if inspect.iscoroutinefunction(function) else function
+    with pytest.raises(TypeError, match=message):
+        call(*args, timeout=1)
 
 
 @pytest.mark.parametrize("limit", [{"cpu": 0}, {"wall": float("nan")}, {"output": -1}, {"calls": "1"}])
