@@ -7,6 +7,8 @@ import os
 import queue
 import threading
 
+from ._greenlets import hide_loop_from_others
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import asyncio
@@ -109,4 +111,5 @@ def private_loop() -> asyncio.AbstractEventLoop:
 
 def _serve_loop(loop: asyncio.AbstractEventLoop) -> None:
     _loop_threads.add(threading.get_ident())
+    hide_loop_from_others()
     loop.run_forever()

@@ -138,3 +138,76 @@ def test_the_host_exits_although_runs_and_tools_are_unfinished():
         time.sleep(0.05)
     """
     assert in_new_python(source) == "wall\n"
+
+
+GEVENT = """
+        from gevent import monkey
+        monkey.patch_all()
+        import asyncio, gevent, gevent.event, time
+
+        async def own_loop():
+            await asyncio.sleep(0.001)
+            return asyncio.get_running_loop()
+
+        def run(source, *tools):
+            result = isolet.run(source, tools=tools, limits=isolet.Limits(wall=20))
+            assert result.ok, result.error
+            return result.value
+"""
+
+
+@pytest.mark.parametrize("wait", ["await asyncio.to_thread(leave.wait)", "leave.wait()"])
+def test_under_gevent_other_greenlets_use_asyncio_during_and_after_an_async_tool(wait):
+    source = f"""
+        inside, leave = gevent.event.Event(), gevent.event.Event()
+
+        async def hold():
+            loop = asyncio.get_running_loop()
+            inside.set()
+            {wait}
+            return await own_loop() is loop
+
+        running = gevent.spawn(run, "await hold()", hold)
+        inside.wait()
+        gevent.spawn(asyncio.run, own_loop()).get()
+        leave.set()
+        print(running.get(), asyncio.run(isolet.arun("6 * 7")).value)
+    """
+    assert in_new_python(GEVENT + source) == "True 42\n"
+
+
+def test_under_gevent_async_tools_work_while_another_greenlet_has_a_loop():
+    source = """
+        async def numbers():
+            yield 1
+            yield 2
+
+        stream = numbers()
+
+        async def step():
+            return await anext(stream)
+
+        async def main():
+            loop, running = asyncio.get_running_loop(), gevent.spawn(run, "await step()", step)
+            while not running.ready():
+                assert await own_loop() is loop
+            return running.get()
+
+        # As it ends, a loop closes the generators that it takes for its own.
+        print(asyncio.run(main()), run("await step()", step))
+    """
+    assert in_new_python(GEVENT + source) == "1 2\n"
+
+
+def test_under_gevent_an_async_tool_may_start_a_process_or_a_run():
+    source = """
+        async def echo():
+            process = await asyncio.create_subprocess_exec("echo", "hi", stdout=asyncio.subprocess.PIPE)
+            return (await process.communicate())[0]
+
+        async def nested():
+            return run("await echo()", echo)
+
+        print(run("await echo() + await nested()", echo, nested))
+    """
+    assert in_new_python(GEVENT + source) == "b'hi\\nhi\\n'\n"
