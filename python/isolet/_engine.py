@@ -34,6 +34,9 @@ if TYPE_CHECKING:
         WasmOptions,
     )
 
+# A thread that was decoding does not exist in the child, so it cannot end its pause there.
+os.register_at_fork(after_in_child=_native.resume_collector)
+
 
 class Engine:
     """An image and a pool of isolates. Threads may share one, and it works after `os.fork`.

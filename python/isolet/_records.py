@@ -1,6 +1,5 @@
 """The plain records of the API."""
 
-import io
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -100,7 +99,6 @@ class CacheStats:
 
 
 _STATS = struct.Struct("=2d5Q8s")
-_CALL_HEADER = struct.Struct("4Q2d3Q")
 _CALL_STATES: Final = ("open", "answered", "failed", "cancelled")
 
 
@@ -112,26 +110,5 @@ def unpack_stats(packed: bytes) -> Stats:
 
 
 def unpack_calls(packed: bytes) -> Iterator[CallRecord]:
-    stream = io.BytesIO(packed)
-    while header := stream.read(_CALL_HEADER.size):
-        number, state, early, wasted, start, end, *sizes = _CALL_HEADER.unpack(header)
-        name, args, kwargs = map(stream.read, sizes)
-        yield CallRecord(
-            number,
-            name.decode(),
-            *_arguments(args, kwargs),
-            _CALL_STATES[state],
-            bool(early),
-            bool(wasted),
-            start,
-            end,
-        )
-
-
-def _arguments(args: bytes, kwargs: bytes) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    """Empty if they were not kept, or were refused when the call was made."""
-    try:
-        positional, keywords = _native.decode(args), _native.decode(kwargs)
-    except ValueError:
-        return (), {}
-    return (tuple(positional), keywords) if isinstance(keywords, dict) else ((), {})
+    for number, name, args, kwargs, state, early, wasted, start, end in _native.unpack_calls(packed):
+        yield CallRecord(number, name, args, kwargs, _CALL_STATES[state], early, wasted, start, end)

@@ -46,12 +46,14 @@ static PyObject *decode(PyObject *Py_UNUSED(module), PyObject *json)
 {
     char *data;
     Py_ssize_t size;
-    return PyBytes_AsStringAndSize(json, &data, &size) < 0 ? NULL : codec_decode(data, (size_t)size);
+    return PyBytes_AsStringAndSize(json, &data, &size) < 0 ? NULL : value_object((isolet_bytes){data, (size_t)size});
 }
 
 static PyMethodDef functions[] = {
     {"encode", encode, METH_O, NULL},
     {"decode", decode, METH_O, NULL},
+    {"unpack_calls", unpack_calls, METH_O, NULL},
+    {"resume_collector", resume_collector, METH_NOARGS, NULL},
     {"pack_limits", pack_limits, METH_O, NULL},
     {"new_engine", new_engine, METH_VARARGS, NULL},
     {"new_tools", new_tools, METH_O, NULL},
@@ -94,7 +96,7 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "isolet._nativ
 
 __attribute__((visibility("default"))) PyObject *PyInit__native(void)
 {
-    PyObject *module = PyModule_Create(&definition);
+    PyObject *module = collector_init() < 0 ? NULL : PyModule_Create(&definition);
     int status = module ? PyModule_AddStringConstant(module, "VERSION", isolet_version()) : -1;
     for (size_t i = 0; status == 0 && i < COUNT(types); i++) {
         *types[i].type = (PyTypeObject *)PyType_FromSpec(types[i].spec);

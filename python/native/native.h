@@ -27,6 +27,17 @@ void gil_take(PyThreadState *state);
         gil_take(thread_state);                                                                              \
     } while (0)
 
+/* ---- collector.c ---- */
+
+int collector_init(void);
+
+/* Put these around the decoding of so many bytes, and pass the second what the first returned. Neither fails,
+ * and the second keeps the current exception. */
+bool collector_pause(size_t text_size);
+void collector_resume(bool paused);
+
+PyObject *resume_collector(PyObject *module, PyObject *none);
+
 /* ---- module.c ---- */
 
 extern PyTypeObject *engine_type, *tools_type, *session_type, *run_type;
@@ -147,6 +158,11 @@ PyObject *cache_contains(PyObject *module, PyObject *args);
 
 /* The tuple that isolet.Result wraps. */
 PyObject *result_collect(const isolet_run *run);
+
+/* codec_decode, with the collector paused. */
+PyObject *value_object(isolet_bytes json);
+
+PyObject *unpack_calls(PyObject *module, PyObject *packed);
 
 /* A call's (args, kwargs). */
 int call_arguments(const isolet_call *call, PyObject **args, PyObject **kwargs);

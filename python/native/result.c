@@ -28,7 +28,15 @@ PyObject *take_exception(void)
     return error;
 }
 
-int call_arguments(const isolet_call *call, PyObject **args, PyObject **kwargs)
+PyObject *value_object(isolet_bytes json)
+{
+    bool paused = collector_pause(json.size);
+    PyObject *value = codec_decode(json.data, json.size);
+    collector_resume(paused);
+    return value;
+}
+
+static int decode_arguments(const isolet_call *call, PyObject **args, PyObject **kwargs)
 {
     PyObject *list = codec_decode(call->args.data, call->args.size);
     *args = list ? PyList_AsTuple(list) : NULL;
@@ -43,6 +51,14 @@ int call_arguments(const isolet_call *call, PyObject **args, PyObject **kwargs)
     Py_CLEAR(*kwargs);
     Py_CLEAR(*args);
     return -1;
+}
+
+int call_arguments(const isolet_call *call, PyObject **args, PyObject **kwargs)
+{
+    bool paused = collector_pause(call->args.size + call->kwargs.size);
+    int status = decode_arguments(call, args, kwargs);
+    collector_resume(paused);
+    return status;
 }
 
 /* Takes `item`; `*list` becomes NULL on failure. */
@@ -73,7 +89,7 @@ static PyObject *deleted_object(const isolet_result *result)
     return paths;
 }
 
-/* Few callers look at the calls, so they leave as one string of bytes, which _records.unpack_calls reads:
+/* Few callers look at the calls, so they leave as one string of bytes, which unpack_calls reads:
  * for each, this header and then its name, args and kwargs. */
 struct packed_call {
     uint64_t id, state, early, wasted;
@@ -112,6 +128,57 @@ static PyObject *calls_object(const isolet_result *result)
     return packed;
 }
 
+/* Takes the next `size` bytes from `rest`, if it has them. */
+static bool take(isolet_bytes *rest, size_t size, isolet_bytes *part)
+{
+    if (size > rest->size)
+        return false;
+    *part = (isolet_bytes){rest->data, size};
+    *rest = (isolet_bytes){rest->data + size, rest->size - size};
+    return true;
+}
+
+/* The arguments are empty if they were not kept, or were refused when the call was made. */
+static PyObject *unpack_call(isolet_bytes *rest)
+{
+    struct packed_call header;
+    isolet_bytes head, name;
+    isolet_call call = {0};
+    bool has_header = take(rest, sizeof header, &head);
+    if (has_header)
+        memcpy(&header, head.data, sizeof header);
+    if (!has_header || !take(rest, header.sizes[0], &name) || !take(rest, header.sizes[1], &call.args) ||
+        !take(rest, header.sizes[2], &call.kwargs))
+        return PyErr_Format(PyExc_ValueError, "the record of the calls is cut short");
+    PyObject *args, *kwargs;
+    if (decode_arguments(&call, &args, &kwargs) < 0) {
+        if (!PyErr_ExceptionMatches(PyExc_ValueError))
+            return NULL;
+        PyErr_Clear();
+        args = PyTuple_New(0);
+        kwargs = PyDict_New();
+    }
+    return Py_BuildValue("KNNNiNNdd", (unsigned long long)header.id, text_object(name), args, kwargs,
+                         (int)header.state, PyBool_FromLong(header.early != 0),
+                         PyBool_FromLong(header.wasted != 0), header.start, header.end);
+}
+
+/* All in one pause, since many small calls make as many containers as one large one. */
+PyObject *unpack_calls(PyObject *Py_UNUSED(module), PyObject *packed)
+{
+    char *data;
+    Py_ssize_t size;
+    if (PyBytes_AsStringAndSize(packed, &data, &size) < 0)
+        return NULL;
+    isolet_bytes rest = {data, (size_t)size};
+    bool paused = collector_pause(rest.size);
+    PyObject *calls = PyList_New(0);
+    while (calls && rest.size)
+        append(&calls, unpack_call(&rest));
+    collector_resume(paused);
+    return calls;
+}
+
 /* As the calls, for _records.unpack_stats. */
 static PyObject *stats_object(const isolet_stats *stats)
 {
@@ -128,8 +195,10 @@ static PyObject *stats_object(const isolet_stats *stats)
     return bytes_object((isolet_bytes){(const char *)&packed, sizeof packed});
 }
 
+/* The pause is for all of the calls, whatever their size. */
 static PyObject *pending_object(const isolet_result *result)
 {
+    bool paused = collector_pause(SIZE_MAX);
     PyObject *pending = PyList_New(0);
     for (size_t i = 0; pending && i < result->call_count; i++) {
         const isolet_call *call = result->calls[i];
@@ -140,6 +209,7 @@ static PyObject *pending_object(const isolet_result *result)
                        ? NULL
                        : Py_BuildValue("KsNN", (unsigned long long)call->id, call->name, args, kwargs));
     }
+    collector_resume(paused);
     return pending;
 }
 
@@ -147,7 +217,7 @@ static PyObject *pending_object(const isolet_result *result)
 static PyObject *payload_object(const isolet_result *result)
 {
     if (result->outcome == ISOLET_OUTCOME_OK)
-        return codec_decode(result->value.data, result->value.size);
+        return value_object(result->value);
     if (result->outcome == ISOLET_OUTCOME_PAUSED)
         return pending_object(result);
     return Py_BuildValue("NNN", text_object(result->error_type), text_object(result->error_message),

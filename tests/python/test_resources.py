@@ -1,10 +1,13 @@
 """What runs cost the host: nothing that adds up, and no more than their limits allow."""
 
+import asyncio
+import gc
 import json
 
 import pytest
 
-from support import in_new_python
+import isolet
+from support import evaluate, in_new_python, value_of
 
 MIB = 1 << 20
 
@@ -121,3 +124,78 @@ def test_host_memory_stays_within_the_limits(bomb, runner):
     growth, *error = json.loads(in_new_python(GAUGES + host, source, 0.3 if ending == "cpu" else 20))
     assert ending in error
     assert growth < 128 * MIB  # the limits, added up
+
+
+LISTS = 300_000  # unchecked, the collector starts once for every 700
+MANY = f"[[]] * {LISTS}"
+PAUSING = [isolet.Tool(name="ask", awaitable=True)]
+
+# Each gives the number of lists that it decoded.
+DECODES = {
+    "a value": lambda: len(evaluate(MANY)),
+    "a value under arun": lambda: len(value_of(asyncio.run(isolet.arun(MANY)))),
+    "arguments": lambda: evaluate(f"len2({MANY})", tools={"len2": len}),
+    "keywords": lambda: evaluate(f"len2(x={MANY})", tools={"len2": lambda x: len(x)}),
+    "a pending call": lambda: len(isolet.run(f"await ask({MANY})", tools=PAUSING).pending[0].args[0]),
+    "the record of many calls": lambda: sum(
+        len(call.args[0]) for call in isolet.run("for _ in range(600): f([[]] * 500)", tools={"f": len}).calls
+    ),
+}
+
+
+@pytest.mark.parametrize("place", DECODES)
+def test_decoding_many_containers_starts_few_collections(place):
+    def collections():
+        return sum(generation["collections"] for generation in gc.get_stats())
+
+    before, settings = collections(), (gc.isenabled(), gc.get_threshold())
+    assert DECODES[place]() == LISTS
+    assert collections() - before < 20
+    assert (gc.isenabled(), gc.get_threshold()) == settings
+
+
+# The host's first time zone makes the decoder import zoneinfo, and `meanwhile` runs in that import.
+MID_DECODE = """
+        import gc, sys, threading
+        from support import in_fork
+
+        def state():
+            print(gc.isenabled(), *gc.get_threshold(), flush=True)
+
+        class Finder:
+            def find_spec(name, *rest):
+                if name == "zoneinfo":
+                    thread = threading.Thread(target=exec, args=(sys.argv[2], globals()))
+                    thread.start()
+                    thread.join()
+
+        sys.meta_path.insert(0, Finder)
+        gc.set_threshold(500, 9, 8)
+        exec(sys.argv[1])
+        source = "from datetime import *; import zoneinfo; [[]] * 9999, time(tzinfo=zoneinfo.ZoneInfo('UTC'))"
+        assert isolet.run(source).ok
+        state()
+"""
+
+
+@pytest.mark.parametrize(
+    ("before", "meanwhile", "states"),
+    [
+        ("gc.disable()", "", ["False 500 9 8"]),
+        ("gc.set_threshold(0)", "", ["True 0 9 8"]),
+        ("", "gc.disable()", ["False 500 9 8"]),
+        ("gc.disable()", "gc.enable()", ["True 500 9 8"]),
+        ("", "gc.set_threshold(50, 4, 3)", ["True 50 4 3"]),
+        ("", "print(len(isolet.run('[[]] * 9999').value))", ["9999", "True 500 9 8"]),
+        ("", "in_fork(state)", ["True 500 9 8"] * 2),
+    ],
+)
+def test_a_decode_leaves_the_collector_as_the_host_set_it(before, meanwhile, states):
+    assert in_new_python(MID_DECODE, before, meanwhile).splitlines() == states
+
+
+def test_a_refused_value_leaves_the_collector_as_it_was():
+    before = gc.get_threshold()
+    result = isolet.run("{i * (2**61 - 1) for i in range(5000)}")
+    assert "cannot cross" in result.error.message
+    assert gc.get_threshold() == before
