@@ -73,7 +73,7 @@ class Driver(BaseDriver):
                 await self._on_event(kind, data)
                 self.read_inbox()
                 kind, data = await self._advance(slow_end or kind == _native.EVENT_SLICE)
-            return data  # type: ignore[no-any-return]
+            return self.on_done(data)
         finally:
             if reader is not None:
                 reader.cancel()

@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable, Iterator
     from typing import Any
 
-    from ._driver import Cancellable
     from ._job import Job
+    from ._stragglers import Started
 
 
 class Driver(BaseDriver):
@@ -31,10 +31,8 @@ class Driver(BaseDriver):
         if self._wakes.empty():
             self._wakes.put(None)
 
-    def start_task(self, number: int, function: Callable[[], Awaitable[object]]) -> Cancellable:
-        import asyncio
-
-        return asyncio.run_coroutine_threadsafe(self.await_tool(number, function), _threads.private_loop())
+    def start_task(self, number: int, function: Callable[[], Awaitable[object]]) -> Started:
+        return _threads.PrivateTask(self.await_tool(number, function))
 
     def finish(self, event: tuple[int, Any] | None) -> tuple[Any, bytes | None]:
         """Goes on from `event`, if there has been one."""
@@ -45,7 +43,7 @@ class Driver(BaseDriver):
                 self._on_event(kind, data)
                 self.read_inbox()
                 kind, data = self.run.advance(self._inline, PATIENCE)
-            return data  # type: ignore[no-any-return]
+            return self.on_done(data)
         finally:
             self.close()
 

@@ -1,35 +1,41 @@
-"""What the blocking and the asyncio driver share: tools that work elsewhere, and post their answers back."""
+"""What the blocking and the asyncio driver share: tools that work elsewhere, and post their answers back.
+
+A call is held back while the program has as many at work as it may, its stragglers included. The driver goes on
+asking the library for events meanwhile, so limits and cancelling work as ever.
+"""
 
 from __future__ import annotations
 
 import collections
 import functools
+import types
 
 from . import _native, _threads
+from ._stragglers import Straggler, remember
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable
-    from typing import Any, Protocol
+    from typing import Any
 
     from ._job import Job
-
-    class Cancellable(Protocol):
-        def cancel(self) -> object: ...
+    from ._stragglers import Started
 
 
 class BaseDriver:
     def __init__(self, job: Job) -> None:
         self.job = job
         self.run = job.run
-        self._open: dict[int, Cancellable] = {}
+        self._held: dict[int, Any] = {}  # the events of calls that have yet to start, oldest first
+        self._open: dict[int, Started] = {}
+        self._stragglers = set() if job.stragglers is None else job.stragglers
         self._inbox: collections.deque[Callable[[], object]] = collections.deque()
 
     def wake(self) -> None:
         """Ends a wait. It is called from any thread, and from signal handlers."""
         raise NotImplementedError
 
-    def start_task(self, number: int, function: Callable[[], Awaitable[object]]) -> Cancellable:
+    def start_task(self, number: int, function: Callable[[], Awaitable[object]]) -> Started:
         """Has an event loop run `await_tool`."""
         raise NotImplementedError
 
@@ -48,16 +54,25 @@ class BaseDriver:
         self.wake()
 
     def close(self) -> None:
+        self._held.clear()
         while self._open:
-            self._open.popitem()[1].cancel()
+            self._stragglers.add(Straggler(self._open.popitem()[1]))
+        for straggler in self._stragglers.copy():
+            straggler.watchers.discard(self._on_straggler_end)
         self._inbox.clear()
         self.job.close(self.cancel)
 
     def on_call_event(self, kind: int, data: Any) -> None:
         if kind == _native.EVENT_CALL:
-            self._start_call(*data)
-        elif kind == _native.EVENT_DROP and data in self._open:
-            self._open.pop(data).cancel()
+            self._held[data[0]] = data
+            self._start_held()
+        elif kind == _native.EVENT_DROP:
+            self._drop(data)
+
+    def on_done(self, done: tuple[Any, bytes | None]) -> tuple[Any, bytes | None]:
+        if done[1] is not None:
+            remember(done[1], self._stragglers)
+        return done
 
     async def await_tool(self, number: int, function: Callable[[], Awaitable[object]]) -> None:
         try:
@@ -67,6 +82,35 @@ class BaseDriver:
         except BaseException as error:
             outcome, raised = error, True
         self.post(self._answer, number, outcome, raised)
+
+    def _drop(self, number: int) -> None:
+        if number in self._open:
+            self._stragglers.add(Straggler(self._open.pop(number)))
+            self._start_held()
+        elif number in self._held:
+            _, index, args, _ = self._held.pop(number)
+            if index is None and isinstance(args[0], types.CoroutineType):
+                args[0].close()  # or Python warns that it was never awaited
+
+    def _start_held(self) -> None:
+        while self._held and (self._has_room() or self._make_room()):
+            self._start_call(*self._held.pop(next(iter(self._held))))
+
+    def _has_room(self) -> bool:
+        return len(self._open) + len(self._stragglers) < _native.CALLS_IN_FLIGHT
+
+    def _make_room(self) -> bool:
+        """Forgets the stragglers that have ended. Each is watched first, so that no end goes unnoticed."""
+        for straggler in self._stragglers.copy():
+            straggler.watchers.add(self._on_straggler_end)
+            if not straggler.is_running():
+                straggler.watchers.discard(self._on_straggler_end)
+                self._stragglers.discard(straggler)
+        return self._has_room()
+
+    def _on_straggler_end(self) -> None:
+        if self._held:
+            self.post(self._start_held)
 
     def _start_call(
         self, number: int, index: int | None, args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -92,3 +136,4 @@ class BaseDriver:
             self._start_call(number, None, (outcome,), {})
         else:
             self.run.answer(number, outcome)
+            self._start_held()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import isolet
 
-from . import _native
+from . import _native, _stragglers
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from ._records import Limits
+    from ._stragglers import Straggler
     from ._tools import Tools, ToolSet
     from ._types import Answers, AsyncSource, Files, OnOutput
 
@@ -45,7 +46,7 @@ class Cancel:
 class Job:
     """A run that has been started, and all that driving it needs."""
 
-    __slots__ = ("cancel", "chunks", "early_reads", "on_output", "run", "tools")
+    __slots__ = ("cancel", "chunks", "early_reads", "on_output", "run", "stragglers", "tools")
 
     def __init__(
         self,
@@ -62,6 +63,7 @@ class Job:
         self.tools = tools
         self.early_reads = early_reads
         self.chunks = chunks
+        self.stragglers: set[Straggler] | None = None  # of the program's earlier parts, if it has any
 
     def watch_cancel(self, callback: Callable[[], object]) -> None:
         if self.cancel is not None:
@@ -83,7 +85,7 @@ class Job:
     ) -> tuple[Any, bytes | None]:
         """Goes on from `event`, if there has been one."""
         try:
-            if event is None and self.cancel is None:
+            if event is None and self.cancel is None and not self.stragglers:
                 event = self.run.advance(inline, PATIENCE)
             if event is not None and event[0] == _native.EVENT_DONE:
                 return event[1]  # type: ignore[no-any-return]
@@ -158,7 +160,9 @@ def restart(
     owner: _native.Engine | _native.Session, saved: bytes, answers: Answers, /, **options: Any
 ) -> Job:
     """Resumes a paused run. If an answer is wrong, it stays paused."""
-    job = start(owner, saved_bytes(saved), True, **options)
+    saved = saved_bytes(saved)
+    job = start(owner, saved, True, **options)
+    job.stragglers = _stragglers.recall(saved)
     try:
         for number, answer in answers.items():
             job.run.answer(number, answer, True)

@@ -5,6 +5,7 @@ from ._records import Limits
 from ._types import Files, Text
 
 VERSION: str
+CALLS_IN_FLIGHT: int
 
 # An event is its type and what that carries.
 EVENT_CALL: int  # (id, the tool's number, args, kwargs); with None for the number, args[0] is to be awaited

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import isolet
 
-from . import _native, _options
+from . import _native, _options, _stragglers
 from ._engine import default_engine
 from ._job import packed, restart, saved_bytes, start
 from ._result import Result
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ._engine import Engine
     from ._job import Job
     from ._records import Limits
+    from ._stragglers import Straggler
     from ._tools import Tools
     from ._types import Answers, AsyncSource, ResumeOptions, RunOptions, Source
 
@@ -28,16 +29,17 @@ _LASTING = ("tools", "limits", "early_reads", "clock")
 class _Pause:
     """Lets a paused turn's result dump its session, until the session moves on."""
 
-    def __init__(self, handle: _native.Session, options: dict[str, Any]) -> None:
+    def __init__(self, handle: _native.Session, options: dict[str, Any], stragglers: set[Straggler]) -> None:
         self.handle: _native.Session | None = handle
         self.options = options
+        self.stragglers = stragglers
 
     def __call__(self) -> bytes:
         if self.handle is None:
             raise isolet.StateError(
                 "the session has moved on since this turn paused; dump it before resuming"
             )
-        return self.handle.dump(True)
+        return _stragglers.remember(self.handle.dump(True), self.stragglers)
 
 
 class Session:
@@ -50,6 +52,7 @@ class Session:
     _handle: _native.Session | None
     _defaults: dict[str, Any]
     _pause: _Pause | None
+    _stragglers: set[Straggler]
 
     def __init__(
         self, *, tools: Tools | None = None, limits: Limits | None = None, engine: Engine | None = None
@@ -78,13 +81,13 @@ class Session:
     def run(self, source: Source, **options: Unpack[RunOptions]) -> Result:
         """Runs a turn, with the options of `isolet.run`."""
         _options.check("Session.run", options, _options.RUN)
-        handle, given = self._open(), self._with_defaults(options, self._defaults)
-        return self._ended(handle, given, start(handle, source, **given).finish())
+        handle, given, job = self._start(source, options)
+        return self._ended(handle, given, job.finish())
 
     async def arun(self, source: AsyncSource, **options: Unpack[RunOptions]) -> Result:
         _options.check("Session.arun", options, _options.RUN)
-        handle, given = self._open(), self._with_defaults(options, self._defaults)
-        return self._ended(handle, given, await start(handle, source, **given).afinish(slow_start=True))
+        handle, given, job = self._start(source, options)
+        return self._ended(handle, given, await job.afinish(slow_start=True))
 
     def resume(self, answers: Answers, **options: Unpack[ResumeOptions]) -> Result:
         """Continues the paused turn, as `isolet.resume` does a run."""
@@ -109,12 +112,13 @@ class Session:
         twin = type(self).__new__(type(self))
         twin._handle = self._open().fork()
         twin._defaults = self._defaults
-        twin._pause = self._pause and _Pause(twin._handle, self._pause.options)
+        twin._stragglers = _stragglers.running(self._stragglers)
+        twin._pause = self._pause and _Pause(twin._handle, self._pause.options, twin._stragglers)
         return twin
 
     def dump(self, *, portable: bool = True) -> bytes:
         """The session as bytes. If not `portable`, they hold no history and load only with the same image."""
-        return self._open().dump(bool(portable))
+        return _stragglers.remember(self._open().dump(bool(portable)), self._stragglers)
 
     def close(self) -> None:
         self._handle = self._pause = None
@@ -134,6 +138,7 @@ class Session:
             name: value for name, value in (("tools", toolset), ("limits", limits)) if value is not None
         }
         self._pause = None
+        self._stragglers = _stragglers.recall(*saved) if saved else set()
         self._handle = _native.new_session(
             (engine or default_engine())._open(), declared, packed(limits), *saved
         )
@@ -152,12 +157,19 @@ class Session:
                 options[name] = value
         return options  # type: ignore[no-any-return]
 
+    def _start(self, source: AsyncSource, options: RunOptions) -> tuple[_native.Session, dict[str, Any], Job]:
+        handle, given = self._open(), self._with_defaults(options, self._defaults)
+        job = start(handle, source, **given)
+        job.stragglers = self._stragglers
+        return handle, given, job
+
     def _restart(
         self, answers: Answers, options: ResumeOptions
     ) -> tuple[_native.Session, dict[str, Any], Job]:
         handle, pause = self._open(), self._pause
         given = self._with_defaults(options, self._defaults if pause is None else pause.options)
         job = restart(handle, b"", answers, **given)
+        job.stragglers = self._stragglers
         if pause is not None:
             pause.handle = self._pause = None
         return handle, given, job
@@ -165,7 +177,8 @@ class Session:
     def _ended(self, handle: _native.Session, options: dict[str, Any], done: tuple[Any, object]) -> Result:
         if not handle.is_paused():
             return Result(done[0], None)
-        self._pause = _Pause(handle, {name: options[name] for name in _LASTING if name in options})
+        lasting = {name: options[name] for name in _LASTING if name in options}
+        self._pause = _Pause(handle, lasting, self._stragglers)
         result = Result(done[0], self._pause)
         if result._outcome != "paused":  # the calls' arguments were refused, so nobody can answer them
             self.abandon()

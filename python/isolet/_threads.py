@@ -12,7 +12,8 @@ from ._greenlets import hide_loop_from_others
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import asyncio
-    from collections.abc import Callable
+    from collections.abc import Callable, Coroutine
+    from typing import Any
 
 IDLE_SECONDS = 10
 
@@ -23,20 +24,35 @@ class Work:
     Unless it was cancelled first, `done` gets the outcome, and whether that was raised rather than returned.
     """
 
-    __slots__ = ("_cancelled", "_context", "_done", "_function")
+    __slots__ = ("_cancelled", "_context", "_done", "_ended", "_function", "_on_end")
 
     def __init__(self, function: Callable[[], object], done: Callable[[object, bool], object]) -> None:
         self._function = function
         self._done = done
         self._context = contextvars.copy_context()
-        self._cancelled = False
+        self._cancelled = self._ended = False
+        self._on_end: Callable[[Work], object] | None = None
 
     def cancel(self) -> None:
         self._cancelled = True
 
+    def add_done_callback(self, callback: Callable[[Work], object]) -> None:
+        """Takes one callback, for when the pool is done with this. If that is just now, it may be called twice."""
+        self._on_end = callback
+        if self._ended:
+            callback(self)
+
+    def get_loop(self) -> None:
+        return None
+
     def perform(self) -> None:
-        if self._cancelled:
-            return
+        if not self._cancelled:
+            self._call()
+        self._ended = True
+        if self._on_end is not None:
+            self._on_end(self)
+
+    def _call(self) -> None:
         try:
             outcome, raised = self._context.run(self._function), False
         except BaseException as error:
@@ -107,6 +123,29 @@ def private_loop() -> asyncio.AbstractEventLoop:
         else:
             loop.close()
     return _loops[key]
+
+
+class PrivateTask:
+    """A task on the private loop, for another thread to use.
+
+    The future of `asyncio.run_coroutine_threadsafe` is done once it is cancelled, even if its task goes on.
+    """
+
+    def __init__(self, coroutine: Coroutine[Any, Any, None]) -> None:
+        self._loop = private_loop()
+        self._loop.call_soon_threadsafe(self._start, coroutine)
+
+    def _start(self, coroutine: Coroutine[Any, Any, None]) -> None:
+        self._task = self._loop.create_task(coroutine)
+
+    def cancel(self) -> None:
+        self._loop.call_soon_threadsafe(lambda: self._task.cancel())
+
+    def add_done_callback(self, callback: Callable[[Any], object]) -> None:
+        self._loop.call_soon_threadsafe(lambda: self._task.add_done_callback(callback))
+
+    def get_loop(self) -> asyncio.AbstractEventLoop:
+        return self._loop
 
 
 def _serve_loop(loop: asyncio.AbstractEventLoop) -> None:
