@@ -64,6 +64,10 @@ ISOLET_API isolet_bytes isolet_text(const char *text);
 
 ISOLET_API void isolet_buffer_free(isolet_buffer *buffer);
 
+/* The cores that this thread may run on, or the process's cgroup CPU quota rounded up if that is less.
+ * At least 1. Each call reads a few of the kernel's files, so keep the answer. */
+ISOLET_API size_t isolet_cores(void);
+
 /* ---- Engines ---- */
 
 /* An image and a pool of isolates. Any number of threads may share one. */

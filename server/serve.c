@@ -12,7 +12,6 @@
 #include "server/routes.h"
 
 #include <math.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -97,10 +96,9 @@ static int parse_arguments(char **args)
 /* Half of the descriptors are left for commands and the library. */
 static void fit_to_machine(void)
 {
-    cpu_set_t cores;
     struct rlimit files;
     if (!config.workers)
-        config.workers = sched_getaffinity(0, sizeof cores, &cores) == 0 ? (uint64_t)CPU_COUNT(&cores) : 1;
+        config.workers = isolet_cores();
     if (!config.memory_max)
         config.memory_max = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize() / 2;
     if (config.settings.engine_options.program_cache > config.memory_max / 8)

@@ -211,7 +211,7 @@ static void launch(struct cache_entry *entry)
     if (programs->process != process) {
         programs->process = process;
         programs->compiling = 0;
-        programs->compiling_max = 1 + (sysconf(_SC_NPROCESSORS_ONLN) + 1) / 2;
+        programs->compiling_max = 1 + ((long)isolet_cores() + 1) / 2;
     }
     if (entry->process == process || programs->compiling >= programs->compiling_max)
         return;
