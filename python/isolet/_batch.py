@@ -5,14 +5,13 @@ from __future__ import annotations
 import collections
 import contextvars
 import itertools
-import os
 import sys
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from . import _options
+from . import _native, _options
 from ._engine import Engine, default_engine
 from ._job import Cancel
 from ._result import Result
@@ -144,7 +143,7 @@ def imap(
     """`map` that reads programs and yields results as it goes. Closing it cancels what is running."""
     _options.check("imap", options, _options.MAP)
     if workers is None:
-        workers = len(os.sched_getaffinity(0))
+        workers = _native.cores()
     if workers < 1:
         raise ValueError(f"workers must be at least 1, not {workers}")
     engine = engine or default_engine()
@@ -164,7 +163,7 @@ def map(
     """Runs each program in a fresh isolate, on `workers` threads, and returns the results in order.
 
     A program is source text, or a dict of "source" and options of `run`. These replace the shared `options`,
-    except that inputs and files add to them. `workers` defaults to the number of processors. `progress` is
+    except that inputs and files add to them. `workers` defaults to the number of cores. `progress` is
     whether to draw a bar on stderr (by default, if that is a terminal), or a function of (done, total).
     """
     _options.check("map", options, _options.MAP)

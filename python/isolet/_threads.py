@@ -7,6 +7,7 @@ import os
 import queue
 import threading
 
+from . import _native
 from ._greenlets import hide_loop_from_others
 
 TYPE_CHECKING = False
@@ -100,7 +101,7 @@ class Pool:
 
 
 tools = Pool("isolet-tool", 256)
-guests = Pool("isolet-guest", len(os.sched_getaffinity(0)))
+guests = Pool("isolet-guest", _native.cores())
 
 _loops: dict[int | None, asyncio.AbstractEventLoop] = {}
 _loop_threads: set[int | None] = set()

@@ -49,7 +49,13 @@ static PyObject *decode(PyObject *Py_UNUSED(module), PyObject *json)
     return PyBytes_AsStringAndSize(json, &data, &size) < 0 ? NULL : value_object((isolet_bytes){data, (size_t)size});
 }
 
+static PyObject *cores(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none))
+{
+    return PyLong_FromSize_t(isolet_cores());
+}
+
 static PyMethodDef functions[] = {
+    {"cores", cores, METH_NOARGS, NULL},
     {"encode", encode, METH_O, NULL},
     {"decode", decode, METH_O, NULL},
     {"unpack_calls", unpack_calls, METH_O, NULL},

@@ -211,3 +211,28 @@ def test_under_gevent_an_async_tool_may_start_a_process_or_a_run():
         print(run("await echo() + await nested()", echo, nested))
     """
     assert in_new_python(GEVENT + source) == "b'hi\\nhi\\n'\n"
+
+
+@pytest.mark.parametrize(
+    ("setting", "cores"),
+    [
+        ("os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])", 1),
+        # Only the library can tell a quota, and tests/c/test_cores.c holds it to that.
+        ("isolet._native.cores = lambda: 3", 3),
+    ],
+)
+def test_pools_have_a_thread_for_each_core_that_the_library_counts(setting, cores):
+    source = f"""
+        import asyncio, os, threading, time
+        {setting}
+
+        async def main():
+            limits = isolet.Limits(cpu=0.05)
+            await asyncio.gather(*(isolet.arun("while True: pass", limits=limits) for _ in range(8)))
+
+        asyncio.run(main())
+        print(sum(thread.name == "isolet-guest" for thread in threading.enumerate()))
+        results = isolet.map(["thread()"] * 8, tools=dict(thread=lambda: time.sleep(0.1) or threading.get_ident()))
+        print(len(set(result.value for result in results)))
+    """
+    assert in_new_python(source).split() == [str(cores)] * 2
