@@ -93,13 +93,12 @@ class Driver(BaseDriver):
             return self.run.advance((), PATIENCE)
 
     async def _on_event(self, kind: int, data: Any) -> None:
+        self.tend_calls(kind, data)
         if kind == _native.EVENT_WAIT:
             await self._wait(data)
         elif kind == _native.EVENT_OUTPUT and self.job.on_output is not None:
             if isinstance(outcome := self.job.on_output(*data), Awaitable):
                 await outcome
-        else:
-            self.on_call_event(kind, data)
         if time.monotonic() - self._yielded > TURN:
             await asyncio.sleep(0)
             self._yielded = time.monotonic()

@@ -48,10 +48,11 @@ class Driver(BaseDriver):
             self.close()
 
     def _on_event(self, kind: int, data: Any) -> None:
+        self.tend_calls(kind, data)
         if kind == _native.EVENT_OUTPUT and self.job.on_output is not None:
             self.job.on_output(*data)
         elif kind != _native.EVENT_WAIT:
-            self.on_call_event(kind, data)
+            return
         elif self._chunks is None:
             with contextlib.suppress(queue.Empty):
                 self._wakes.get(timeout=data)

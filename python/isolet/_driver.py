@@ -58,16 +58,21 @@ class BaseDriver:
         while self._open:
             self._stragglers.add(Straggler(self._open.popitem()[1]))
         for straggler in self._stragglers.copy():
-            straggler.watchers.discard(self._on_straggler_end)
+            straggler.watchers.discard(self._look_again)
         self._inbox.clear()
         self.job.close(self.cancel)
 
-    def on_call_event(self, kind: int, data: Any) -> None:
+    def tend_calls(self, kind: int, data: Any) -> None:
+        """Takes every event. A held call starts here and not as soon as a place is free, so that the program
+        can first act on its answer. Otherwise an early read that it is about to drop would take its last place.
+        """
+        if kind == _native.EVENT_DROP:
+            self._drop(data)
+            return
         if kind == _native.EVENT_CALL:
             self._held[data[0]] = data
-            self._start_held()
-        elif kind == _native.EVENT_DROP:
-            self._drop(data)
+        while self._held and (self._has_room() or self._make_room()):
+            self._start_call(*self._held.pop(next(iter(self._held))))
 
     def on_done(self, done: tuple[Any, bytes | None]) -> tuple[Any, bytes | None]:
         if done[1] is not None:
@@ -86,15 +91,11 @@ class BaseDriver:
     def _drop(self, number: int) -> None:
         if number in self._open:
             self._stragglers.add(Straggler(self._open.pop(number)))
-            self._start_held()
+            self._look_again()
         elif number in self._held:
             _, index, args, _ = self._held.pop(number)
             if index is None and isinstance(args[0], types.CoroutineType):
                 args[0].close()  # or Python warns that it was never awaited
-
-    def _start_held(self) -> None:
-        while self._held and (self._has_room() or self._make_room()):
-            self._start_call(*self._held.pop(next(iter(self._held))))
 
     def _has_room(self) -> bool:
         return len(self._open) + len(self._stragglers) < _native.CALLS_IN_FLIGHT
@@ -102,15 +103,17 @@ class BaseDriver:
     def _make_room(self) -> bool:
         """Forgets the stragglers that have ended. Each is watched first, so that no end goes unnoticed."""
         for straggler in self._stragglers.copy():
-            straggler.watchers.add(self._on_straggler_end)
+            straggler.watchers.add(self._look_again)
             if not straggler.is_running():
-                straggler.watchers.discard(self._on_straggler_end)
+                straggler.watchers.discard(self._look_again)
                 self._stragglers.discard(straggler)
         return self._has_room()
 
-    def _on_straggler_end(self) -> None:
+    def _look_again(self) -> None:
+        """From any thread, brings on an event soon if a call is held."""
         if self._held:
-            self.post(self._start_held)
+            self.run.nudge()
+            self.wake()
 
     def _start_call(
         self, number: int, index: int | None, args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -136,4 +139,4 @@ class BaseDriver:
             self._start_call(number, None, (outcome,), {})
         else:
             self.run.answer(number, outcome)
-            self._start_held()
+            self._look_again()

@@ -13,7 +13,6 @@ from support import in_fork, value_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
-# Each leaves calls of `slow` running.
 ABANDON = """
 import asyncio
 for _ in range({rounds}):
@@ -23,13 +22,15 @@ for _ in range({rounds}):
         call.cancel()
 """
 FLOOD = ABANDON.format(rounds=15)
-WASTE = """
-import time
-for round in range(15):
-    for i in range(20):
-        if read(i):
-            break
-    time.sleep(0.001)
+# No place is left for a call that asks how many have started, so the host's clock tells.
+FILL = """
+import asyncio, time
+calls = [asyncio.ensure_future(slow()) for _ in range(64)]
+while time.time() < 64:
+    await asyncio.sleep(0.001)
+for call in calls:
+    call.cancel()
+await asyncio.wait(calls)
 """
 KINDS = ["plain", "stubborn", "returns a coroutine"]
 
@@ -66,16 +67,7 @@ class Host:
 
     def fill(self, run, source=""):
         """Has `run` leave 64 calls running, and then go on to `source`."""
-        start = "import asyncio\ncalls = [asyncio.ensure_future(slow()) for _ in range(32)]\nawait started()\n"
-        cancel = "for call in calls: call.cancel()\nawait asyncio.sleep(0)\n"
-        goals = iter([32, 64])
-
-        async def started():
-            goal = next(goals)
-            while len(self.started) < goal:
-                await asyncio.sleep(0.001)
-
-        return run((start + cancel) * 2 + source, tools={**self.tools(), "started": started})
+        return run(FILL + source, tools=self.tools(), clock=lambda: len(self.started))
 
 
 @pytest.fixture
@@ -112,14 +104,34 @@ def test_a_program_that_cancels_its_calls_cannot_starve_other_runs(drive, host, 
     assert 0 < len(host.started) <= 64
 
 
-def test_wasted_early_reads_count(drive, host):
-    def read(i):
-        return host.plain() if i else time.sleep(0.02) or True
-
-    result = drive(isolet, "run", WASTE, tools=[Tool(read, early=True)], limits=Limits(wall=1))
-    assert result.stats.early_wasted > 64
+def test_calls_that_time_out_are_held_back_and_then_never_start(host):
+    source = """
+import asyncio, contextlib
+for _ in range(300):
+    with contextlib.suppress(TimeoutError):
+        await asyncio.wait_for(slow(), 0.002)
+"""
+    assert asyncio.run(isolet.arun(source, tools={"slow": Tool(host.plain, awaitable=True)})).ok
     assert another_runs_tool_starts()
-    assert len(host.started) <= 64
+    host.release.set()
+    assert another_runs_tool_starts()
+    assert 0 < len(host.started) <= 64
+
+
+def test_wasted_early_reads_count_but_leave_the_program_its_own_place(drive, host):
+    def read(i, goal):
+        """The program wants only the first, which takes one of the 64 places and waits for the others."""
+        while i == 0 and len(host.started) < goal and not host.release.wait(0.001):
+            pass
+        return host.plain() if i else time.sleep(0.05) or True
+
+    async def write():
+        pass
+
+    source = "for goal in 39, 63:\n    any(read(i, goal) for i in range(40))\n    await write()"
+    result = drive(isolet, "run", source, tools=[Tool(read, early=True), write], limits=Limits(wall=10))
+    assert result.ok
+    assert len(host.started) == 63
 
 
 @pytest.mark.parametrize("kind", ["plain", "stubborn"])
@@ -153,7 +165,9 @@ def test_a_run_that_is_held_back_can_be_cancelled(drive, host):
 
 @pytest.mark.parametrize("wait", ["await ping()", "await busy(asyncio.ensure_future(ping()))"])
 def test_a_held_call_starts_when_a_straggler_ends(drive, host, wait):
-    busy = "async def busy(task):\n    while not task.done(): await asyncio.sleep(0)\n    return task.result()"
+    busy = (
+        "async def busy(task):\n    while not task.done(): await asyncio.sleep(0)\n    return task.result()"
+    )
     options = {"on_output": lambda *_: threading.Timer(0.05, host.release.set).start()}
     result = host.fill(lambda *a, **k: drive(isolet, "run", *a, **k, **options), f"{busy}\nprint()\n{wait}")
     assert host.release.is_set()
