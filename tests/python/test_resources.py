@@ -162,14 +162,13 @@ MID_DECODE = """
         def state():
             print(gc.isenabled(), *gc.get_threshold(), flush=True)
 
-        class Finder:
-            def find_spec(name, *rest):
-                if name == "zoneinfo":
-                    thread = threading.Thread(target=exec, args=(sys.argv[2], globals()))
-                    thread.start()
-                    thread.join()
+        def audit(event, args):
+            if event == "import" and args[0] == "zoneinfo":
+                thread = threading.Thread(target=exec, args=(sys.argv[2], globals()))
+                thread.start()
+                thread.join()
 
-        sys.meta_path.insert(0, Finder)
+        sys.addaudithook(audit)
         gc.set_threshold(500, 9, 8)
         exec(sys.argv[1])
         source = "from datetime import *; import zoneinfo; [[]] * 9999, time(tzinfo=zoneinfo.ZoneInfo('UTC'))"

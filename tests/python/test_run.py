@@ -158,7 +158,11 @@ def test_an_unknown_option_is_blamed_on_the_function_that_was_called(function, e
     owner = engine if name.startswith("Engine.") else session
     args = [owner if p.name == "self" else "1" for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
     message = rf"^{name}\(\) got an unexpected keyword argument 'timeout'; the options are .*cancel"
-    call = (lambda *a, **k: asyncio.run(function(*a, **k))) if inspect.iscoroutinefunction(function) else function
+    call = (
+        (lambda *a, **k: asyncio.run(function(*a, **k)))
+        if inspect.iscoroutinefunction(function)
+        else function
+    )
     with pytest.raises(TypeError, match=message):
         call(*args, timeout=1)
 
