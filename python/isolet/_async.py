@@ -97,7 +97,8 @@ class Driver(BaseDriver):
         if kind == _native.EVENT_WAIT:
             await self._wait(data)
         elif kind == _native.EVENT_OUTPUT and self.job.on_output is not None:
-            if isinstance(outcome := self.job.on_output(*data), Awaitable):
+            outcome = self.job.on_output(*data)
+            if isinstance(outcome, Awaitable):
                 await outcome
         if time.monotonic() - self._yielded > TURN:
             await asyncio.sleep(0)
