@@ -131,6 +131,7 @@ isolet_status runtime_enter(void)
 
 void runtime_leave(void)
 {
+    signals_leave();
     entered--;
 }
 
@@ -153,8 +154,7 @@ isolet_status runtime_new(wasm_config_t *config, wasm_engine_t **out)
 {
     pthread_once(&once, watch_forks);
     runtime_lock();
-    wasm_engine_t *engine = wasm_engine_new_with_config(config);
-    signals_remember();
+    wasm_engine_t *engine = signals_new_engine(config);
     buffer_put(&engines, (const void *)&engine, sizeof(wasm_engine_t *));
     bool listed = !engines.status;
     buffer_truncate(&engines, engines.size);

@@ -18,7 +18,8 @@ size_t runtime_fiber_size(size_t wasm_stack);
 isolet_status runtime_new(wasm_config_t *config, wasm_engine_t **out);
 void runtime_free(wasm_engine_t *engine);
 
-/* The clock ticks while any thread is between these two. It is started, also after fork(), when needed. */
+/* Guest code runs only between these two, and the host's code does not. The clock ticks while any thread is
+ * there. It is started, also after fork(), when needed. */
 isolet_status runtime_enter(void);
 void runtime_leave(void);
 

@@ -1,12 +1,18 @@
-/* Keeps guest traps going to Wasmtime when the host later installs or removes fault handlers of its own,
- * as Python's faulthandler does. Such a handler would take a trap for a crash of the host. */
+/* A guest's trap is a fault signal, which must reach Wasmtime whatever the host has done with its handlers
+ * and its threads' masks. Every other fault goes on to the host's handler. */
 #ifndef ISOLET_ENGINE_SIGNALS_H
 #define ISOLET_ENGINE_SIGNALS_H
 
-/* Notes Wasmtime's handlers. Called under runtime_lock, straight after an engine is made. */
-void signals_remember(void);
+#include <wasmtime.h>
 
-/* Gets back in front of any handler that has replaced them. Costs one system call. */
-void signals_reclaim(void);
+/* Makes an engine. The first one installs Wasmtime's handlers, which this takes over. Needs runtime_lock. */
+wasm_engine_t *signals_new_engine(wasm_config_t *config);
+
+/* Lets this thread run guest code, until signals_leave: unblocks the fault signals, and gets in front of any
+ * new handler. That takes four system calls, and a second call before signals_leave takes none. */
+void signals_enter(void);
+
+/* Blocks again what the host had blocked. It must come before the host's code runs. */
+void signals_leave(void);
 
 #endif

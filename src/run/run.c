@@ -30,7 +30,6 @@ isolet_status run_new(isolet_engine *engine, const struct run_kind *kind, size_t
     output_init(&run->output, checked.output, flags & ISOLET_RUN_OUTPUT_EVENTS);
     run->value = run->error_text = run->files = run->deleted = run->file_bytes = BUFFER(SIZE_MAX);
     run->result.error_type = run->result.error_message = run->result.traceback = LITERAL("");
-    signals_reclaim();
     *out = run;
     return ISOLET_OK;
 }
@@ -65,6 +64,7 @@ isolet_outcome run_overdue(const isolet_run *run)
 enum isolate_state run_poll(isolet_run *run, struct isolate *isolate, struct meter *meter)
 {
     for (;;) {
+        signals_enter();
         int64_t start = meter->long_running ? time_read(CLOCK_THREAD_CPUTIME_ID) : time_now();
         enum isolate_state state = isolate_poll(isolate);
         int64_t now = time_now();
@@ -73,6 +73,9 @@ enum isolate_state run_poll(isolet_run *run, struct isolate *isolate, struct met
         else
             meter->used += now - start < 2 * TICK ? now - start : 2 * TICK;
         meter->long_running = state == ISOLATE_INTERRUPTED;
+        /* Another thread may have replaced a handler since the last tick, so the next stretch looks again. */
+        if (state == ISOLATE_INTERRUPTED)
+            signals_leave();
         if (state != ISOLATE_INTERRUPTED || now >= run->slice_end || run->urgent ||
             output_has_event(&run->output) || meter->used >= meter->budget || overdue_at(run, now))
             return state;
