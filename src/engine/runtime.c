@@ -98,6 +98,11 @@ void runtime_flag_free(atomic_uchar *flag)
     runtime_unlock();
 }
 
+uintptr_t runtime_flags_end(void)
+{
+    return (uintptr_t)(flags + FLAGS_MAX);
+}
+
 bool runtime_spawn(void *(*function)(void *), void *argument)
 {
     sigset_t all;

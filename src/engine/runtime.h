@@ -26,6 +26,8 @@ void runtime_leave(void);
 /* A byte that every tick sets to 1, for a guest without epochs. NULL if there are no more. */
 atomic_uchar *runtime_flag_new(void);
 void runtime_flag_free(atomic_uchar *flag);
+/* The address after the last of them. */
+uintptr_t runtime_flags_end(void);
 
 /* Starts a detached thread that receives no signals. */
 bool runtime_spawn(void *(*function)(void *), void *argument);

@@ -27,16 +27,23 @@ enum {
     SMALL_GROWTH = 16 << 20,
 };
 
-/* The fiber stack comes last, so that the memory's guard is the stack's too and a slot takes few mappings. */
+/* A slot is a guard, the memory's reservation, a guard and the fiber stack. With the stack last, the second
+ * guard is the stack's too, and a slot takes few mappings. No correct code reaches the first guard: it is
+ * there in case the compiler ever takes an address for a signed number. */
 static size_t slot_span(void)
 {
-    return SLOT_RESERVATION + SLOT_GUARD + runtime_fiber_size(SLOT_WASM_STACK);
+    return SLOT_GUARD + SLOT_RESERVATION + SLOT_GUARD + runtime_fiber_size(SLOT_WASM_STACK);
+}
+
+static uint8_t *slot_start(const struct slot *slot)
+{
+    return slot->base - SLOT_GUARD;
 }
 
 uint8_t *slot_stack(const struct slot *slot, size_t *size)
 {
     *size = runtime_fiber_size(SLOT_WASM_STACK);
-    return slot->base + slot_span();
+    return slot_start(slot) + slot_span();
 }
 
 static bool allow(uint8_t *start, size_t size)
@@ -70,7 +77,7 @@ static isolet_status fill(struct slot *slot)
     size_t stack_size = 0;
     uint8_t *stack_top = slot_stack(slot, &stack_size);
     /* A huge page would turn one written byte into 512 pages to restore. */
-    madvise(slot->base, slot_span(), MADV_NOHUGEPAGE);
+    madvise(slot_start(slot), slot_span(), MADV_NOHUGEPAGE);
     if (!allow(slot->base, slot->size) || !allow(stack_top - stack_size, stack_size) ||
         (slot->content == SLOT_MAPPED && !map_snapshot(slot)))
         return fail(ISOLET_E_NOMEM, "cannot map the memory of another isolate (see vm.max_map_count): %m");
@@ -80,14 +87,32 @@ static isolet_status fill(struct slot *slot)
     return slot->content == SLOT_BLANK ? write_segments(slot) : ISOLET_OK;
 }
 
+static uint8_t *reserve_anywhere(void)
+{
+    return mmap(NULL, slot_span(), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+}
+
+/* The polls' memory is only a flag, but Wasmtime takes it to have a whole reservation too, and aborts on a
+ * fault that lies in both. So where the kernel hands out addresses upwards, the first free range will not do.
+ */
+static uint8_t *reserve(void)
+{
+    uint8_t *first = reserve_anywhere();
+    if (first == MAP_FAILED || (uintptr_t)first - runtime_flags_end() >= SLOT_RESERVATION)
+        return first;
+    uint8_t *second = reserve_anywhere();
+    munmap(first, slot_span());
+    return second;
+}
+
 isolet_status slot_open(struct slot *slot, const struct image *image, enum slot_content content)
 {
-    void *base = mmap(NULL, slot_span(), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (base == MAP_FAILED)
+    uint8_t *start = reserve();
+    if (start == MAP_FAILED)
         return fail(ISOLET_E_NOMEM, "cannot reserve 4 GiB of address space for another isolate: %m");
     *slot = (struct slot){.image = image,
                           .content = content,
-                          .base = base,
+                          .base = start + SLOT_GUARD,
                           .size = content == SLOT_BLANK ? image->module_memory : image->memory_size,
                           .limit = GUEST_MEMORY_MAX};
     isolet_status status = fill(slot);
@@ -99,7 +124,7 @@ isolet_status slot_open(struct slot *slot, const struct image *image, enum slot_
 void slot_close(struct slot *slot)
 {
     if (slot->base)
-        munmap(slot->base, slot_span());
+        munmap(slot_start(slot), slot_span());
     slot->base = NULL;
 }
 

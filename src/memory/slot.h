@@ -5,7 +5,8 @@
 
 #include "memory/image.h"
 
-/* Compiled code makes no bounds checks: it relies on this much being reserved, and a guard after it. */
+/* Compiled code makes no bounds checks: it relies on this much being reserved, and a guard after it.
+ * There is a guard before it too. */
 #define SLOT_RESERVATION (UINT64_C(1) << 32)
 enum { SLOT_GUARD = 32 << 20 };
 
