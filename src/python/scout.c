@@ -182,13 +182,10 @@ static isolet_status get_ahead(struct scout *scout, const struct scouting *scout
     return guest->state == GUEST_BLOCKED ? ISOLET_OK : scout_dismiss(scout);
 }
 
-/* A scout that goes another way than the real guest did is of no use, and no harm. */
 static isolet_status catch_up(struct scout *scout, const struct scouting *scouting)
 {
     bool arrived = false;
-    isolet_status status = replay_step(&scout->replay, scouting->calls->run, &arrived);
-    if (status != ISOLET_OK)
-        return scout_dismiss(scout);
+    TRY(replay_step(&scout->replay, scouting->calls->run, &arrived));
     return arrived ? get_ahead(scout, scouting) : ISOLET_OK;
 }
 
@@ -232,7 +229,7 @@ static isolet_status set_out(struct scout *scout, const struct scouting *scoutin
                         GUEST_SCOUT);
 }
 
-isolet_status scout_step(struct scout *scout, const struct scouting *scouting, int64_t *again)
+static isolet_status advance(struct scout *scout, const struct scouting *scouting, int64_t *again)
 {
     const struct calls *calls = scouting->calls;
     struct call_counts counts = calls_count(calls);
@@ -254,4 +251,15 @@ isolet_status scout_step(struct scout *scout, const struct scouting *scouting, i
     if (!scout->is_ahead)
         TRY(catch_up(scout, scouting));
     return scout->is_ahead ? run_ahead(scout, scouting, again) : ISOLET_OK;
+}
+
+/* The run needs no scout. One that gets no isolate or no memory, or that goes another way than the real guest
+ * did, is dismissed, and the next sets out when there is news. */
+isolet_status scout_step(struct scout *scout, const struct scouting *scouting, int64_t *again)
+{
+    isolet_status status = advance(scout, scouting, again);
+    if (status == ISOLET_OK || status == ISOLET_E_VERIFY)
+        return status;
+    *again = 0;
+    return scout_dismiss(scout);
 }

@@ -34,7 +34,8 @@ struct scout {
 };
 
 /* Called while the real guest waits. Works for a slice if there is anything to gain. `*again` becomes the
- * host's time at which there may be: 0 for at once, or INT64_MAX for not before something changes. */
+ * host's time at which there may be: 0 for at once, or INT64_MAX for not before something changes.
+ * Only verifying can fail. */
 isolet_status scout_step(struct scout *scout, const struct scouting *scouting, int64_t *again);
 
 /* The real guest goes on. A scout that is still replaying can go on later, and any other is dismissed. */

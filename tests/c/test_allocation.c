@@ -149,6 +149,31 @@ static void a_run_with_early_reads(void **state)
     fail_each_allocation_of(run_with_early_reads);
 }
 
+/* Between the program's first call and its answer, all that the run does is for a scout. */
+static void scout_without_memory(void)
+{
+    isolet_event event;
+    fault.armed = false;
+    isolet_run *run = started(engine, options_for("[read(i) for i in range(4)]"));
+    const isolet_call first = *next_event(run, ISOLET_EVENT_CALL).call;
+    do {
+        fault.armed = fault.lasting || !fault.struck;
+        assert_works(isolet_run_next(run, &event));
+        fault.armed = false;
+        if (event.type == ISOLET_EVENT_CALL)
+            assert_works(answer_call(run, event.call));
+    } while (event.type != ISOLET_EVENT_WAIT);
+    assert_works(answer_call(run, &first));
+    errors += fault.struck;
+    assert_value(finished(run), "[[0],[1],[2],[3]]");
+}
+
+static void a_scout_never_fails_the_run(void **state)
+{
+    (void)state;
+    fail_each_allocation_of(scout_without_memory);
+}
+
 static isolet_status take_turn(isolet_session *session, const char *source, struct expected expected)
 {
     isolet_run_options options = options_for(source);
@@ -225,6 +250,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(a_run_with_tools, disarm),
         cmocka_unit_test_teardown(a_run_with_early_reads, disarm),
+        cmocka_unit_test_teardown(a_scout_never_fails_the_run, disarm),
         cmocka_unit_test_teardown(a_session_that_is_forked_saved_loaded_and_paused, disarm),
         cmocka_unit_test_teardown(a_new_engine_with_new_tools, disarm),
     };

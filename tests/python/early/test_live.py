@@ -7,6 +7,7 @@ import threading
 import pytest
 
 import isolet
+from support import in_new_python
 
 PATIENCE = 10
 
@@ -58,6 +59,20 @@ def test_they_are_so_for_async_tools():
         return await isolet.arun("[await read(n) for n in range(10)]", tools=[early(read)])
 
     assert asyncio.run(main()).value == list(range(10))
+
+
+@pytest.mark.parametrize("source", ["program", "iter([program, '\\n'])"])
+def test_without_room_for_a_scout_the_reads_happen_in_order(source):
+    host = f"""
+        import resource, time
+        program, tools = "[read(n) for n in range(5)]", [isolet.Tool(lambda n: time.sleep(0.01) or n, name="read", early=True)]
+        isolet.run("1")
+        size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (size + (3 << 30),) * 2)
+        result = isolet.run({source}, tools=tools)
+        print(result.value, result.stats.early_started)
+    """
+    assert in_new_python(host) == "[0, 1, 2, 3, 4] 0\n"
 
 
 def test_the_switch_turns_them_off():
