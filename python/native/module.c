@@ -36,7 +36,7 @@ void object_free(PyObject *self)
 static PyObject *encode(PyObject *Py_UNUSED(module), PyObject *value)
 {
     struct codec_text text = {.limit = ((isolet_limits)ISOLET_LIMITS_INIT).message};
-    int status = codec_encode(&text, value, "value");
+    int status = stack_encode(&text, value, "value");
     PyObject *json = status < 0 ? NULL : PyBytes_FromStringAndSize(text.data, (Py_ssize_t)text.size);
     codec_text_clear(&text);
     return json;

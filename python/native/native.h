@@ -38,6 +38,15 @@ void collector_resume(bool paused);
 
 PyObject *resume_collector(PyObject *module, PyObject *none);
 
+/* ---- stack.c ---- */
+
+/* As codec_encode and codec_decode, but safe on a thread with a small stack. Use only these. */
+int stack_encode(struct codec_text *text, PyObject *value, const char *root);
+PyObject *stack_decode(const char *json, size_t size);
+
+/* ValueError if the call's arguments are too deep for the threads that Python starts. */
+int stack_check_call(const isolet_call *call);
+
 /* ---- module.c ---- */
 
 extern PyTypeObject *engine_type, *tools_type, *session_type, *run_type;

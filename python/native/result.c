@@ -31,19 +31,19 @@ PyObject *take_exception(void)
 PyObject *value_object(isolet_bytes json)
 {
     bool paused = collector_pause(json.size);
-    PyObject *value = codec_decode(json.data, json.size);
+    PyObject *value = stack_decode(json.data, json.size);
     collector_resume(paused);
     return value;
 }
 
 static int decode_arguments(const isolet_call *call, PyObject **args, PyObject **kwargs)
 {
-    PyObject *list = codec_decode(call->args.data, call->args.size);
+    PyObject *list = stack_decode(call->args.data, call->args.size);
     *args = list ? PyList_AsTuple(list) : NULL;
     Py_XDECREF(list);
     if (!*args)
         return -1;
-    *kwargs = call->kwargs.size == 2 ? PyDict_New() : codec_decode(call->kwargs.data, call->kwargs.size);
+    *kwargs = call->kwargs.size == 2 ? PyDict_New() : stack_decode(call->kwargs.data, call->kwargs.size);
     if (*kwargs && PyDict_CheckExact(*kwargs) && PyArg_ValidateKeywordArguments(*kwargs))
         return 0;
     if (*kwargs)

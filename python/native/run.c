@@ -102,7 +102,7 @@ static int answer_with(struct run *self, uint64_t id, PyObject *value, bool stri
         return fail_with(self, id, value);
     char storage[SMALL_ANSWER];
     struct codec_text text = {.data = storage, .capacity = sizeof storage, .limit = self->message_limit};
-    int status = codec_encode(&text, value, "reply");
+    int status = stack_encode(&text, value, "reply");
     if (status == 0)
         status = check(isolet_run_answer(self->run, id, (isolet_bytes){text.data, text.size}));
     else if (!strict)
@@ -165,10 +165,11 @@ static PyObject *call_here(struct run *self, uint64_t id, PyObject *function, Py
 static PyObject *on_call(struct run *self, const isolet_call *call, PyObject *functions)
 {
     PyObject *args, *kwargs;
-    if (call_arguments(call, &args, &kwargs) < 0)
-        return no_event(fail_with_current(self, call->id));
     bool listed = call->tool < (size_t)PyTuple_Size(functions);
     PyObject *function = listed ? PyTuple_GetItem(functions, (Py_ssize_t)call->tool) : Py_None;
+    /* A call that is not made here may go to another thread. */
+    if ((function == Py_None && stack_check_call(call) < 0) || call_arguments(call, &args, &kwargs) < 0)
+        return no_event(fail_with_current(self, call->id));
     PyObject *event = function != Py_None
                           ? call_here(self, call->id, function, args, kwargs)
                           : Py_BuildValue("i(KnOO)", ISOLET_EVENT_CALL, (unsigned long long)call->id,

@@ -20,7 +20,7 @@ static int read_inputs(struct start *start, PyObject *inputs)
         return -1;
     }
     start->inputs.limit = start->limits.message;
-    if (codec_encode(&start->inputs, inputs, "inputs") < 0)
+    if (stack_encode(&start->inputs, inputs, "inputs") < 0)
         return -1;
     start->options.inputs = (isolet_bytes){start->inputs.data, start->inputs.size};
     return 0;
