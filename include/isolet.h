@@ -109,7 +109,7 @@ ISOLET_API isolet_status isolet_engine_new(const isolet_engine_options *options,
 /* Runs and sessions that still exist keep the engine alive. */
 ISOLET_API void isolet_engine_free(isolet_engine *engine);
 
-/* Lent for the engine's life. */
+/* Lent for the engine's life. It never changes; ask again to learn whether `reset` still works. */
 ISOLET_API const isolet_engine_info *isolet_engine_describe(const isolet_engine *engine);
 
 /* "reset", "cow", "copy" or "cold"; NULL past the last mode. */
@@ -274,7 +274,7 @@ typedef struct isolet_stats {
     uint64_t memory; /* bytes of guest memory at the end */
     uint64_t calls;  /* that the program made */
     uint64_t early_started, early_claimed, early_wasted;
-    isolet_restore restore;
+    isolet_restore restore; /* the mode in use when the run ended; `cold` for a compiled program */
 } isolet_stats;
 
 /* Text from the guest is hostile: `out`, `err` and file contents may be any bytes; the error's three

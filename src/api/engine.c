@@ -37,7 +37,6 @@ isolet_status isolet_engine_new(const isolet_engine_options *options, isolet_eng
         isolet_engine_free(engine);
         return status;
     }
-    pool_describe(engine->pool, &engine->info);
     *out = engine;
     return ISOLET_OK;
 }
@@ -54,5 +53,5 @@ void isolet_engine_free(isolet_engine *engine)
 
 const isolet_engine_info *isolet_engine_describe(const isolet_engine *engine)
 {
-    return &engine->info;
+    return pool_describe(engine->pool);
 }

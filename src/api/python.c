@@ -30,7 +30,6 @@ static isolet_status driver_new(isolet_session *session, const isolet_run_option
                !(options->flags & ISOLET_RUN_NO_EARLY_READS));
     driver->is_recorded = !is_single || (options->flags & ISOLET_RUN_SAVABLE) || driver->calls.reads_early ||
                           driver->calls.tools->any_pauses;
-    run->stats.restore = session->engine->info.restore;
     return ISOLET_OK;
 }
 
@@ -50,12 +49,12 @@ static isolet_status describe_turn(struct driver *driver, const isolet_run_optio
 {
     const isolet_session *session = driver->session;
     const isolet_limits *limits = &driver->run.limits;
-    if (limits->memory < session->engine->info.initial_memory)
+    if (limits->memory < session->engine->pool->info.initial_memory)
         return fail(ISOLET_E_ARGUMENT,
                     "the memory limit of %" PRIu64 " bytes is below the %" PRIu64 " (%g MiB) that "
                     "Python starts with",
-                    limits->memory, session->engine->info.initial_memory,
-                    (double)session->engine->info.initial_memory / (1 << 20));
+                    limits->memory, session->engine->pool->info.initial_memory,
+                    (double)session->engine->pool->info.initial_memory / (1 << 20));
     if (options->flags & ISOLET_RUN_SEEDED)
         driver->seed = sha256_of((isolet_bytes){(const char *)&options->seed, sizeof options->seed});
     else if (getentropy(&driver->seed, sizeof driver->seed) != 0)

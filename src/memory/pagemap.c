@@ -31,6 +31,8 @@ enum descriptor { PAGEMAP, FAULTS };
  * next. Each is kept, plus one, in a page that the kernel wipes in every child, however that was made. */
 static atomic_int *_Atomic own_descriptors;
 
+static atomic_bool was_refused;
+
 static atomic_int *make_wiped_page(void)
 {
     void *page = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -92,7 +94,10 @@ bool pagemap_written(const uint8_t *base, size_t size, pagemap_visit visit, void
     };
     for (int pagemap = descriptor(PAGEMAP); request.start < request.end; request.start = request.walk_end) {
         int count = ioctl(pagemap, SCAN, &request);
-        if (count < 0 || request.walk_end <= request.start)
+        bool is_refused = count < 0 || request.walk_end <= request.start;
+        if (was_refused != is_refused) /* a store at every scan would pass its line from core to core */
+            was_refused = is_refused;
+        if (is_refused)
             return false;
         for (const struct page_region *region = regions; region < regions + count; region++)
             if (!visit(context, region->start - (uintptr_t)base, region->end - region->start,
@@ -107,6 +112,17 @@ static bool add_size(void *total, size_t offset, size_t size, bool zero)
     (void)offset;
     *(size_t *)total += zero ? 0 : size;
     return true;
+}
+
+bool pagemap_was_refused(void)
+{
+    return was_refused;
+}
+
+void pagemap_try(void)
+{
+    const uint8_t *any_page = (const uint8_t *)((uintptr_t)&was_refused / PAGE * PAGE);
+    pagemap_written(any_page, PAGE, add_size, &(size_t){0});
 }
 
 bool pagemap_works(void)

@@ -13,6 +13,12 @@ typedef bool (*pagemap_visit)(void *context, size_t offset, size_t size, bool ze
  * False if the visitor stopped or the kernel refused: then the ranges seen are not all of them. */
 bool pagemap_written(const uint8_t *base, size_t size, pagemap_visit visit, void *context);
 
+/* Whether the kernel refused this process's latest scan. That can begin at any time, as after setuid(). */
+bool pagemap_was_refused(void);
+
+/* Scans one page, to bring that up to date. */
+void pagemap_try(void);
+
 /* From now on, reading a page of this file mapping brings in no neighbours, which every scan would have to
  * look at. It changes only the speed of a scan. False if the kernel refuses. */
 bool pagemap_keep_sparse(const uint8_t *base, size_t size);

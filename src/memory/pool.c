@@ -32,6 +32,20 @@ static isolet_status find_image(const char *image, char path[PATH_MAX])
     return ISOLET_OK;
 }
 
+static void describe(struct pool *pool)
+{
+    pool->info = (isolet_engine_info){.image_path = pool->path,
+                                      .image_id = pool->id,
+                                      .python_version = pool->image.python_version,
+                                      .wasmtime_version = WASMTIME_RELEASE,
+                                      .restore = pool->restore,
+                                      .initial_memory = pool->image.memory_size};
+    pool->fallback_info = pool->info;
+    pool->fallback_info.restore = ISOLET_RESTORE_COW;
+    pool->fallback_info.restore_reason =
+        "reset needs the PAGEMAP_SCAN of Linux 6.7, which is missing or refused here";
+}
+
 static isolet_status open_pool(struct pool *pool, const isolet_engine_options *options,
                                define_imports_fn define)
 {
@@ -43,10 +57,8 @@ static isolet_status open_pool(struct pool *pool, const isolet_engine_options *o
     (void)snprintf(pool->id, sizeof pool->id, "%016" PRIx64, pool->image.file.checksum);
     pool->verify = options->verify;
     pool->restore = options->restore;
-    if (pool->restore == ISOLET_RESTORE_RESET && !pagemap_works()) {
-        pool->restore = ISOLET_RESTORE_COW;
-        pool->restore_reason = "reset needs the PAGEMAP_SCAN of Linux 6.7, which is missing or refused here";
-    }
+    pool->lacks_scan = pool->restore == ISOLET_RESTORE_RESET && !pagemap_works();
+    describe(pool);
     return ISOLET_OK;
 }
 
@@ -83,15 +95,17 @@ void pool_free(struct pool *pool)
     free(pool);
 }
 
-void pool_describe(const struct pool *pool, isolet_engine_info *info)
+isolet_restore pool_restore(const struct pool *pool)
 {
-    *info = (isolet_engine_info){.image_path = pool->path,
-                                 .image_id = pool->id,
-                                 .python_version = pool->image.python_version,
-                                 .wasmtime_version = WASMTIME_RELEASE,
-                                 .restore = pool->restore,
-                                 .restore_reason = pool->restore_reason,
-                                 .initial_memory = pool->image.memory_size};
+    bool falls_back = pool->restore == ISOLET_RESTORE_RESET && (pool->lacks_scan || pagemap_was_refused());
+    return falls_back ? ISOLET_RESTORE_COW : pool->restore;
+}
+
+const isolet_engine_info *pool_describe(const struct pool *pool)
+{
+    if (pool->restore == ISOLET_RESTORE_RESET)
+        pagemap_try();
+    return pool_restore(pool) == pool->restore ? &pool->info : &pool->fallback_info;
 }
 
 enum slot_content pool_content(const struct pool *pool)
@@ -175,10 +189,11 @@ isolet_status pool_acquire(struct pool *pool, enum slot_content content, isolet_
 isolet_status pool_release(struct pool *pool, struct instance *instance)
 {
     struct slot *slot = &instance->slot;
-    bool resets = pool->restore == ISOLET_RESTORE_RESET;
+    bool resets = pool->restore == ISOLET_RESTORE_RESET && !pool->lacks_scan;
     pool->in_use--;
     isolet_buffer_free(&slot->parked);
-    if (!resets || !instance_is_at_rest(instance) || slot->size != pool->image.memory_size)
+    if (pool_restore(pool) != ISOLET_RESTORE_RESET || !instance_is_at_rest(instance) ||
+        slot->size != pool->image.memory_size)
         isolate_close(&instance->isolate);
     if (!pool->verify && slot->size > pool->image.memory_size + SLOW_TO_FREE &&
         runtime_spawn(free_on_thread, instance))

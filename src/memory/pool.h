@@ -9,8 +9,10 @@
 struct pool {
     struct image image;
     struct blueprint blueprint;
-    isolet_restore restore;
-    const char *restore_reason;
+    isolet_restore restore; /* as asked for */
+    bool lacks_scan;        /* it asked for `reset`, and the scan did not work from the start */
+    /* A description is lent for the engine's life, so it cannot change when `cow` takes over. */
+    isolet_engine_info info, fallback_info;
     bool verify;
     struct instance *idle;
     size_t idle_count;
@@ -20,7 +22,11 @@ struct pool {
 
 isolet_status pool_new(const isolet_engine_options *options, define_imports_fn define, struct pool **out);
 void pool_free(struct pool *pool);
-void pool_describe(const struct pool *pool, isolet_engine_info *info);
+
+/* The mode in use. Where that depends on the scan, pool_describe tries one, and pool_restore goes by the
+ * latest. */
+const isolet_engine_info *pool_describe(const struct pool *pool);
+isolet_restore pool_restore(const struct pool *pool);
 
 /* What a fresh run starts from in the pool's restore mode. */
 enum slot_content pool_content(const struct pool *pool);

@@ -111,6 +111,7 @@ static isolet_status conclude(struct driver *driver)
         TRY(is_kept ? keep(driver) : roll_back(driver));
     }
     rest(driver);
+    run->stats.restore = pool_restore(session->engine->pool);
     return leave(driver);
 }
 

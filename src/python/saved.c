@@ -91,7 +91,7 @@ isolet_status saved_write(const isolet_session *session, isolet_bytes pause, uin
     struct header header = {.version = VERSION};
     memcpy(header.magic, MAGIC, sizeof header.magic);
     buffer_put(&saved, &header, sizeof header);
-    buffer_put_string(&saved, session->engine->info.image_id);
+    buffer_put_string(&saved, session->engine->pool->info.image_id);
     buffer_put_number(&saved, history->is_partial || skipped);
     limits_save(&session->limits, &saved);
     buffer_put_number(&saved, history->turns);
@@ -197,11 +197,11 @@ static isolet_status read_body(struct reader *reader, isolet_session *session, b
     history->turn_at = reader_number(reader);
     TRY(unpack(reader, "journal", ceiling->journal, 0, &history->journal));
     TRY(unpack(reader, "message", PAUSE_MESSAGES * ceiling->message, PAGES_SLACK, &session->pause));
-    bool same_image = strcmp(image, session->engine->info.image_id) == 0;
+    bool same_image = strcmp(image, session->engine->pool->info.image_id) == 0;
     if (history->is_partial && !same_image)
         return fail(ISOLET_E_SAVED,
                     "the state was saved with portable=False, for the image %.32s; this is %s", image,
-                    session->engine->info.image_id);
+                    session->engine->pool->info.image_id);
     if (same_image && reader->rest.size)
         TRY(read_checkpoint(reader, history, ceiling));
     if (history->checkpoint_at > history->turn_at || history->turn_at > history->journal.size ||

@@ -12,7 +12,6 @@ struct isolet_engine {
     atomic_size_t references;
     struct pool *pool;         /* the Python guest */
     struct programs *programs; /* compiled programs */
-    isolet_engine_info info;
 };
 
 static inline isolet_engine *engine_retain(isolet_engine *engine)

@@ -23,6 +23,7 @@ isolet_status run_new(isolet_engine *engine, const struct run_kind *kind, size_t
     run->kind = kind;
     run->engine = engine_retain(engine);
     run->limits = checked;
+    run->stats.restore = ISOLET_RESTORE_COLD; /* unless the kind starts from an image */
     run->began = time_now();
     run->wall_deadline = run->began + FOREVER;
     run->slice = time_from_seconds(slice);

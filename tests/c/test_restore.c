@@ -129,6 +129,32 @@ static void a_scan_that_fails_later_loses_no_page(void **state)
     isolet_engine_free(engine);
 }
 
+static isolet_restore restore_of_a_run(isolet_engine *engine)
+{
+    isolet_run *run = finished(scribble(engine, 1));
+    isolet_restore restore = isolet_run_result(run)->stats->restore;
+    isolet_run_free(run);
+    return restore;
+}
+
+static void stats_and_description_follow_a_scan_that_comes_and_goes(void **state)
+{
+    isolet_engine *engine = resetting_engine();
+    const isolet_engine_info *first = isolet_engine_describe(engine);
+    (void)state;
+    scan = REFUSED;
+    assert_int_equal(restore_of_a_run(engine), ISOLET_RESTORE_COW);
+    scan = HONEST;
+    assert_null(isolet_engine_describe(engine)->restore_reason);
+    scan = REFUSED;
+    assert_int_equal(isolet_engine_describe(engine)->restore, ISOLET_RESTORE_COW);
+    assert_holds(isolet_text(isolet_engine_describe(engine)->restore_reason), "PAGEMAP_SCAN");
+    assert_int_equal(first->restore, ISOLET_RESTORE_RESET);
+    scan = HONEST;
+    assert_int_equal(restore_of_a_run(engine), ISOLET_RESTORE_RESET);
+    isolet_engine_free(engine);
+}
+
 static void a_slot_that_is_used_for_long_stays_isolated_sparse_or_not(void **state)
 {
     (void)state;
@@ -222,6 +248,7 @@ int main(void)
         cmocka_unit_test(without_a_scan_that_works_the_engine_uses_cow_and_says_so),
         cmocka_unit_test(a_scan_that_stops_early_is_continued),
         cmocka_unit_test(a_scan_that_fails_later_loses_no_page),
+        cmocka_unit_test(stats_and_description_follow_a_scan_that_comes_and_goes),
         cmocka_unit_test(a_slot_that_is_used_for_long_stays_isolated_sparse_or_not),
         cmocka_unit_test(memory_that_grew_in_part_does_not_reach_the_next_run),
         cmocka_unit_test(nor_does_that_of_a_compiled_program),

@@ -1,5 +1,6 @@
 """Nothing of one run reaches the next, however it wrote and however it ended."""
 
+import os
 import random
 
 import pytest
@@ -115,3 +116,16 @@ def test_nothing_of_the_host_is_visible(monkeypatch):
     source = "import os\n'HOST_SECRET' in os.environ, [os.path.exists(path) for path in paths]"
     inputs = {"paths": [__file__, "/etc/passwd", "/proc/self", "../../etc/passwd"]}
     assert value_of(isolet.run(source, inputs=inputs)) == (False, [False] * 4)
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can become another user")
+def test_a_child_that_becomes_another_user_says_how_it_restores():
+    def check():
+        os.setuid(65534)  # its /proc/self/pagemap is root's from now on
+        assert [engine.run("1").stats.restore for _ in range(3)] == ["cow"] * 3
+        assert engine.info.restore == "cow"
+
+    with isolet.Engine(verify=True) as engine:
+        before = engine.run("1").stats.restore, engine.info.restore
+        in_fork(check)
+        assert (engine.run("1").stats.restore, engine.info.restore) == before

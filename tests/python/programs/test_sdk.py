@@ -33,6 +33,10 @@ def test_a_wrong_option_of_run_wasm(c_words, options, error, words_):
         isolet.run_wasm(c_words, **options)
 
 
+def test_the_stats_do_not_claim_a_restored_isolate(c_words):
+    assert isolet.run_wasm(c_words).stats.restore == "cold"
+
+
 def test_what_is_not_a_module():
     with pytest.raises(TypeError, match="bytes"):
         isolet.run_wasm("program.wasm")
