@@ -45,7 +45,10 @@ static void report_trap(struct execution *execution)
 {
     struct buffer cause = BUFFER(SIZE_MAX);
     struct buffer traceback = BUFFER(SIZE_MAX);
-    const char *type = execution->isolate.trap || execution->phase == PHASE_RUNNING ? "Trap" : "LinkError";
+    /* A start function runs, and may fail, while the module is still being linked. */
+    bool has_run = execution->phase == PHASE_RUNNING || execution->isolate.trap ||
+                   wasmtime_context_has_exception(execution->isolate.context);
+    const char *type = has_run ? "Trap" : "LinkError";
     execution_describe_failure(execution, &cause);
     if (execution->isolate.trap)
         describe_frames(execution->isolate.trap, &traceback);

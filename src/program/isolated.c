@@ -83,7 +83,7 @@ static void explain_trap(struct isolated *call, struct buffer *error)
         refuse(call, ISOLET_ISOLATED_MEMORY_LIMIT, LITERAL(""));
     else if (text || allocation)
         buffer_put_bytes(error, isolet_text(text ? text : TRAP_ARRAY_TOO_LARGE));
-    else if (!wasmtime_context_has_exception(isolate->context))
+    else
         execution_describe_failure(execution, error);
 }
 

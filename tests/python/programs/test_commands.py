@@ -107,6 +107,16 @@ def test_a_trap_has_a_traceback():
     assert error.traceback.splitlines()[1:3] == ["  function 1, outer", "  function 0, inner"]
 
 
+@pytest.mark.parametrize("entry", ['(export "_start" (func $throw))', "(start $throw)"])
+def test_an_exception_that_escapes_is_a_trap(entry):
+    program = assemble(f"""(module (import "wasi_snapshot_preview1" "proc_exit" (func (param i32)))
+        (tag $oops) (func $throw (throw $oops)) {entry})""")
+    error = isolet.run_wasm(program).error
+    assert (error.kind, error.type, error.message) == ("crash", "Trap", "thrown Wasm exception")
+    result = run(program)
+    assert (result["ok"], result["exitCode"], result["error"]) == (False, 1, "thrown Wasm exception")
+
+
 @pytest.mark.parametrize(("fields", "words_"), [("", "_start"), ('(import "env" "f" (func))', "env::f")])
 def test_a_module_that_is_no_command(fields, words_):
     error = isolet.run_wasm(assemble(f"(module {fields})")).error

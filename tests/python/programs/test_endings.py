@@ -61,10 +61,10 @@ def test_a_program_catches_its_own_exceptions():
     assert run(module(catching(THROW), do("打印行", "后"), beside=FIELDS))["stdout"] == "后\n"
 
 
-def test_an_exception_that_escapes_has_no_error():
+def test_an_exception_that_escapes_has_an_error():
     assert (
         text_of(module(THROW, beside=FIELDS))
-        == '{"ok":false,"stdout":"","stderr":"","exitCode":1,"files":{}}'
+        == '{"ok":false,"stdout":"","stderr":"","exitCode":1,"error":"thrown Wasm exception","files":{}}'
     )
 
 
