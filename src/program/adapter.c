@@ -61,6 +61,7 @@ isolet_status adapter_open(struct adapter *adapter, struct yuyan *yuyan)
     TRY(buffer_check(&adapter->args, "the list of arguments"));
     adapter->setup = (struct wasi_setup){.host = &host,
                                          .bare = true,
+                                         .relative_only = true,
                                          .args = buffer_bytes(&adapter->args),
                                          .env = LITERAL(""),
                                          .input = LITERAL("")};

@@ -169,6 +169,7 @@ static isolet_status prepare(struct command *command, const isolet_wasm_options 
                     limits->message);
     TRY(copy_arguments(command, options));
     command->setup = (struct wasi_setup){.host = &host,
+                                         .relative_only = true,
                                          .args = buffer_bytes(&command->args),
                                          .env = buffer_bytes(&command->env),
                                          .input = buffer_bytes(&command->input)};

@@ -1,14 +1,16 @@
-/* The calls that take a path. The whole tree is the guest's own, so a path may be absolute or leave its
- * folder. */
+/* The calls that take a path. The whole tree is the guest's own, so a path may leave its folder through "..".
+ * It may be absolute too, unless the set-up says `relative_only`. */
 #include "base/utf8.h"
 #include "wasi/calls.h"
 
 /* `text` is two arguments: a pointer and a size. */
-static enum guest_error get_text(struct isolate *isolate, const wasmtime_val_raw_t *text, isolet_bytes *out)
+static enum guest_error get_path(struct isolate *isolate, const wasmtime_val_raw_t *text, isolet_bytes *out)
 {
     out->size = (uint32_t)text[1].i32;
     out->data = isolate_span(isolate, out->size ? (uint32_t)text[0].i32 : 0, out->size);
-    return out->data ? GUEST_OK : GUEST_EFAULT;
+    if (!out->data)
+        return GUEST_EFAULT;
+    return isolate->wasi->setup.relative_only && out->size && *out->data == '/' ? GUEST_EPERM : GUEST_OK;
 }
 
 static enum guest_error get_place(struct isolate *isolate, uint32_t folder, uint32_t rights,
@@ -17,7 +19,7 @@ static enum guest_error get_place(struct isolate *isolate, uint32_t folder, uint
     struct descriptor *descriptor = NULL;
     isolet_bytes path;
     CHECK(descriptor_get(isolate->wasi, folder, rights, &descriptor));
-    CHECK(get_text(isolate, text, &path));
+    CHECK(get_path(isolate, text, &path));
     if (path.size <= FS_PATH_MAX && !utf8_is_valid(path))
         return GUEST_EILSEQ;
     return fs_resolve(&isolate->wasi->fs, descriptor->file, path, follow, out);
@@ -108,7 +110,7 @@ WASI_CALL(path_symlink)
 {
     isolet_bytes target;
     struct place place;
-    CHECK(get_text(isolate, arguments, &target));
+    CHECK(get_path(isolate, arguments, &target));
     CHECK(get_name(isolate, arguments + 2, RIGHT_PATH_SYMLINK, &place));
     return fs_create(&isolate->wasi->fs, &place, FS_SYMLINK, target, stamp_now(isolate));
 }

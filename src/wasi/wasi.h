@@ -32,7 +32,10 @@ struct wasi_setup {
     /* The tree at "/", beside /dev and the writable /workspace and /tmp. With it, descriptor 3 is "/" and the
      * only preopen. Without it, relative paths lead to /workspace. */
     const struct archive *archive;
-    bool bare;              /* instead, the workspace is "/" and the only preopen, and nothing else exists */
+    bool bare; /* instead, the workspace is "/" and the only preopen, and nothing else exists */
+    /* Refuses an absolute path, and a link to one, as WASI specifies. Python is spared that: its programs
+     * expect such links to work as on any Unix. */
+    bool relative_only;
     isolet_bytes args, env; /* strings, each followed by a NUL */
     isolet_bytes input;     /* stdin */
 };

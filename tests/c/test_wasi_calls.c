@@ -82,6 +82,36 @@ static void a_bare_workspace_is_the_root(void **state)
     wasi_guest_free(guest);
 }
 
+static void every_call_refuses_an_absolute_path(void **state)
+{
+    (void)state;
+    struct wasi_guest *guest =
+        wasi_guest_new((struct wasi_setup){.relative_only = true}, GUEST_MEMORY, GUEST_FILES);
+    write_text(guest, "file", "1");
+    assert_ok(MAKE_FOLDER(guest, "folder"));
+    assert_ok(SYMLINK(guest, "file", "link"));
+    assert_int_equal(CREATE(guest, "/workspace/file"), -GUEST_EPERM);
+    assert_int_equal(MAKE_FOLDER(guest, "/workspace/new"), GUEST_EPERM);
+    assert_int_equal(STAT(guest, "/"), GUEST_EPERM);
+    assert_int_equal(CALL(guest, path_filestat_set_times, FD_WORKSPACE, 0, TEXT(guest, "/tmp"), 0, 0, 0),
+                     GUEST_EPERM);
+    assert_int_equal(LINK(guest, "/workspace/file", "new"), GUEST_EPERM);
+    assert_int_equal(LINK(guest, "file", "/workspace/new"), GUEST_EPERM);
+    assert_int_equal(
+        CALL(guest, path_readlink, FD_WORKSPACE, TEXT(guest, "/workspace/link"), AT_DATA, 9, AT_RESULT),
+        GUEST_EPERM);
+    assert_int_equal(ON_PATH(guest, path_remove_directory, "/workspace/folder"), GUEST_EPERM);
+    assert_int_equal(RENAME(guest, "/workspace/file", "new"), GUEST_EPERM);
+    assert_int_equal(RENAME(guest, "file", "/workspace/new"), GUEST_EPERM);
+    assert_int_equal(SYMLINK(guest, "/workspace/file", "new"), GUEST_EPERM);
+    assert_int_equal(SYMLINK(guest, "file", "/workspace/new"), GUEST_EPERM);
+    assert_int_equal(UNLINK(guest, "/workspace/file"), GUEST_EPERM);
+    assert_int_equal(STAT(guest, ""), GUEST_ENOENT);
+    assert_listing(guest, ".", ". .. file folder link ");
+    assert_content(guest, "../workspace/link", "1");
+    wasi_guest_free(guest);
+}
+
 GUEST_TEST(rights_only_shrink)
 {
     int file = CREATE(guest, "f");
@@ -352,6 +382,7 @@ int main(void)
         guest_test(devices),
         guest_test(an_input_folder_named_tmp_takes_that_preopen),
         cmocka_unit_test(a_bare_workspace_is_the_root),
+        cmocka_unit_test(every_call_refuses_an_absolute_path),
         guest_test(rights_only_shrink),
         guest_test(renumbering_and_reuse_of_descriptors),
         guest_test(allocation_flags_and_advice),

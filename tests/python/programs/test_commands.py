@@ -35,6 +35,27 @@ def test_no_file_of_the_host_or_of_an_earlier_run_exists(words):
         assert (result.error.kind, result.error.type) == ("exception", "SystemExit")
 
 
+def test_a_language_turns_absolute_paths_into_ones_that_wasi_takes(words):
+    result = isolet.run_wasm(words, args=["//workspace//a"], env={"REPORT": "/tmp/out"}, files={"a": "b"})
+    assert (result.error, result.stdout, result.deleted) == (None, "program.wasm: words.txt\n", ["a"])
+
+
+@pytest.mark.parametrize(("target", "errno"), [("a", 0), ("/a", 63)])
+def test_a_command_cannot_link_to_an_absolute_path(target, errno):
+    program = assemble(f"""(module
+        (import "wasi_snapshot_preview1" "path_symlink" (func $link (param i32 i32 i32 i32 i32) (result i32)))
+        (import "wasi_snapshot_preview1" "proc_exit" (func $exit (param i32)))
+        (memory (export "memory") 1) (data (i32.const 0) "b{target}")
+        (func (export "_start") (call $exit
+            (call $link (i32.const 1) (i32.const {len(target)}) (i32.const 3) (i32.const 0) (i32.const 1)))))""")
+    assert (isolet.run_wasm(program).exit_code, run(program)["exitCode"]) == (errno, errno)
+
+
+def test_python_can_link_to_an_absolute_path():
+    source = "import os; os.symlink('/workspace/a', 'b'); os.readlink('b'), open('b').read()"
+    assert isolet.run(source, files={"a": "text"}).value == ("/workspace/a", "text")
+
+
 def test_the_isolated_run_interface_takes_a_command(words):
     files = {"/请求/a.txt": "a b c", "/数据/b.txt": "d", "/数据/旧.txt": "旧"}
     result = run(words, {"args": ["/请求/a.txt", "数据/b.txt"], "files": files})
