@@ -2,7 +2,6 @@
 
 # Static copies come first: each shared library would lengthen every start.
 find_library(EVENT_CORE_LIBRARY NAMES libevent_core.a event_core REQUIRED)
-find_library(HTTP_PARSER_LIBRARY NAMES libhttp_parser.a http_parser REQUIRED)
 find_library(RESOLV_LIBRARY NAMES libresolv.a resolv REQUIRED) # for Base64
 
 set(server ${CMAKE_SOURCE_DIR}/server)
@@ -12,7 +11,7 @@ set_source_files_properties(${server}/assets.c PROPERTIES COMPILE_DEFINITIONS AS
 
 add_executable(isolet-cli ${sources})
 target_include_directories(isolet-cli PRIVATE ${CMAKE_SOURCE_DIR})
-target_link_libraries(isolet-cli PRIVATE isolet yyjson ${EVENT_CORE_LIBRARY} ${HTTP_PARSER_LIBRARY}
+target_link_libraries(isolet-cli PRIVATE isolet yyjson llhttp ${EVENT_CORE_LIBRARY}
                       ${RESOLV_LIBRARY} ${CRYPTO_LIBRARY} ${ZSTD_LIBRARY} ${ISOLET_SYSTEM_LIBRARIES})
 file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(isolet-cli PROPERTIES OUTPUT_NAME isolet RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}

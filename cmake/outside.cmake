@@ -9,14 +9,20 @@ endfunction()
 isolet_run(unused deps/system build)
 isolet_run(WASMTIME_DIR deps/get wasmtime)
 isolet_run(YYJSON_DIR deps/get yyjson)
+isolet_run(LLHTTP_DIR deps/get llhttp)
 file(GLOB wasmtime_patches CONFIGURE_DEPENDS deps/patches/wasmtime/*)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS deps/recipes/wasmtime.sh deps/recipes/yyjson.sh
-             deps/wasmtime/Cargo.lock ${wasmtime_patches} ${WASMTIME_DIR}/.done ${YYJSON_DIR}/.done)
+             deps/recipes/llhttp.sh deps/wasmtime/Cargo.lock ${wasmtime_patches}
+             ${WASMTIME_DIR}/.done ${YYJSON_DIR}/.done ${LLHTTP_DIR}/.done)
 
 add_library(yyjson STATIC ${YYJSON_DIR}/yyjson.c)
 target_include_directories(yyjson SYSTEM PUBLIC ${YYJSON_DIR})
 target_compile_options(yyjson PRIVATE -w -g0 -fno-sanitize=all)
 target_compile_definitions(yyjson PUBLIC yyjson_api=)
+
+add_library(llhttp STATIC ${LLHTTP_DIR}/llhttp.c ${LLHTTP_DIR}/api.c ${LLHTTP_DIR}/http.c)
+target_include_directories(llhttp SYSTEM PUBLIC ${LLHTTP_DIR})
+target_compile_options(llhttp PRIVATE -w -g0)
 
 add_library(wasmtime STATIC IMPORTED GLOBAL)
 set_target_properties(wasmtime PROPERTIES IMPORTED_LOCATION ${WASMTIME_DIR}/lib/libwasmtime.a)

@@ -46,7 +46,7 @@ static bool names_loopback(const char *host)
     struct sockaddr_storage address;
     size_t name = strcspn(host, ":");
     if (name == strlen("localhost") && strncasecmp(host, "localhost", name) == 0)
-        return !host[name] || strspn(host + name + 1, "0123456789") == strlen(host + name + 1);
+        return true;
     return evutil_parse_sockaddr_port(host, (struct sockaddr *)&address, &(int){sizeof address}) == 0 &&
            access_is_loopback((struct sockaddr *)&address);
 }

@@ -261,7 +261,7 @@ static void advance(struct exchange *exchange, enum request_progress progress)
         exchange->keeps_alive = request_keeps_alive(request);
         enter(exchange, HANDLING);
         http.options.handle(exchange, request);
-    } else if (progress == REQUEST_HEAD_READ && strcasecmp(request->head[HEAD_EXPECT], "100-continue") == 0) {
+    } else if (progress == REQUEST_HEAD_READ && request_expects_continue(request)) {
         put_text(exchange->output, "HTTP/1.1 100 Continue\r\n\r\n");
         flush(exchange);
     }
@@ -302,8 +302,12 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
     }
     if (exchange->phase == IDLE && evbuffer_get_length(exchange->input))
         enter(exchange, READING);
-    while (exchange->phase == READING && evbuffer_get_length(exchange->input))
-        advance(exchange, request_read(&exchange->request, exchange->input));
+    enum request_progress progress = REQUEST_PARTIAL;
+    while (exchange->phase == READING &&
+           (progress == REQUEST_HEAD_READ || evbuffer_get_length(exchange->input))) {
+        progress = request_read(&exchange->request, exchange->input);
+        advance(exchange, progress);
+    }
 }
 
 static void on_deadline(evutil_socket_t fd, short what, void *context)

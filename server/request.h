@@ -4,7 +4,7 @@
 
 #include "server/status.h"
 
-#include <http_parser.h>
+#include <llhttp.h>
 
 enum { HEAD_TEXT_MAX = 1024 };
 
@@ -15,33 +15,40 @@ enum head_part {
     HEAD_AUTHORIZATION,
     HEAD_ACCEPT,
     HEAD_EXPECT,
+    HEAD_TRANSFER_ENCODING,
     HEAD_PARTS
 };
 
 enum request_progress { REQUEST_PARTIAL, REQUEST_HEAD_READ, REQUEST_WHOLE, REQUEST_REFUSED };
 
 struct request {
-    /* Each is empty if it was not sent. The target loses its query. */
+    /* Each is empty if it was not sent. Once the head is read, the target is only a path, and the host is a
+     * well-formed name or address with an optional port. */
     char head[HEAD_PARTS][HEAD_TEXT_MAX];
     struct evbuffer *body;
     enum status refusal; /* with the latest problem() */
 
-    http_parser parser;
+    llhttp_t parser;
     uint64_t body_max;
+    int64_t room; /* for more bytes that are not the body's */
     enum request_progress progress;
-    bool past_head, in_value;
-    char name[16]; /* of the header being read */
+    bool past_head, has_body, keeps_alive;
+    bool was_sent[HEAD_PARTS];
+    char name[24];       /* of the protocol or the header being read */
+    enum head_part part; /* where that header's value goes, or HEAD_PARTS for nowhere */
 };
 
 /* `body` must be set. Readies `request` for the next one on its connection. */
 void request_reset(struct request *request, uint64_t body_max);
 
-/* Takes bytes from `input`, up to the end of the head or of the request. */
+/* Takes bytes from `input`, up to the end of the head or of the request. After REQUEST_HEAD_READ, call it
+ * again even if `input` is empty, since the request may have no body. */
 enum request_progress request_read(struct request *request, struct evbuffer *input);
 
 /* These need the head. */
 const char *request_method(const struct request *request);
 bool request_has_body(const struct request *request);
 bool request_keeps_alive(const struct request *request);
+bool request_expects_continue(const struct request *request);
 
 #endif

@@ -19,10 +19,12 @@
     X(TOO_SLOW, 408, "too_slow", "Request Timeout", "")                                                      \
     X(CONFLICT, 409, "conflict", "Conflict", "")                                                             \
     X(TOO_LARGE, 413, "too_large", "Content Too Large", "")                                                  \
+    X(PATH_TOO_LONG, 414, "too_large", "URI Too Long", "")                                                   \
     X(UNPROCESSABLE, 422, "unprocessable", "Unprocessable Content", "")                                      \
     X(OVERLOADED, 429, "overloaded", "Too Many Requests", "Retry-After: 1\r\n")                              \
     X(HEAD_TOO_LARGE, 431, "too_large", "Request Header Fields Too Large", "")                               \
-    X(HOST_FAILURE, 500, "host_failure", "Internal Server Error", "")
+    X(HOST_FAILURE, 500, "host_failure", "Internal Server Error", "")                                        \
+    X(NOT_IMPLEMENTED, 501, "not_implemented", "Not Implemented", "")
 
 #define STATUS_NAME(name, ...) STATUS_##name,
 enum status { STATUSES(STATUS_NAME) STATUS_COUNT };

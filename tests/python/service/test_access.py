@@ -34,6 +34,26 @@ def test_the_token_opens_everything_under_any_name(guarded):
     assert [guarded.request("GET", path).status for path in paths] == [200, 200, 200, 401, 401, 401]
 
 
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        (b"Authorization: \t Bearer s3cret \t ", 200),
+        (b"Authorization: Bearer s3\r\nAuthorization: cret", 401),
+        (b"Authorization: Bearer s3cret\r\nAuthorization:", 401),
+        (b"Authorization-Of-Another-Kind: Bearer s3cret", 401),
+        (b"Transfer-Encoding: chunked\r\n\r\n0\r\nAuthorization: Bearer s3cret", 401),
+    ],
+)
+def test_the_token_is_the_value_of_one_header(guarded, headers, status):
+    with guarded.raw(b"GET /metrics HTTP/1.1\r\nHost: a\r\n%s\r\n\r\n" % headers) as peer:
+        assert peer.recv(12) == b"HTTP/1.1 %d" % status
+
+
+def test_with_a_token_an_old_health_check_needs_no_host(guarded):
+    with guarded.raw(b"GET /healthz HTTP/1.0\r\n\r\n") as peer:
+        assert peer.recv(12) == b"HTTP/1.1 200"
+
+
 def test_a_body_is_not_read_without_the_token(guarded):
     for line in b"POST /v1/run", b"GET /healthz":
         with guarded.raw(
@@ -47,9 +67,7 @@ def test_without_a_token_this_machine_is_served(server, host):
     assert server.request(*RUN, {"Host": host, "Origin": f"http://{host}"}).status == 200
 
 
-@pytest.mark.parametrize(
-    "host", ["", "a.example", "localhost.example", "127.0.0.1.example", "localhost:9@a.example"]
-)
+@pytest.mark.parametrize("host", ["", "a.example", "localhost.example", "127.0.0.1.example", "[::2]"])
 def test_without_a_token_a_foreign_host_is_refused(server, host):
     assert "Host" in server.request("GET", "/healthz", None, {"Host": host}).refusal(403)
 
@@ -57,6 +75,21 @@ def test_without_a_token_a_foreign_host_is_refused(server, host):
 @pytest.mark.parametrize("origin", ["null", "http://a.example", "http://127.0.0.1:9", "{url}.example"])
 def test_without_a_token_a_foreign_origin_is_refused(server, origin):
     assert "Origin" in server.request(*RUN, {"Origin": origin.format(url=server.url)}).refusal(403)
+
+
+@pytest.mark.parametrize(
+    ("target", "host", "origin", "status"),
+    [
+        ("localhost:9", "a.example", "localhost:9", 200),
+        ("a.example", "localhost", "localhost", 403),
+        ("a.example", "localhost", "a.example", 403),
+        ("localhost", "a.example", "a.example", 403),
+    ],
+)
+def test_the_host_of_a_whole_url_is_the_one_that_counts(server, target, host, origin, status):
+    sent = f"GET http://{target}/healthz HTTP/1.1\r\nHost: {host}\r\nOrigin: http://{origin}\r\n\r\n"
+    with server.raw(sent.encode()) as peer:
+        assert peer.recv(12) == b"HTTP/1.1 %d" % status
 
 
 def test_it_does_not_start_unguarded_or_misconfigured(server):
