@@ -2,7 +2,7 @@
 
 set(ISOLET_HOME_DIR ${CMAKE_BINARY_DIR}/lib/isolet)
 file(MAKE_DIRECTORY ${ISOLET_HOME_DIR})
-file(GLOB sources CONFIGURE_DEPENDS src/*/*.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 file(GLOB helpers CONFIGURE_DEPENDS src/*/main_*.c)
 list(FILTER sources EXCLUDE REGEX "/main_[a-z]+\\.c$")
 
@@ -10,11 +10,11 @@ add_library(isolet-objects OBJECT ${sources})
 target_include_directories(isolet-objects PUBLIC include src)
 target_include_directories(isolet-objects SYSTEM PUBLIC ${WASMTIME_DIR}/include)
 target_link_libraries(isolet-objects PUBLIC yyjson ${CRYPTO_LIBRARY} ${ZSTD_LIBRARY} ${ISOLET_SYSTEM_LIBRARIES})
-set_property(SOURCE src/engine/home.c PROPERTY COMPILE_DEFINITIONS
+set_property(SOURCE src/os/home.c PROPERTY COMPILE_DEFINITIONS
              ISOLET_INSTALLED_HOME="${CMAKE_INSTALL_FULL_LIBDIR}/isolet")
 # Cached native code must not outlast a change to Wasmtime's patches.
 string(REGEX MATCH "[0-9a-f]+$" wasmtime_build ${WASMTIME_DIR})
-set_property(SOURCE src/memory/code.c PROPERTY COMPILE_DEFINITIONS WASMTIME_BUILD="${wasmtime_build}")
+set_property(SOURCE src/wasm/code.c PROPERTY COMPILE_DEFINITIONS WASMTIME_BUILD="${wasmtime_build}")
 # Its C API is a crate of its own, which may be at an earlier patch release than the engine.
 file(READ deps/wasmtime/Cargo.lock locked)
 string(REGEX MATCH "name = \"wasmtime\"\nversion = (\"[0-9.]+\")" unused "${locked}")

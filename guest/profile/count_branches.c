@@ -1,8 +1,8 @@
 /* count-branches OUT.wasm <GUEST.wasm
  * Runs on the host. Makes a guest count both ways of each branch, and prints each function's shape and its
  * number of branches. The counts are pairs of 32 bits from address 0, the far end of the guest's stack. */
-#include "memory/branches.h"
-#include "memory/opcodes.h"
+#include "wasm/branches.h"
+#include "wasm/opcodes.h"
 
 #include <stdio.h>
 

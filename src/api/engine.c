@@ -5,7 +5,7 @@
 #include "base/options.h"
 #include "memory/pool.h"
 #include "program/programs.h"
-#include "python/spine.h"
+#include "session/spine.h"
 
 #include <stdlib.h>
 

@@ -2,9 +2,9 @@
 #include "base/error.h"
 #include "base/options.h"
 #include "memory/pool.h"
-#include "python/maker.h"
 #include "run/engine.h"
 #include "run/limits.h"
+#include "session/maker.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -2,11 +2,11 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/options.h"
-#include "python/driver.h"
-#include "python/pause.h"
-#include "python/saved.h"
-#include "python/turn.h"
 #include "run/engine.h"
+#include "session/driver.h"
+#include "session/pause.h"
+#include "session/saved.h"
+#include "session/turn.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -4,7 +4,7 @@
 
 #include "base/digest.h"
 #include "fs/archive.h"
-#include "memory/sealed.h"
+#include "os/sealed.h"
 
 enum { PAGE = 4096, WASM_PAGE_SIZE = 1 << 16 };
 #define GUEST_MEMORY_MAX (UINT64_C(1) << 31)

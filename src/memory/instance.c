@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "engine/runtime.h"
-#include "memory/code.h"
+#include "wasm/code.h"
 
 #include <stdlib.h>
 

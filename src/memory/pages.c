@@ -1,7 +1,7 @@
 /* A slot's pages as saved bytes. Each is its difference from the image, which is mostly zeros. */
 #include "base/error.h"
-#include "memory/pagemap.h"
 #include "memory/slot.h"
+#include "os/pagemap.h"
 
 #include <inttypes.h>
 

@@ -1,7 +1,7 @@
 /* Parking. Most pages that a run writes differ from the image in a few counters, so a slot that only waits
  * keeps the lines that differ and gives the pages back. */
-#include "memory/pagemap.h"
 #include "memory/slot.h"
+#include "os/pagemap.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>

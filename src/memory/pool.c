@@ -1,9 +1,9 @@
 #include "memory/pool.h"
 
 #include "base/error.h"
-#include "engine/home.h"
 #include "engine/runtime.h"
-#include "memory/pagemap.h"
+#include "os/home.h"
+#include "os/pagemap.h"
 
 #include <inttypes.h>
 #include <sched.h>

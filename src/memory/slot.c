@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "engine/runtime.h"
-#include "memory/pagemap.h"
+#include "os/pagemap.h"
 
 #include <inttypes.h>
 #include <sys/mman.h>

@@ -1,9 +1,9 @@
 #include "program/compiler.h"
 
 #include "base/error.h"
-#include "engine/home.h"
 #include "engine/runtime.h"
 #include "memory/arena.h"
+#include "os/home.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,9 +1,9 @@
 #include "run/run.h"
 
 #include "base/error.h"
-#include "engine/latch.h"
 #include "engine/runtime.h"
 #include "engine/signals.h"
+#include "os/latch.h"
 #include "run/engine.h"
 
 #include <stdlib.h>

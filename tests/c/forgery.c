@@ -1,6 +1,6 @@
 #include "forgery.h"
 
-#include "python/saved.h"
+#include "session/saved.h"
 
 enum { HEADER = 32 };
 

@@ -1,8 +1,8 @@
 #include "puppet.h"
 
 #include "fs/archive.h"
-#include "python/maker.h"
 #include "script.h"
+#include "session/maker.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>

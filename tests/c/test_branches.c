@@ -1,9 +1,9 @@
 /* The profile of branches: its text, and the hints that it becomes. */
 #include "runs.h"
 
-#include "memory/branches.h"
-#include "memory/opcodes.h"
-#include "memory/polls.h"
+#include "wasm/branches.h"
+#include "wasm/opcodes.h"
+#include "wasm/polls.h"
 
 #include <wasmtime.h>
 

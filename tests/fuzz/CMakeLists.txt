@@ -32,7 +32,7 @@ target_compile_definitions(fuzz_values PRIVATE Py_LIMITED_API=0x030a0000 PYTHON_
 target_link_libraries(fuzz_values PRIVATE PkgConfig::PYTHON)
 
 set(writers json.c result.c support.c terminal.c)
-list(TRANSFORM writers PREPEND ${PROJECT_SOURCE_DIR}/cli/)
+list(TRANSFORM writers PREPEND ${PROJECT_SOURCE_DIR}/app/common/)
 target_sources(fuzz_replies PRIVATE ${writers})
-target_include_directories(fuzz_replies PRIVATE ${PROJECT_SOURCE_DIR})
+target_include_directories(fuzz_replies PRIVATE ${PROJECT_SOURCE_DIR}/app)
 target_link_libraries(fuzz_replies PRIVATE ${EVENT_CORE_LIBRARY} ${RESOLV_LIBRARY})

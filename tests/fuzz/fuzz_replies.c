@@ -3,9 +3,9 @@
  * members that it should have, each once, and each says what the guest said. */
 #include "base/json.h"
 #include "base/utf8.h"
-#include "cli/json.h"
-#include "cli/result.h"
-#include "cli/support.h"
+#include "common/json.h"
+#include "common/result.h"
+#include "common/support.h"
 #include "target.h"
 
 static yyjson_doc *must_parse(isolet_bytes text)

@@ -17,7 +17,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from cli.command import ISOLET, ROOT, wait_until
 
-OPENAPI = json.loads((ROOT / "server/openapi.json").read_text())
+OPENAPI = json.loads((ROOT / "app/server/openapi.json").read_text())
 EVENTS = {"Accept": "text/event-stream"}
 
 

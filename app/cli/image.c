@@ -1,0 +1,128 @@
+/* isolet image */
+#include "common/cli.h"
+#include "common/files.h"
+#include "common/settings.h"
+#include "common/support.h"
+#include "common/terminal.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Compiling a large package takes longer than a run may. */
+enum { DEFAULT_SECONDS = 600 };
+
+struct request {
+    struct settings settings;
+    struct words output, packages, data;
+    const char *setup;
+};
+
+#define AT(member) offsetof(struct request, member)
+
+static const struct option own_options[] = {
+    {"--base", "NAME", option_text, AT(settings.engine_options.image),
+     "The image to add to: an installed one, or a path (default)"},
+    {"--package", "PATH", option_repeated, AT(packages),
+     "A pure-Python wheel, a module, a package's folder, or a folder of those"},
+    {"--data", "PATH", option_repeated, AT(data), "A file or folder for /data; NAME=PATH renames it"},
+    {"--setup", "FILE", option_text, AT(setup), "Python whose imports and globals every run starts with"},
+    {"--cpu", "SECONDS", option_seconds, AT(settings.limits.cpu),
+     "For the packages, and for the set-up (600)"},
+    {"--memory", "MIB", option_mebibytes, AT(settings.limits.memory), "Likewise (512)"},
+    {"--max-files", "MIB", option_mebibytes, AT(settings.limits.files), "The packages, and the data (256)"},
+    {0},
+};
+
+static bool holds(const char *folder, const char *name)
+{
+    char path[PATH_MAX];
+    return snprintf(path, sizeof path, "%s/%s", folder, name) < PATH_MAX && access(path, F_OK) == 0;
+}
+
+/* A folder that is not itself a package gives its contents, as one on sys.path would. */
+static bool add_package(struct file_list *list, const char *path)
+{
+    char contents[PATH_MAX];
+    if (!holds(path, ".") || holds(path, "__init__.py"))
+        return files_add(list, path);
+    (void)snprintf(contents, sizeof contents, "%s/.", path);
+    return files_add(list, contents);
+}
+
+static void show_output(void *unused, isolet_stream stream, isolet_bytes text)
+{
+    (void)unused;
+    terminal_write_guest(stream, text);
+    terminal_flush_guest();
+}
+
+static int make(struct request *request, const struct file_list *packages, const struct file_list *data,
+                isolet_bytes setup)
+{
+    int code = settings_open(&request->settings);
+    if (code != EXIT_DONE)
+        return code;
+    const isolet_image_options options = {.size = sizeof options,
+                                          .packages = packages->items,
+                                          .package_count = packages->count,
+                                          .data = data->items,
+                                          .data_count = data->count,
+                                          .setup = setup,
+                                          .limits = &request->settings.limits,
+                                          .output = show_output};
+    const char *path = request->output.items[0];
+    isolet_status status = isolet_image_make(request->settings.engine, &options, path);
+    if (status == ISOLET_OK)
+        complain("made the image; use it with --image %s%s", strchr(path, '/') ? "" : "./", path);
+    else
+        code = exit_for_status(status, NULL);
+    settings_close(&request->settings);
+    return code;
+}
+
+static int read_and_make(struct request *request)
+{
+    const isolet_limits *limits = &request->settings.limits;
+    struct file_list packages = {.room = limits->files};
+    struct file_list data = {.room = limits->files};
+    struct evbuffer *setup = evbuffer_new();
+    bool read = request->output.count == 1 || problem("name one file to write; see 'isolet image --help'");
+    for (size_t i = 0; read && i < request->packages.count; i++)
+        read = add_package(&packages, request->packages.items[i]);
+    for (size_t i = 0; read && i < request->data.count; i++)
+        read = files_add(&data, request->data.items[i]);
+    if (read && request->setup)
+        read = read_file(request->setup, limits->message, setup);
+    int code = read ? make(request, &packages, &data, bytes_of(setup)) : exit_for_problem();
+    evbuffer_free(setup);
+    files_clear(&data);
+    files_clear(&packages);
+    return code;
+}
+
+int command_image(char **args)
+{
+    struct request request = {.settings = SETTINGS_INIT};
+    request.settings.limits.cpu = DEFAULT_SECONDS;
+    const struct option_group groups[] = {{"Options", own_options, &request}, {0}};
+    const struct usage usage = {
+        .command = "image",
+        .synopsis =
+            "FILE [OPTION]...\n\nWrites an image that adds packages, data and a set-up to another. The "
+            "set-up runs once, in the sandbox.",
+        .epilogue = "Try: pip download --dest wheels sympy && echo 'import sympy' >setup.py &&\n"
+                    "     isolet image sympy.image --package wheels --setup setup.py",
+        .groups = groups,
+        .operands = &request.output,
+    };
+    int code = options_parse(&usage, args);
+    request.settings.limits.wall = 2 * request.settings.limits.cpu + DEFAULT_SECONDS;
+    if (code == OPTIONS_GO_ON)
+        code = read_and_make(&request);
+    free((void *)request.output.items);
+    free((void *)request.packages.items);
+    free((void *)request.data.items);
+    return code;
+}

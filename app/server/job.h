@@ -1,0 +1,53 @@
+/* The work that one request asks for. It goes back and forth between the loop, which has its connection, its
+ * timers and its commands, and the workers, which do whatever takes time. Only one of them has it at a time.
+ */
+#ifndef SERVER_JOB_H
+#define SERVER_JOB_H
+
+#include "common/calls.h"
+#include "server/http.h"
+#include "server/work.h"
+#include "server/workers.h"
+
+struct job {
+    struct task task;
+    struct work work;
+
+    /* The rest is the loop's at all times. */
+    LIST_ENTRY(job) link;
+    struct exchange *exchange; /* NULL while there is no client */
+    bool is_repeatable;
+    struct digest digest;       /* of its body, if it is repeatable */
+    bool streams, is_streaming; /* the client wants events, and has had their head */
+    bool is_out, is_cancelled, is_shed, is_parking;
+    uint64_t touched;
+    struct event *timer, *grace;
+    struct calls calls;
+};
+
+struct job_request {
+    struct exchange *exchange;
+    struct request *request;
+    struct entry *entry;
+    work_action *action;
+    /* For answers: that of the body. If its client goes, it stands still for a while, for job_attach. */
+    const struct digest *digest;
+};
+
+/* Starts a job, or refuses the request if its entry is busy. */
+void job_start(const struct job_request *request);
+
+/* Gives a repeatable job to the client that has repeated it. */
+void job_attach(struct job *job, struct exchange *exchange, const struct request *request);
+
+/* Replies as a job would have, with `reply`. */
+void job_repeat_reply(struct exchange *exchange, const struct request *request, struct reply *reply);
+
+void job_cancel(struct job *job);
+void jobs_cancel_all(void);
+size_t jobs_count(void);
+
+/* Has an entry parked, if one should be. */
+void jobs_park_coldest(void);
+
+#endif

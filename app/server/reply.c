@@ -1,0 +1,131 @@
+#include "server/reply.h"
+
+#include "common/support.h"
+#include "server/memory.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <zstd.h>
+
+/* Level 1 is the quickest that takes back what Base64 adds. */
+enum { PIECE = 64 << 10, LEVEL = 1 };
+
+struct reply {
+    unsigned holders;
+    char *packed; /* a Zstandard frame for each whole piece */
+    size_t packed_size;
+    uint64_t pieces;
+    bool is_bounded;
+    uint64_t most;         /* of `packed_size` */
+    struct evbuffer *text; /* what follows the last whole piece */
+    ZSTD_CCtx *packer;
+};
+
+bool reply_is_whole(const struct reply *reply)
+{
+    return reply->packed_size <= reply->most;
+}
+
+static void pack_piece(struct reply *reply)
+{
+    const size_t room = ZSTD_COMPRESSBOUND(PIECE);
+    if (!reply->packer)
+        reply->packer = must(ZSTD_createCCtx());
+    if (reply->is_bounded && !reply->pieces)
+        reply->most = memory_for_a_reply();
+    reply->packed = reallocate(reply->packed, reply->packed_size + room);
+    size_t size = ZSTD_compressCCtx(reply->packer, reply->packed + reply->packed_size, room,
+                                    evbuffer_pullup(reply->text, PIECE), PIECE, LEVEL);
+    must(ZSTD_isError(size) ? NULL : reply); /* it has room enough, so only memory can be lacking */
+    reply->packed_size += size;
+    reply->pieces++;
+}
+
+static void on_change(struct evbuffer *text, const struct evbuffer_cb_info *change, void *reply)
+{
+    while (change->n_added && evbuffer_get_length(text) >= PIECE) {
+        if (reply_is_whole(reply))
+            pack_piece(reply);
+        evbuffer_drain(text, PIECE);
+    }
+}
+
+struct reply *reply_new(void)
+{
+    struct reply *reply = allocate(sizeof *reply);
+    *reply = (struct reply){.holders = 1, .most = UINT64_MAX, .text = evbuffer_new()};
+    evbuffer_add_cb(reply->text, on_change, reply);
+    return reply;
+}
+
+struct evbuffer *reply_text(struct reply *reply)
+{
+    return reply->text;
+}
+
+void reply_restart(struct reply *reply, bool is_bounded)
+{
+    evbuffer_drain(reply->text, SIZE_MAX);
+    free(reply->packed);
+    *reply = (struct reply){.holders = 1,
+                            .is_bounded = is_bounded,
+                            .most = UINT64_MAX,
+                            .text = reply->text,
+                            .packer = reply->packer};
+}
+
+/* The buffer may have grown far past the little that is left in it, so that moves to a new one. */
+void reply_seal(struct reply *reply)
+{
+    if (!reply->packer)
+        return;
+    struct evbuffer *rest = evbuffer_new();
+    evbuffer_add(rest, bytes_of(reply->text).data, evbuffer_get_length(reply->text));
+    evbuffer_free(reply->text);
+    reply->text = rest;
+    ZSTD_freeCCtx(reply->packer);
+    reply->packer = NULL;
+}
+
+struct reply *reply_share(struct reply *reply)
+{
+    reply->holders++;
+    return reply;
+}
+
+void reply_release(struct reply *reply)
+{
+    if (!reply || --reply->holders)
+        return;
+    ZSTD_freeCCtx(reply->packer);
+    evbuffer_free(reply->text);
+    free(reply->packed);
+    free(reply);
+}
+
+uint64_t reply_size(const struct reply *reply)
+{
+    return reply->pieces * PIECE + evbuffer_get_length(reply->text);
+}
+
+bool reply_is_large(const struct reply *reply)
+{
+    return reply && reply->packed_size > PIECE;
+}
+
+bool reply_read(const struct reply *reply, size_t *place, struct evbuffer *out)
+{
+    if (*place == reply->packed_size) {
+        evbuffer_add(out, bytes_of(reply->text).data, evbuffer_get_length(reply->text));
+        return false;
+    }
+    struct evbuffer_iovec room;
+    const char *frame = reply->packed + *place;
+    size_t size = ZSTD_findFrameCompressedSize(frame, reply->packed_size - *place);
+    evbuffer_reserve_space(out, PIECE, &room, 1);
+    room.iov_len = ZSTD_decompress(room.iov_base, PIECE, frame, size);
+    must(room.iov_len == PIECE ? room.iov_base : NULL);
+    evbuffer_commit_space(out, &room, 1);
+    *place += size;
+    return true;
+}

@@ -1,0 +1,221 @@
+/* isolet serve */
+#include "common/cli.h"
+#include "common/isolated_request.h"
+#include "common/process.h"
+#include "common/support.h"
+#include "common/terminal.h"
+#include "server/access.h"
+#include "server/config.h"
+#include "server/job.h"
+#include "server/listener.h"
+#include "server/memory.h"
+#include "server/routes.h"
+
+#include <math.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+/* An engine's idle isolates may hold half of this. */
+#define MEMORY_LEAST (256 * MIB)
+#define TIDY_SECONDS 0.25
+#define DRAIN_CHECK_SECONDS 0.01
+/* After the runs are cancelled, their replies get this long to leave. */
+#define LAST_SECONDS 1.0
+
+struct config config = {
+    .settings = SETTINGS_INIT,
+    .listen = "127.0.0.1:8080",
+    .connections_max = 10000,
+    .running_max = 1000,
+    .sessions_max = 20000,
+    .body_max = 64 * MIB,
+    .idle = 900,
+    .client_timeout = 10,
+    .drain = 25,
+};
+
+static struct event *ticker;
+static double drain_ends; /* 0 until it begins */
+
+static bool option_total_memory(const char *text, void *target)
+{
+    return (option_mebibytes(text, target) && *(uint64_t *)target >= MEMORY_LEAST) ||
+           problem("a number of MiB from %d up", (int)(MEMORY_LEAST / MIB));
+}
+
+#define AT(member) offsetof(struct config, member)
+
+static const struct option serve_options[] = {
+    {"--listen", "HOST:PORT", option_text, AT(listen),
+     "Where to listen; port 0 takes a free one (127.0.0.1:8080)"},
+    {"--workers", "N", option_positive, AT(workers), "Threads that run programs (one for each core)"},
+    {"--runner", "NAME", option_repeated, AT(runners),
+     "A runner that isolated runs may name (" DEFAULT_RUNNER ")"},
+    {"--log", NULL, option_switch, AT(logs), "Write a line to stderr for each request"},
+    {0},
+};
+
+static const struct option bound_options[] = {
+    {"--max-connections", "N", option_positive, AT(connections_max), "Open connections (10000)"},
+    {"--max-running", "N", option_positive, AT(running_max), "Requests at work (1000)"},
+    {"--max-sessions", "N", option_positive, AT(sessions_max), "Sessions and waiting runs (20000)"},
+    {"--max-body", "MIB", option_mebibytes, AT(body_max), "A request's body (64)"},
+    {"--total-memory", "MIB", option_total_memory, AT(memory_max),
+     "The whole service's (half of the machine's)"},
+    {"--idle", "SECONDS", option_seconds, AT(idle), "Until an unused session or waiting run expires (900)"},
+    {"--client-timeout", "SECONDS", option_seconds, AT(client_timeout),
+     "For sending a request, or taking a reply (10)"},
+    {"--drain", "SECONDS", option_seconds, AT(drain), "After SIGTERM, until runs are cancelled (25)"},
+    {0},
+};
+
+static int parse_arguments(char **args)
+{
+    const struct option_group groups[] = {
+        {"Options", serve_options, &config},
+        {"Bounds of the service", bound_options, &config},
+        {"Tools for every run", tool_options, &config.settings},
+        {"Limits of a run, which a caller may lower", limit_options, &config.settings},
+        {"Engine", engine_options, &config.settings},
+        {0},
+    };
+    const struct usage usage = {
+        .command = "serve",
+        .synopsis =
+            "[OPTION]...\n\nServes runs and sessions over HTTP, with a playground at / and the API at\n"
+            "/openapi.json. If ISOLET_TOKEN is set, callers send it as a bearer token. If it is not,\n"
+            "only this machine is served.",
+        .epilogue = "Example:\n  curl localhost:8080/v1/run -d '{\"source\": \"1 + 1\"}'",
+        .groups = groups,
+    };
+    return options_parse(&usage, args);
+}
+
+/* Half of the descriptors are left for commands and the library. */
+static void fit_to_machine(void)
+{
+    struct rlimit files;
+    if (!config.workers)
+        config.workers = isolet_cores();
+    if (!config.memory_max)
+        config.memory_max = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize() / 2;
+    if (config.settings.engine_options.program_cache > config.memory_max / 8)
+        config.settings.engine_options.program_cache = config.memory_max / 8;
+    getrlimit(RLIMIT_NOFILE, &files);
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+    if (config.connections_max > files.rlim_max / 2)
+        config.connections_max = files.rlim_max / 2;
+}
+
+/* A limit that no run can have is better refused now than on every request. */
+static int run_once(void)
+{
+    isolet_run *run = NULL;
+    isolet_run_options options = ISOLET_RUN_OPTIONS_INIT;
+    options.limits = &config.settings.limits;
+    isolet_status status = isolet_run_start(config.settings.engine, &options, &run);
+    if (status == ISOLET_OK)
+        status = isolet_run_finish(run, NULL, NULL);
+    isolet_run_free(run);
+    return status == ISOLET_OK ? EXIT_DONE : exit_for_status(status, NULL);
+}
+
+static void on_tick(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd;
+    (void)what;
+    (void)context;
+    set_timer(ticker, drain_ends ? DRAIN_CHECK_SECONDS : TIDY_SECONDS);
+    if (!drain_ends) {
+        store_expire(config.idle);
+        jobs_park_coldest();
+        return;
+    }
+    if (seconds_now() > drain_ends + LAST_SECONDS)
+        http_close_all();
+    if (seconds_now() > drain_ends || !http_connections())
+        jobs_cancel_all();
+    if (!http_connections() && !jobs_count())
+        event_base_loopbreak(config.base);
+}
+
+/* A second signal ends the waiting. */
+static void on_signal(evutil_socket_t number, short what, void *context)
+{
+    (void)number;
+    (void)what;
+    (void)context;
+    if (drain_ends) {
+        drain_ends = fmin(drain_ends, seconds_now());
+        return;
+    }
+    drain_ends = seconds_now() + config.drain;
+    http_drain();
+    complain("draining; requests at work: %zu", jobs_count());
+    set_timer(ticker, 0);
+}
+
+static void serve(int listener, const char *address)
+{
+    const struct http_options options = {
+        .body_max = config.body_max,
+        .connections_max = config.connections_max,
+        .timeout = config.client_timeout,
+        .admit = routes_admit,
+        .handle = routes_handle,
+        .answered = routes_answered,
+    };
+    struct event *signals[] = {evsignal_new(config.base, SIGTERM, on_signal, NULL),
+                               evsignal_new(config.base, SIGINT, on_signal, NULL)};
+    for (size_t i = 0; i < COUNT_OF(signals); i++)
+        event_add(signals[i], NULL);
+    ticker = evtimer_new(config.base, on_tick, NULL);
+    set_timer(ticker, TIDY_SECONDS);
+    http_start(config.base, listener, &options);
+    complain("listening on http://%s", address);
+
+    event_base_dispatch(config.base);
+
+    event_free(ticker);
+    process_await_all(config.base);
+    workers_stop();
+    store_expire(0);
+    for (size_t i = 0; i < COUNT_OF(signals); i++)
+        event_free(signals[i]);
+}
+
+static int start(void)
+{
+    char address[ADDRESS_TEXT_MAX];
+    int listener = access_read_token() ? listener_open(config.listen, address) : -1;
+    if (listener < 0)
+        return exit_for_problem();
+    fit_to_machine();
+    int code = settings_open(&config.settings);
+    if (code == EXIT_DONE)
+        code = run_once();
+    if (code != EXIT_DONE)
+        return code;
+    config.base = must(event_base_new());
+    if (memory_start() && workers_start(config.base, config.workers)) {
+        serve(listener, address);
+    } else {
+        complain("%s", problem_text());
+        code = EXIT_HOST;
+    }
+    event_base_free(config.base);
+    return code;
+}
+
+int command_serve(char **args)
+{
+    int code = parse_arguments(args);
+    if (code == OPTIONS_GO_ON)
+        code = start();
+    free((void *)config.runners.items);
+    settings_close(&config.settings);
+    return code;
+}

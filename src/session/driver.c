@@ -1,0 +1,358 @@
+#include "session/driver.h"
+
+#include "base/error.h"
+#include "base/time.h"
+#include "run/engine.h"
+#include "run/files.h"
+#include "session/claims.h"
+#include "session/ending.h"
+#include "session/pause.h"
+#include "session/spine.h"
+
+/* Every scout pays for the replay, but otherwise only a rollback does, which is rare. */
+enum { PATIENCE_WITH_SCOUTS = 1, PATIENCE = 8 };
+
+/* Parking and unparking take under a millisecond together, which is nothing beside a wait this long. */
+#define PARK_AFTER (250 * MILLISECOND)
+
+/* With fewer isolates than this in use, parking the idle ones would save too little. */
+enum { CROWD = 128 };
+
+/* A stage's work ends in an event, or else leaves this one to say that there is more to do. */
+#define GO_ON ((isolet_event_type)(ISOLET_EVENT_DONE + 1))
+
+static struct buffer *journal_of(struct driver *driver)
+{
+    return driver->is_recorded ? &driver->session->history.journal : NULL;
+}
+
+/* These are written where nothing can fail. A journal without memory must not pass for one that is full. */
+static isolet_status check_memory(const struct driver *driver)
+{
+    if (driver->session->history.journal.status == ISOLET_E_NOMEM || driver->calls.recent.status)
+        return fail_nomem();
+    return run_check_memory(&driver->run);
+}
+
+static isolet_status roll_back(struct driver *driver)
+{
+    isolet_session *session = driver->session;
+    bool is_touched = driver->stage == STAGE_LIVE || driver->is_resumed;
+    history_roll_back(&session->history);
+    buffer_clear(&session->pause);
+    driver->run.result.rolled_back = !driver->is_single;
+    return is_touched || driver->is_single ? session_drop_guest(session) : ISOLET_OK;
+}
+
+/* Lets go of the session. */
+static isolet_status leave(struct driver *driver)
+{
+    driver->stage = STAGE_OVER;
+    driver->session->is_busy = false;
+    if (driver->session->guest)
+        driver->session->guest->run = NULL;
+    isolet_status status = guest_free(driver->rebuild.guest);
+    driver->rebuild.guest = NULL;
+    return scout_dismiss(&driver->scout) ?: status;
+}
+
+/* The caller gave up, or the host failed. A paused turn that had not gone on yet stays paused. */
+static void abandon(struct driver *driver)
+{
+    if (driver->stage == STAGE_LIVE)
+        roll_back(driver);
+    if (driver->stage != STAGE_OVER)
+        leave(driver);
+}
+
+static isolet_status keep(struct driver *driver)
+{
+    isolet_session *session = driver->session;
+    struct record end = {.type = RECORD_END};
+    TRY(ending_digest(session->guest, &end.end.digest));
+    journal_put(&session->history.journal, &end);
+    TRY(check_memory(driver));
+    guest_end_turn(session->guest);
+    return history_keep_turn(&session->history, session->guest, driver->run.cpu.used);
+}
+
+/* Nothing runs between turns to see that a session has been idle for long, so its last rest has to tell. */
+static void rest(struct driver *driver)
+{
+    isolet_session *session = driver->session;
+    if (!session->guest)
+        return;
+    if (session->engine->pool->in_use > CROWD && driver->run.began - session->idle_since >= PARK_AFTER)
+        slot_park(&session->guest->instance->slot);
+    session->idle_since = time_now();
+}
+
+/* The result has its outcome. */
+static isolet_status conclude(struct driver *driver)
+{
+    isolet_run *run = &driver->run;
+    isolet_session *session = driver->session;
+    isolet_outcome outcome = run->result.outcome;
+    bool is_kept =
+        !driver->is_single && (outcome == ISOLET_OUTCOME_OK || outcome == ISOLET_OUTCOME_EXCEPTION);
+    bool pauses = outcome == ISOLET_OUTCOME_PAUSED;
+    TRY(calls_finish(&driver->calls, pauses));
+    if (driver->stage == STAGE_LIVE) {
+        run->stats.memory = session->guest->instance->slot.size;
+        run->stats.calls = session->guest->calls;
+        if (is_kept || pauses || driver->is_single)
+            TRY(run_collect_files(run, session->guest->instance->isolate.wasi));
+    }
+    if (pauses) {
+        driver_save_pause(driver, &session->pause);
+        TRY(buffer_check(&session->pause, "the paused turn"));
+        TRY(driver->is_single ? session_drop_guest(session) : ISOLET_OK);
+    } else {
+        TRY(is_kept ? keep(driver) : roll_back(driver));
+    }
+    rest(driver);
+    run->stats.restore = pool_restore(session->engine->pool);
+    return leave(driver);
+}
+
+void driver_save_pause(struct driver *driver, struct buffer *out)
+{
+    struct guest *guest = driver->session->guest;
+    calls_deliver(&driver->calls, guest, journal_of(driver));
+    pause_save(&driver->calls, guest, driver->wall_spent + time_now() - driver->live_since, out);
+}
+
+static void go_live(struct driver *driver)
+{
+    struct guest *guest = driver->session->guest;
+    guest->run = &driver->run;
+    guest->is_single = driver->is_single;
+    guest->is_recorded = driver->is_recorded;
+    clock_go_live(&guest->clock, driver->time_source, journal_of(driver));
+    driver->live_since = time_now();
+    run_start_wall(&driver->run, driver->wall_spent);
+}
+
+static struct record plan_turn(const struct driver *driver)
+{
+    const struct guest *guest = driver->session->guest;
+    isolet_bytes tools = buffer_bytes(&driver->calls.tools->saved);
+    bool declares = guest->tools != driver->calls.tools &&
+                    (!guest->tools || !bytes_equal(buffer_bytes(&guest->tools->saved), tools));
+    struct record record = {.type = RECORD_TURN,
+                            .turn = {.declares = declares,
+                                     .seed = {(const char *)&driver->seed, sizeof driver->seed},
+                                     .tools = declares ? tools : LITERAL(""),
+                                     .body = buffer_bytes(&driver->body)}};
+    clock_plan_turn(&guest->clock, driver->time_source, &record);
+    return record;
+}
+
+static isolet_status begin_turn(struct driver *driver)
+{
+    isolet_session *session = driver->session;
+    TRY(scout_dismiss(&driver->scout));
+    struct record record = plan_turn(driver);
+    driver->stage = STAGE_LIVE;
+    journal_put(journal_of(driver), &record);
+    TRY(guest_begin(session->guest, &record, record.turn.declares ? driver->calls.tools : NULL,
+                    &session->ceiling, GUEST_PROGRAM));
+    buffer_clear(&driver->body);
+    go_live(driver);
+    return ISOLET_OK;
+}
+
+static isolet_status continue_turn(struct driver *driver)
+{
+    isolet_session *session = driver->session;
+    TRY(pause_continue(&driver->calls, session->guest, driver->paused_digest, session->history.turns + 1));
+    buffer_clear(&session->pause);
+    output_spend(&driver->run.output, session->guest->digested);
+    driver->stage = STAGE_LIVE;
+    go_live(driver);
+    return ISOLET_OK;
+}
+
+static isolet_status prepare(struct driver *driver, isolet_event *event)
+{
+    isolet_session *session = driver->session;
+    if (!session->guest) {
+        bool arrived = false;
+        if (!driver->rebuild.guest)
+            TRY(replay_begin(&driver->rebuild, session->engine->pool, &session->history, &session->ceiling,
+                             GUEST_PROGRAM));
+        TRY(replay_step(&driver->rebuild, &driver->run, &arrived));
+        if (!arrived) {
+            event->type = ISOLET_EVENT_SLICE;
+            return ISOLET_OK;
+        }
+        TRY(session_adopt(session, &driver->rebuild));
+    }
+    session->history.journal.ceiling = driver->run.limits.journal;
+    if (driver->is_resumed)
+        return continue_turn(driver);
+    TRY(session_checkpoint(session, driver->calls.reads_early ? PATIENCE_WITH_SCOUTS : PATIENCE));
+    if (!driver->is_streaming)
+        return begin_turn(driver);
+    driver->stage = STAGE_STREAMING;
+    return ISOLET_OK;
+}
+
+/* Gives the time to a scout, if it has a use for it. `*again` is scout_step's. */
+static isolet_status scout_ahead(struct driver *driver, const struct record *turn, int64_t *again)
+{
+    isolet_session *session = driver->session;
+    isolet_bytes body = buffer_bytes(&driver->body);
+    struct scouting scouting = {
+        &driver->calls, &session->history, &session->ceiling, session->guest, turn, {0}};
+    if (turn)
+        scouting.source = (isolet_bytes){body.data + body.size - driver->source_size, driver->source_size};
+    *again = INT64_MAX;
+    return driver->calls.reads_early ? scout_step(&driver->scout, &scouting, again) : ISOLET_OK;
+}
+
+static void wait_until(struct driver *driver, int64_t time, isolet_event *event)
+{
+    if (!calls_have_event(&driver->calls))
+        *event = time ? run_wait_event(&driver->run, time) : (isolet_event){.type = ISOLET_EVENT_SLICE};
+}
+
+static isolet_status stream(struct driver *driver, isolet_event *event)
+{
+    if (!driver->is_streaming)
+        return begin_turn(driver);
+    struct record turn = plan_turn(driver);
+    int64_t again = 0;
+    TRY(scout_ahead(driver, &turn, &again));
+    wait_until(driver, again, event);
+    return ISOLET_OK;
+}
+
+static isolet_status refuse_to_pause(struct driver *driver)
+{
+    for (size_t i = driver->calls.active.size / sizeof(struct call *); i--;) {
+        const struct call *call = ((struct call **)driver->calls.active.data)[i];
+        if (call->handle)
+            TRY(isolet_run_fail(
+                &driver->run, call->public.id,
+                LITERAL("the run has outgrown its journal limit, so it cannot pause for this tool")));
+    }
+    return ISOLET_OK;
+}
+
+static void wait_or_park(struct driver *driver, int64_t time, isolet_event *event)
+{
+    if (time_now() >= driver->park_at) {
+        slot_park(&driver->session->guest->instance->slot);
+        driver->park_at = INT64_MAX;
+    }
+    wait_until(driver, time < driver->park_at ? time : driver->park_at, event);
+}
+
+static isolet_status idle(struct driver *driver, isolet_event *event)
+{
+    struct call_counts counts = calls_count(&driver->calls);
+    bool sleeps = driver->session->guest->block.kind == BLOCK_SLEEP || counts.running + counts.pausing == 0;
+    int64_t again = INT64_MAX;
+    if (sleeps)
+        claims_cancel_unclaimed(&driver->calls);
+    else
+        TRY(scout_ahead(driver, NULL, &again));
+    if (sleeps || counts.running || again == 0 || calls_have_event(&driver->calls)) {
+        wait_or_park(driver, again < driver->due ? again : driver->due, event);
+        return ISOLET_OK;
+    }
+    TRY(check_memory(driver));
+    if (driver->session->history.journal.status)
+        return refuse_to_pause(driver);
+    driver->run.result.outcome = ISOLET_OUTCOME_PAUSED;
+    return conclude(driver);
+}
+
+static isolet_status serve_block(struct driver *driver, isolet_event *event)
+{
+    struct guest *guest = driver->session->guest;
+    int64_t deadline = guest->block.deadline;
+    int64_t now = time_now();
+    if (!driver->is_waiting) {
+        driver->due = deadline < 0 ? INT64_MAX : clock_due(&guest->clock, deadline);
+        driver->park_at = now + PARK_AFTER;
+    }
+    driver->is_waiting = true;
+    calls_deliver(&driver->calls, guest, journal_of(driver));
+    bool is_due = deadline >= 0 && now >= driver->due;
+    if (!is_due && !guest_can_wake(guest))
+        return idle(driver, event);
+    driver->is_waiting = false;
+    TRY(scout_give_way(&driver->scout));
+    clock_wake(&guest->clock, is_due ? deadline : 0);
+    if (deadline >= 0 && guest->clock.now.monotonic >= deadline)
+        claims_cancel_unclaimed(&driver->calls);
+    guest_wake(guest);
+    return ISOLET_OK;
+}
+
+static isolet_status live(struct driver *driver, isolet_event *event)
+{
+    struct guest *guest = driver->session->guest;
+    if (guest->state == GUEST_BLOCKED)
+        return serve_block(driver, event);
+    driver->run.urgent = false;
+    TRY(guest_run(guest, &driver->run, &driver->run.cpu));
+    if (guest->state == GUEST_FINISHED || guest->state == GUEST_FAILED) {
+        TRY(ending_report(guest, &driver->run));
+        return conclude(driver);
+    }
+    TRY(claims_follow(&driver->calls, &guest->futures));
+    if (guest->state == GUEST_RUNNING && !run_overdue(&driver->run))
+        wait_until(driver, 0, event);
+    return ISOLET_OK;
+}
+
+static isolet_status work(struct driver *driver, isolet_event *event)
+{
+    isolet_outcome overdue = ISOLET_OUTCOME_OK;
+    if (driver->stage != STAGE_OVER) {
+        TRY(check_memory(driver));
+        overdue = run_overdue(&driver->run);
+    }
+    if (overdue) {
+        run_set_stopped(&driver->run, overdue);
+        return conclude(driver);
+    }
+    if (calls_next_event(&driver->calls, event))
+        return ISOLET_OK;
+    switch (driver->stage) {
+    case STAGE_PREPARING:
+        return prepare(driver, event);
+    case STAGE_STREAMING:
+        return stream(driver, event);
+    case STAGE_LIVE:
+        return live(driver, event);
+    default:
+        event->type = ISOLET_EVENT_DONE;
+        return ISOLET_OK;
+    }
+}
+
+static isolet_status step(isolet_run *run, isolet_event *event)
+{
+    struct driver *driver = (struct driver *)run;
+    isolet_status status = ISOLET_OK;
+    for (*event = (isolet_event){.type = GO_ON}; status == ISOLET_OK && event->type == GO_ON;)
+        status = work(driver, event);
+    if (status != ISOLET_OK)
+        abandon(driver);
+    return status;
+}
+
+static void destroy(isolet_run *run)
+{
+    struct driver *driver = (struct driver *)run;
+    abandon(driver);
+    calls_clear(&driver->calls);
+    buffer_clear(&driver->body);
+    isolet_session_free(driver->session);
+}
+
+const struct run_kind driver_kind = {step, destroy};

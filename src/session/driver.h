@@ -1,0 +1,41 @@
+/* A Python run: drives a session's guest through one turn, or through the rest of a paused one. */
+#ifndef ISOLET_SESSION_DRIVER_H
+#define ISOLET_SESSION_DRIVER_H
+
+#include "session/scout.h"
+#include "session/session.h"
+
+enum stage {
+    STAGE_PREPARING, /* the session needs a guest, or a checkpoint */
+    STAGE_STREAMING, /* the source is not complete */
+    STAGE_LIVE,
+    STAGE_OVER,
+};
+
+struct driver {
+    isolet_run run;
+    isolet_session *session;
+    uint64_t version; /* the session's, when this began */
+    enum stage stage;
+    bool is_single, is_recorded, is_resumed, is_streaming;
+
+    struct buffer body; /* of the TURN record, until the turn begins */
+    size_t source_size;
+    struct sha256 seed;
+    struct time_source time_source;
+    int64_t wall_spent, live_since;
+    uint64_t paused_digest;
+
+    struct replay rebuild;
+    struct calls calls;
+    struct scout scout;
+    bool is_waiting;
+    int64_t due, park_at; /* the host's times for the deadline of that wait, and for parking the guest */
+};
+
+extern const struct run_kind driver_kind;
+
+/* Appends session/pause.h's bytes for a live turn whose guest is blocked. */
+void driver_save_pause(struct driver *driver, struct buffer *out);
+
+#endif

@@ -1,0 +1,45 @@
+/* All that is needed to rebuild a guest: a checkpoint, and the journal since. */
+#ifndef ISOLET_SESSION_HISTORY_H
+#define ISOLET_SESSION_HISTORY_H
+
+#include "session/guest.h"
+
+/* A guest between two turns. It never changes, so forks share it. */
+struct checkpoint {
+    atomic_size_t references;
+    struct buffer pages, files;
+    struct guest_extras extras;
+    uint64_t turns;
+};
+
+struct history {
+    struct buffer journal;
+    struct checkpoint *checkpoint; /* NULL for the image */
+    size_t checkpoint_at;          /* the journal's size when that was taken */
+    size_t turn_at;                /* its size after the last whole turn */
+    uint64_t turns;                /* whole ones */
+    bool is_partial;               /* the journal does not reach back to the image */
+    int64_t cost;                  /* CPU time to replay from the checkpoint */
+};
+
+void history_init(struct history *history);
+void history_clear(struct history *history);
+isolet_status history_copy(const struct history *history, struct history *copy);
+
+/* An empty one with one reference, or NULL. */
+struct checkpoint *checkpoint_new(void);
+
+/* Takes a checkpoint of an idle guest if replay would cost more than `patience` times the copy. */
+isolet_status history_checkpoint(struct history *history, struct guest *guest, int patience);
+
+/* Accepts the turn that the guest has just finished, at `cost` in CPU time. */
+isolet_status history_keep_turn(struct history *history, struct guest *guest, int64_t cost);
+
+/* Forgets the turn in progress. */
+void history_roll_back(struct history *history);
+
+/* A new guest at the checkpoint. */
+isolet_status history_restore(const struct history *history, struct pool *pool, enum slot_content content,
+                              const isolet_limits *limits, struct guest **out);
+
+#endif

@@ -1,0 +1,58 @@
+/* The journal: all that a guest learned from outside, in order. It is a buffer whose ceiling is the `journal`
+ * limit. Saved state holds it as it is (docs/sessions.md), so a record's shape must never change. */
+#ifndef ISOLET_SESSION_JOURNAL_H
+#define ISOLET_SESSION_JOURNAL_H
+
+#include "base/buffer.h"
+
+enum record_type {
+    RECORD_NONE, /* not a record: the journal ends here */
+    RECORD_TURN,
+    RECORD_TICK,
+    RECORD_ANSWER,
+    RECORD_WAKE,
+    RECORD_END,
+    RECORD_BROKEN, /* not a record: the bytes are wrong */
+};
+
+struct record {
+    enum record_type type;
+    union {
+        struct {
+            uint64_t numbers[3];
+            isolet_bytes fields[3];
+        };
+        struct {
+            uint64_t monotonic, real, declares;
+            isolet_bytes seed, tools,
+                body; /* `tools` counts only if it `declares` them; see session/turn.h */
+        } turn;
+        struct {
+            uint64_t reads, elapsed; /* the clock moved at this many reads after the last record */
+        } tick;
+        struct {
+            uint64_t handle, request, unused; /* `request` is a checksum */
+            isolet_bytes reply;
+        } answer;
+        struct {
+            uint64_t elapsed, paused; /* the guest goes on; only real time counts a pause */
+        } wake;
+        struct {
+            uint64_t digest;
+        } end;
+    };
+};
+
+/* Does nothing if `journal` is NULL or has overflowed. */
+void journal_put(struct buffer *journal, const struct record *record);
+
+/* A place in a journal that may still grow. */
+struct cursor {
+    const struct buffer *journal;
+    size_t at;
+};
+
+/* Reads the record at the cursor, which lends its fields until the journal changes. Returns where it ends. */
+size_t cursor_peek(const struct cursor *cursor, struct record *record);
+
+#endif

@@ -1,0 +1,265 @@
+#include "session/scout.h"
+
+#include "base/error.h"
+#include "base/time.h"
+#include "session/claims.h"
+#include "session/spine.h"
+
+#define CPU_AHEAD (100 * MILLISECOND)
+/* Answers come in bunches, so a scout that only answers call for lets the rest arrive. */
+#define SETTLE (2 * MILLISECOND)
+#define FREE_DEBT (15 * MILLISECOND)
+/* A scout delays a pause, so it is sent only if the replay is cheap. */
+#define REPLAY_BEFORE_PAUSE (50 * MILLISECOND)
+#define NEVER INT64_MAX
+
+/* How a placeholder formats; guest/lib/_isolet/scout.py has it too. */
+#define MARK "\xee\x80\x80?"
+
+enum {
+    STEPS_MAX = 1024,
+    UNCLAIMED_MAX = 128,
+    IN_FLIGHT_MAX = ISOLET_CALLS_IN_FLIGHT - 8, /* the rest are left to the program */
+    FREE_WASTE = 128,
+    UNCLAIMED_MESSAGES = 4,
+    WAIT_PER_DEBT = 10,
+    SMALL_CHECKPOINT = 2 << 20,
+};
+
+isolet_status scout_dismiss(struct scout *scout)
+{
+    struct guest *guest = scout->replay.guest;
+    if (!guest)
+        return ISOLET_OK;
+    scout->replay.guest = NULL;
+    scout->debt = scout->found ? 0 : scout->debt + scout->replay.meter.used + scout->meter.used;
+    scout->is_ahead = false;
+    return guest_free(guest);
+}
+
+isolet_status scout_give_way(struct scout *scout)
+{
+    scout->paid_until = 0;
+    return scout->is_ahead ? scout_dismiss(scout) : ISOLET_OK;
+}
+
+static bool has_room(const struct scouting *scouting)
+{
+    const isolet_run *run = scouting->calls->run;
+    struct call_counts counts = calls_count(scouting->calls);
+    return counts.all < IN_FLIGHT_MAX && counts.unclaimed < UNCLAIMED_MAX &&
+           counts.unclaimed_bytes < UNCLAIMED_MESSAGES * run->limits.message &&
+           scouting->real->calls + counts.unclaimed < run->limits.calls &&
+           run->stats.early_wasted + counts.unclaimed < FREE_WASTE + run->stats.early_claimed;
+}
+
+static isolet_status give(struct guest *guest, struct future *future, isolet_bytes bytes)
+{
+    struct buffer reply = BUFFER(SIZE_MAX);
+    buffer_put_bytes(&reply, bytes.size ? bytes : LITERAL("{\"unknown\":true}"));
+    TRY(buffer_check(&reply, "a reply"));
+    futures_answer(&guest->futures, future, &reply);
+    return ISOLET_OK;
+}
+
+static bool was_reached(const struct scout *scout, const struct calls *calls, isolet_bytes request)
+{
+    FOR_EACH_CALL (call, &calls->active)
+        if ((call->handle || call->scout == scout->number) && bytes_equal(call->request.text, request))
+            return true;
+    return false;
+}
+
+/* A guess has kept it in a `while` loop, which now asks the same again; or the real program does that
+ * already. */
+static bool is_polling(const struct scout *scout, const struct calls *calls, isolet_bytes request)
+{
+    unsigned hints = scout->replay.guest->hints;
+    return ((hints & HINT_GUESSED) && calls_count(calls).repeats) ||
+           ((hints & HINT_LOOPED) && was_reached(scout, calls, request));
+}
+
+/* Answers one of the scout's calls, and starts it for real if that is of use. */
+static isolet_status reach(struct scout *scout, const struct scouting *scouting, struct future *future,
+                           bool *stop)
+{
+    struct calls *calls = scouting->calls;
+    struct guest *guest = scout->replay.guest;
+    isolet_bytes request = future->request.text;
+    char name[TOOL_NAME_MAX + 1];
+    request_name(&future->request, name);
+    *stop = !(tools_flags(calls->tools, tools_find(calls->tools, name)) & ISOLET_TOOL_EARLY) ||
+            is_polling(scout, calls, request);
+    guest->hints &= ~(unsigned)HINT_LOOPED;
+    if (*stop)
+        return ISOLET_OK;
+    if (memmem(request.data, request.size, MARK, sizeof MARK - 1))
+        return give(guest, future, LITERAL(""));
+    struct call *call = claims_find(calls, request, scout->number);
+    if (!call) {
+        *stop = !has_room(scouting);
+        if (*stop)
+            return ISOLET_OK;
+        TRY(calls_add(calls, ++calls->last_id, &future->request, &call));
+        call->public.early = true;
+        calls->run->stats.early_started++;
+        scout->found++;
+        TRY(calls_announce(calls, call));
+    }
+    call->scout = scout->number;
+    return give(guest, future, buffer_bytes(&call->reply));
+}
+
+/* Its clock stands still, so a scout never gets past a sleep or a timer. */
+static isolet_status unblock(struct scout *scout, const struct scouting *scouting, bool *stop)
+{
+    struct guest *guest = scout->replay.guest;
+    *stop = guest->block.kind == BLOCK_SLEEP || ++scout->steps > STEPS_MAX;
+    FOR_EACH_FUTURE (future, &guest->futures)
+        if (!*stop && future->state == FUTURE_OPEN)
+            TRY(reach(scout, scouting, future, stop));
+    *stop = *stop || !guest_can_wake(guest);
+    if (!*stop)
+        guest_wake(guest);
+    return ISOLET_OK;
+}
+
+/* One that waits for more source has passed the calls that are answered by now. Its successor starts from the
+ * top, so to send one for every answer would take time that grows with the square of the source. */
+static int64_t relief(const struct scout *scout, const struct calls *calls)
+{
+    if (!scout->replay.guest || scout->replay.guest->state != GUEST_HUNGRY ||
+        scout->answers == calls->answers)
+        return NEVER;
+    return scout->set_out_at + (scout->replay.meter.used + scout->meter.used) * WAIT_PER_DEBT;
+}
+
+static isolet_status run_ahead(struct scout *scout, const struct scouting *scouting, int64_t *again)
+{
+    struct guest *guest = scout->replay.guest;
+    for (bool stop = false; !stop;) {
+        TRY(guest_run(guest, scouting->calls->run, &scout->meter));
+        stop =
+            guest->state == GUEST_FINISHED || guest->state == GUEST_FAILED || scout->meter.used >= CPU_AHEAD;
+        if (stop)
+            break;
+        if (guest->state == GUEST_RUNNING)
+            return ISOLET_OK;
+        if (guest->state == GUEST_BLOCKED) {
+            TRY(unblock(scout, scouting, &stop));
+            continue;
+        }
+        isolet_bytes chunk = {scouting->source.data + scout->fed, scouting->source.size - scout->fed};
+        const char *newline = memrchr(chunk.data, '\n', chunk.size);
+        if (!newline) {
+            *again = relief(scout, scouting->calls);
+            return ISOLET_OK;
+        }
+        chunk.size = (size_t)(newline + 1 - chunk.data);
+        scout->fed += chunk.size;
+        TRY(guest_feed(guest, chunk));
+    }
+    return scout_dismiss(scout);
+}
+
+static isolet_status get_ahead(struct scout *scout, const struct scouting *scouting)
+{
+    struct guest *guest = scout->replay.guest;
+    scout->is_ahead = true;
+    scout->answers = scouting->calls->answers;
+    scout->surprises = scouting->calls->surprises;
+    guest->is_recorded = false;
+    if (scouting->turn)
+        return guest_begin(guest, scouting->turn, scouting->calls->tools, scouting->ceiling,
+                           GUEST_PREFIX_SCOUT);
+    FOR_EACH_FUTURE (future, &guest->futures) {
+        const struct future *real = futures_find(&scouting->real->futures, future->handle);
+        if (future->state == FUTURE_OPEN && (!real || real->checksum != future->checksum))
+            return scout_dismiss(scout);
+        if (future->state == FUTURE_OPEN)
+            TRY(give(guest, future, LITERAL("")));
+    }
+    return guest->state == GUEST_BLOCKED ? ISOLET_OK : scout_dismiss(scout);
+}
+
+static isolet_status catch_up(struct scout *scout, const struct scouting *scouting)
+{
+    bool arrived = false;
+    TRY(replay_step(&scout->replay, scouting->calls->run, &arrived));
+    return arrived ? get_ahead(scout, scouting) : ISOLET_OK;
+}
+
+/* When the next scout may set out. */
+static int64_t departure(struct scout *scout, const struct scouting *scouting, int64_t now, bool before_pause)
+{
+    const struct calls *calls = scouting->calls;
+    const struct checkpoint *checkpoint = scouting->history->checkpoint;
+    bool is_news = scout->surprises != calls->surprises || (scouting->turn && !scout->number);
+    if ((!is_news && scout->answers == calls->answers) || !has_room(scouting))
+        return NEVER;
+    /* Restoring cannot give way, so it starts only after a wait as long as itself. */
+    int64_t restore = checkpoint ? (int64_t)(checkpoint->pages.size + checkpoint->files.size) : 0;
+    if (before_pause)
+        return restore + scouting->history->cost + calls->run->cpu.used < REPLAY_BEFORE_PAUSE ? 0 : NEVER;
+    int64_t earliest = scout->answered_at + time_later(is_news || scouting->turn ? 0 : SETTLE,
+                                                       restore > SMALL_CHECKPOINT ? restore : 0);
+    return time_later(earliest,
+                      scout->debt > FREE_DEBT ? now + (scout->debt - FREE_DEBT) * WAIT_PER_DEBT : 0);
+}
+
+static void keep_time(struct scout *scout, const struct calls *calls, int64_t now)
+{
+    if (scout->paid_until)
+        scout->debt = time_later(0, scout->debt - (now - scout->paid_until) / WAIT_PER_DEBT);
+    if (!scout->paid_until || scout->last_answers != calls->answers)
+        scout->answered_at = now;
+    scout->paid_until = now;
+    scout->last_answers = calls->answers;
+}
+
+static isolet_status set_out(struct scout *scout, const struct scouting *scouting, int64_t now)
+{
+    scout->number++;
+    scout->set_out_at = now;
+    scout->meter = (struct meter){.budget = CPU_AHEAD};
+    scout->fed = scout->steps = scout->found = 0;
+    scout->answers = scouting->calls->answers;
+    scout->surprises = scouting->calls->surprises;
+    return replay_begin(&scout->replay, scouting->real->pool, scouting->history, scouting->ceiling,
+                        GUEST_SCOUT);
+}
+
+static isolet_status advance(struct scout *scout, const struct scouting *scouting, int64_t *again)
+{
+    const struct calls *calls = scouting->calls;
+    struct call_counts counts = calls_count(calls);
+    int64_t now = time_now();
+    *again = NEVER;
+    if (counts.writes || calls->lost_write || scouting->history->journal.status ||
+        (!scouting->turn && counts.running + counts.pausing == 0))
+        return ISOLET_OK;
+    keep_time(scout, calls, now);
+    if (now >= relief(scout, calls))
+        TRY(scout_dismiss(scout));
+    if (!scout->replay.guest) {
+        *again = departure(scout, scouting, now, counts.pausing && !counts.running);
+        if (*again > now)
+            return ISOLET_OK;
+        TRY(set_out(scout, scouting, now));
+    }
+    *again = 0;
+    if (!scout->is_ahead)
+        TRY(catch_up(scout, scouting));
+    return scout->is_ahead ? run_ahead(scout, scouting, again) : ISOLET_OK;
+}
+
+/* The run needs no scout. One that gets no isolate or no memory, or that goes another way than the real guest
+ * did, is dismissed, and the next sets out when there is news. */
+isolet_status scout_step(struct scout *scout, const struct scouting *scouting, int64_t *again)
+{
+    isolet_status status = advance(scout, scouting, again);
+    if (status == ISOLET_OK || status == ISOLET_E_VERIFY)
+        return status;
+    *again = 0;
+    return scout_dismiss(scout);
+}

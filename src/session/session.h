@@ -1,0 +1,37 @@
+/* Python state from turn to turn. A single run is the only turn of a session of its own. */
+#ifndef ISOLET_SESSION_SESSION_H
+#define ISOLET_SESSION_SESSION_H
+
+#include "session/replay.h"
+
+struct isolet_session {
+    atomic_size_t references;
+    isolet_engine *engine;
+    isolet_tools *tools;   /* for turns that name none */
+    isolet_limits limits;  /* likewise */
+    isolet_limits ceiling; /* on a replay: the highest that this host has given */
+    struct history history;
+    struct guest *guest; /* at the end of the history; NULL until a turn rebuilds it */
+    struct buffer pause; /* empty unless a turn is paused; see session/pause.h */
+    bool is_busy;        /* with a turn that is neither over nor paused */
+    uint64_t version;    /* counts its turns and resumptions */
+    int64_t idle_since;
+};
+
+/* `limits` may be NULL. */
+isolet_status session_new(isolet_engine *engine, isolet_tools *tools, const isolet_limits *limits,
+                          isolet_session **out);
+
+/* ISOLET_E_STATE while a turn is unfinished. */
+isolet_status session_check_free(const isolet_session *session);
+
+/* Takes a checkpoint if that is possible, and worth it by history_checkpoint's measure. */
+isolet_status session_checkpoint(isolet_session *session, int patience);
+
+/* Takes the guest of a replay that has arrived. */
+isolet_status session_adopt(isolet_session *session, struct replay *replay);
+
+/* Only verifying can fail. */
+isolet_status session_drop_guest(isolet_session *session);
+
+#endif

@@ -1,0 +1,174 @@
+#include "session/tools.h"
+
+#include "base/error.h"
+#include "base/json.h"
+#include "base/options.h"
+#include "base/utf8.h"
+
+#include <stdlib.h>
+
+enum {
+    TOOLS_MAX = 10000,
+    KNOWN_FLAGS = ISOLET_TOOL_AWAITABLE | ISOLET_TOOL_EARLY | ISOLET_TOOL_FINAL | ISOLET_TOOL_PAUSES,
+    /* The guest is not told how the host answers, so a resumed run sees the same tools. */
+    GUEST_FLAGS = ISOLET_TOOL_AWAITABLE | ISOLET_TOOL_FINAL,
+};
+
+struct row {
+    size_t name, size; /* within `saved` */
+    uint32_t flags;
+};
+
+static isolet_tools no_tools = {.frozen = true};
+
+isolet_status isolet_tools_new(isolet_tools **out)
+{
+    isolet_tools *tools = calloc(1, sizeof *tools);
+    if (!tools)
+        return fail_nomem();
+    tools->references = 1;
+    tools->rows = tools->json = tools->saved = BUFFER(SIZE_MAX);
+    *out = tools;
+    return ISOLET_OK;
+}
+
+isolet_tools *tools_retain(isolet_tools *tools)
+{
+    if (!tools || tools == &no_tools)
+        return &no_tools;
+    tools->frozen = true;
+    tools->references++;
+    return tools;
+}
+
+void isolet_tools_free(isolet_tools *tools)
+{
+    if (!tools || tools == &no_tools || atomic_fetch_sub(&tools->references, 1) > 1)
+        return;
+    buffer_clear(&tools->rows);
+    buffer_clear(&tools->json);
+    buffer_clear(&tools->saved);
+    free(tools);
+}
+
+size_t tools_find(const isolet_tools *tools, const char *name)
+{
+    const struct row *rows = (const struct row *)tools->rows.data;
+    isolet_bytes wanted = isolet_text(name);
+    for (size_t i = 0; i < tools->rows.size / sizeof *rows; i++)
+        if (bytes_equal(wanted, (isolet_bytes){tools->saved.data + rows[i].name, rows[i].size}))
+            return i;
+    return NO_TOOL;
+}
+
+uint32_t tools_flags(const isolet_tools *tools, size_t number)
+{
+    return number == NO_TOOL ? ISOLET_TOOL_PAUSES : ((const struct row *)tools->rows.data)[number].flags;
+}
+
+static isolet_status check(const isolet_tools *tools, const isolet_tool *tool)
+{
+    isolet_bytes name = isolet_text(tool->name);
+    if (tools->frozen)
+        return fail(ISOLET_E_STATE, "a set of tools cannot change once a run or a session has it");
+    if (name.size == 0 || name.size > TOOL_NAME_MAX || !utf8_is_valid(name))
+        return fail(ISOLET_E_ARGUMENT, "a tool's name must be 1 to %d bytes of UTF-8", TOOL_NAME_MAX);
+    if (tool->flags & ~(uint32_t)KNOWN_FLAGS)
+        return fail(ISOLET_E_ARGUMENT, "the tool '%s' has an unknown flag", tool->name);
+    if ((tool->flags & ISOLET_TOOL_EARLY) && (tool->flags & ISOLET_TOOL_FINAL))
+        return fail(ISOLET_E_ARGUMENT, "the tool '%s' cannot be both early and final", tool->name);
+    if (tools_find(tools, tool->name) != NO_TOOL)
+        return fail(ISOLET_E_ARGUMENT, "there are two tools named '%s'", tool->name);
+    if (tools->rows.size / sizeof(struct row) == TOOLS_MAX)
+        return fail(ISOLET_E_LIMIT, "there are more than %d tools", TOOLS_MAX);
+    return ISOLET_OK;
+}
+
+static void append(isolet_tools *tools, const isolet_tool *tool)
+{
+    struct row row = {.size = strlen(tool->name), .flags = tool->flags};
+    buffer_put_string(&tools->saved, tool->name);
+    row.name = tools->saved.size - row.size - 1;
+    buffer_put(&tools->rows, &row, sizeof row);
+    buffer_put_number(&tools->saved, tool->flags & GUEST_FLAGS);
+    buffer_put_string(&tools->saved, tool->signature);
+    buffer_put_string(&tools->saved, tool->description);
+
+    buffer_put_bytes(&tools->json, tools->json.size ? LITERAL(",[") : LITERAL("["));
+    json_quote(&tools->json, isolet_text(tool->name));
+    buffer_printf(&tools->json, ",%u,", tool->flags & GUEST_FLAGS);
+    json_quote(&tools->json, isolet_text(tool->signature));
+    buffer_put_bytes(&tools->json, LITERAL(","));
+    json_quote(&tools->json, isolet_text(tool->description));
+    buffer_put_bytes(&tools->json, LITERAL("]"));
+}
+
+isolet_status isolet_tools_add(isolet_tools *tools, const isolet_tool *tool)
+{
+    isolet_tool given = ISOLET_TOOL_INIT;
+    TRY(options_read(&given, tool, "isolet_tool"));
+    TRY(check(tools, &given));
+    size_t sizes[] = {tools->rows.size, tools->json.size, tools->saved.size};
+    append(tools, &given);
+    if (tools->rows.status || tools->json.status || tools->saved.status) {
+        buffer_truncate(&tools->rows, sizes[0]);
+        buffer_truncate(&tools->json, sizes[1]);
+        buffer_truncate(&tools->saved, sizes[2]);
+        return fail_nomem();
+    }
+    tools->any_early |= (given.flags & ISOLET_TOOL_EARLY) != 0;
+    tools->any_pauses |= (given.flags & ISOLET_TOOL_PAUSES) != 0;
+    return ISOLET_OK;
+}
+
+isolet_status tools_load(isolet_bytes saved, isolet_tools **out)
+{
+    isolet_tools *tools = NULL;
+    isolet_status status = isolet_tools_new(&tools);
+    for (struct reader reader = {saved, false}; status == ISOLET_OK && reader.rest.size;) {
+        isolet_tool tool = ISOLET_TOOL_INIT;
+        tool.name = reader_string(&reader);
+        tool.flags = reader_number(&reader) & GUEST_FLAGS;
+        tool.signature = reader_string(&reader);
+        tool.description = reader_string(&reader);
+        status = isolet_tools_add(tools, &tool);
+    }
+    if (status == ISOLET_OK) {
+        *out = tools;
+        return ISOLET_OK;
+    }
+    isolet_tools_free(tools);
+    return status == ISOLET_E_NOMEM
+               ? status
+               : fail(ISOLET_E_SAVED, "the saved tools are wrong: %s", isolet_last_error());
+}
+
+isolet_status request_parse(isolet_bytes text, struct request *out)
+{
+    isolet_bytes parts[3];
+    bool has_repeats;
+    TRY(json_split(text, parts, 3, &has_repeats));
+    if (*parts[0].data != '"' || *parts[1].data != '[' || *parts[2].data != '{')
+        return ISOLET_E_ARGUMENT;
+    *out = (struct request){text, (size_t)(parts[1].data - text.data), (size_t)(parts[2].data - text.data),
+                            has_repeats};
+    return ISOLET_OK;
+}
+
+void request_name(const struct request *request, char name[TOOL_NAME_MAX + 1])
+{
+    isolet_bytes found = {request->text.data + 2, request->args - 4};
+    char pool[16 * TOOL_NAME_MAX]; /* enough for the longest name with every byte escaped */
+    yyjson_alc allocator;
+    if (memchr(found.data, '\\', found.size)) {
+        yyjson_alc_pool_init(&allocator, pool, sizeof pool);
+        yyjson_doc *doc = yyjson_read_opts((char *)found.data - 1, found.size + 2, 0, &allocator, NULL);
+        found = (isolet_bytes){yyjson_get_str(yyjson_doc_get_root(doc)),
+                               yyjson_get_len(yyjson_doc_get_root(doc))};
+    }
+    name[0] = '\0';
+    if (found.data && found.size <= TOOL_NAME_MAX && !memchr(found.data, '\0', found.size)) {
+        memcpy(name, found.data, found.size);
+        name[found.size] = '\0';
+    }
+}

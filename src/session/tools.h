@@ -1,0 +1,46 @@
+/* Sets of tool declarations, and the requests that name a tool. */
+#ifndef ISOLET_SESSION_TOOLS_H
+#define ISOLET_SESSION_TOOLS_H
+
+#include "base/buffer.h"
+
+#include <stdatomic.h>
+
+enum { TOOL_NAME_MAX = 256 };
+#define NO_TOOL SIZE_MAX
+
+struct isolet_tools {
+    atomic_size_t references;
+    atomic_bool frozen;
+    bool any_early, any_pauses;
+    struct buffer rows;
+    struct buffer json;  /* the members of the guest's `tools` array */
+    struct buffer saved; /* the same, as the journal holds it */
+};
+
+/* Freezes the set and adds a reference. NULL stands for the empty set, and gives it. */
+isolet_tools *tools_retain(isolet_tools *tools);
+
+/* The tool's number, or NO_TOOL. */
+size_t tools_find(const isolet_tools *tools, const char *name);
+
+/* A tool that is not there pauses. */
+uint32_t tools_flags(const isolet_tools *tools, size_t number);
+
+/* The inverse of `saved`, for bytes that may be forged. */
+isolet_status tools_load(isolet_bytes saved, isolet_tools **out);
+
+/* `[name, args, kwargs]`, known to be JSON. */
+struct request {
+    isolet_bytes text;
+    size_t args, kwargs; /* where each begins */
+    bool has_repeats;    /* see json_split */
+};
+
+/* Fails as json_split does. */
+isolet_status request_parse(isolet_bytes text, struct request *out);
+
+/* Gives "" for a name that no tool can have. */
+void request_name(const struct request *request, char name[TOOL_NAME_MAX + 1]);
+
+#endif

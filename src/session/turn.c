@@ -1,0 +1,132 @@
+#include "session/turn.h"
+
+#include "base/error.h"
+#include "base/json.h"
+#include "fs/fs.h"
+#include "run/limits.h"
+#include "session/tools.h"
+#include "wasi/wasi.h"
+
+#include <inttypes.h>
+
+static isolet_status check_size(const char *what, uint64_t size, const isolet_limits *limits)
+{
+    if (size <= limits->message)
+        return ISOLET_OK;
+    return fail(ISOLET_E_LIMIT, "%s %" PRIu64 " bytes, past the message limit of %" PRIu64, what, size,
+                limits->message);
+}
+
+isolet_status turn_check_source(uint64_t size, const isolet_limits *limits)
+{
+    return check_size("the source is", size, limits);
+}
+
+static isolet_status check(const isolet_run_options *options, const isolet_limits *limits)
+{
+    if ((options->source.size && !options->source.data) || (options->arg_count && !options->args))
+        return fail(ISOLET_E_ARGUMENT, "source.data or args is NULL, but its size is not 0");
+    TRY(turn_check_source(options->source.size, limits));
+    TRY(check_size("the inputs are", options->inputs.size, limits));
+    if (options->inputs.size)
+        TRY(json_check(options->inputs, YYJSON_TYPE_OBJ, "the inputs"));
+    return wasi_check_files(options->files, options->file_count, limits->files);
+}
+
+static isolet_status put_args(struct buffer *body, const isolet_run_options *options, uint64_t limit)
+{
+    struct buffer args = BUFFER(limit);
+    for (size_t i = 0; i < options->arg_count; i++) {
+        buffer_put(&args, ",", i > 0);
+        json_quote(&args, isolet_text(options->args[i]));
+    }
+    buffer_put_field(body, buffer_bytes(&args));
+    isolet_status status = buffer_check(&args, "the list of arguments");
+    buffer_clear(&args);
+    return status;
+}
+
+isolet_status turn_encode(struct buffer *body, const isolet_run_options *options, const isolet_limits *limits,
+                          uint64_t number)
+{
+    TRY(check(options, limits));
+    buffer_put_number(body, number);
+    buffer_put_number(body, (options->flags & ISOLET_RUN_SOURCE_IS_FILE) != 0);
+    limits_save(limits, body);
+    buffer_put_field(body, isolet_text(options->name));
+    TRY(put_args(body, options, limits->message));
+    buffer_put_field(body, options->inputs);
+    buffer_put_number(body, options->file_count);
+    for (size_t i = 0; i < options->file_count; i++) {
+        buffer_put_string(body, options->files[i].path);
+        buffer_put_field(body, options->files[i].content);
+    }
+    buffer_put_bytes(body, options->source);
+    return buffer_check(body, "the turn");
+}
+
+isolet_status turn_decode(isolet_bytes body, const isolet_limits *ceiling, struct turn *turn)
+{
+    struct reader reader = {body, false};
+    turn->files = BUFFER(FS_ENTRIES_MAX * sizeof(isolet_file));
+    turn->number = reader_number(&reader);
+    turn->is_file = reader_number(&reader);
+    turn->limits = limits_load(&reader, ceiling);
+    turn->name = reader_field(&reader);
+    turn->args = reader_field(&reader);
+    turn->inputs = reader_field(&reader);
+    for (uint64_t count = reader_number(&reader); count && !reader.failed; count--) {
+        isolet_file file = {.path = reader_string(&reader)};
+        file.content = reader_field(&reader);
+        buffer_put(&turn->files, &file, sizeof file);
+    }
+    turn->source = reader.rest;
+    if (reader.failed)
+        return fail(ISOLET_E_SAVED, "a saved turn is cut short");
+    return buffer_check(&turn->files, "the list of files");
+}
+
+/* Every run passes here, and printf would take longer than the rest of the header. */
+static void put_decimal(struct buffer *buffer, uint64_t number)
+{
+    char digits[20];
+    size_t start = sizeof digits;
+    do
+        digits[--start] = (char)('0' + number % 10);
+    while (number /= 10);
+    buffer_put(buffer, digits + start, sizeof digits - start);
+}
+
+static void put_array(struct buffer *request, isolet_bytes opening, isolet_bytes members)
+{
+    buffer_put_bytes(request, opening);
+    buffer_put_bytes(request, members);
+    buffer_put_bytes(request, LITERAL("]"));
+}
+
+void turn_put_request(struct buffer *request, const struct turn *turn, const isolet_tools *tools, bool scout)
+{
+    buffer_put_bytes(request, LITERAL("{\"message\":"));
+    put_decimal(request, turn->limits.message);
+    if (turn->number) {
+        buffer_put_bytes(request, LITERAL(",\"turn\":"));
+        put_decimal(request, turn->number);
+    }
+    if (tools)
+        put_array(request, LITERAL(",\"tools\":["), buffer_bytes(&tools->json));
+    if (turn->name.size) {
+        buffer_put_bytes(request, LITERAL(",\"name\":"));
+        json_quote(request, turn->name);
+    }
+    if (turn->args.size)
+        put_array(request, LITERAL(",\"args\":["), turn->args);
+    if (turn->is_file)
+        buffer_put_bytes(request, LITERAL(",\"file\":true"));
+    if (scout)
+        buffer_put_bytes(request, LITERAL(",\"scout\":true"));
+    const isolet_bytes ends[] = {LITERAL("}"), turn->inputs, turn->source};
+    for (size_t i = 0; i < COUNT_OF(ends); i++) {
+        buffer_put_bytes(request, ends[i]);
+        buffer_put(request, "", 1);
+    }
+}

@@ -1,0 +1,136 @@
+#include "wasm/code.h"
+
+#include "base/error.h"
+#include "engine/runtime.h"
+#include "memory/slot.h"
+#include "os/home.h"
+#include "wasm/polls.h"
+
+#include <stdio.h>
+
+enum { NAME_SIZE = 64, NAME_DIGEST_BYTES = 16 };
+
+/* Code for a fixed, common level of processor can be shipped; the build machine's own level could not. */
+static void choose_processor(wasm_config_t *config)
+{
+#ifdef __x86_64__
+    static const char *const flags[] = {"has_sse3",   "has_ssse3", "has_sse41", "has_sse42",
+                                        "has_popcnt", "has_avx",   "has_avx2",  "has_fma",
+                                        "has_bmi1",   "has_bmi2",  "has_lzcnt"};
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("bmi2") || !__builtin_cpu_supports("fma"))
+        return;
+    if (runtime_check(wasmtime_config_target_set(config, "x86_64-unknown-linux-gnu"), ISOLET_E_SYSTEM,
+                      "target"))
+        return;
+    for (size_t i = 0; i < COUNT_OF(flags); i++)
+        wasmtime_config_cranelift_flag_enable(config, flags[i]);
+#else
+    (void)config;
+#endif
+}
+
+void code_configure(wasm_config_t *config)
+{
+    choose_processor(config);
+    wasmtime_config_memory_reservation_set(config, SLOT_RESERVATION);
+    wasmtime_config_memory_guard_size_set(config, SLOT_GUARD);
+    wasmtime_config_memory_may_move_set(config, false);
+    wasmtime_config_memory_init_cow_set(config, false);
+    /* See deps/patches/wasmtime. The register is safe only while a store has one instance. */
+    wasmtime_config_cranelift_flag_enable(config, "enable_pinned_reg");
+    wasmtime_config_cranelift_flag_enable(config, "regalloc_checker");
+    wasmtime_config_wasm_branch_hinting_set(config, true);
+    /* Clang has already moved out of loops what is worth a register. */
+    wasmtime_config_cranelift_flag_set(config, "enable_licm", "false");
+    /* The pass that adds polls cannot read typed references. */
+    wasmtime_config_wasm_function_references_set(config, false);
+    /* Each of these would let an instance hold state outside its slot. */
+    wasmtime_config_wasm_gc_set(config, false);
+    wasmtime_config_wasm_exceptions_set(config, false);
+    wasmtime_config_gc_support_set(config, false);
+}
+
+static void code_name(const struct image *image, char name[NAME_SIZE])
+{
+    char digest[2 * NAME_DIGEST_BYTES + 1];
+    hex_encode(digest, image->module_digest.bytes, NAME_DIGEST_BYTES);
+    (void)snprintf(name, NAME_SIZE, "%s-" POLLS_VERSION "-" WASMTIME_BUILD ".code", digest);
+}
+
+static isolet_status read_code(wasm_engine_t *engine, const char *path, wasmtime_module_t **out)
+{
+    struct sealed file;
+    TRY(sealed_open(&file, path, "the compiled guest"));
+    sealed_close(&file);
+    return runtime_check(wasmtime_module_deserialize_file(engine, path, out), ISOLET_E_IMAGE, path);
+}
+
+static isolet_status write_code(wasmtime_module_t *module, const char *path)
+{
+    wasm_byte_vec_t code;
+    TRY(runtime_check(wasmtime_module_serialize(module, &code), ISOLET_E_SYSTEM,
+                      "cannot save compiled code"));
+    isolet_status status = sealed_write(path, (isolet_bytes){code.data, code.size});
+    wasm_byte_vec_delete(&code);
+    return status;
+}
+
+static void tell(const isolet_engine_options *options, const char *message)
+{
+    if (options->notice)
+        options->notice(options->notice_context, message);
+    else
+        (void)fprintf(stderr, "isolet: %s\n", message);
+}
+
+/* The code is cached under the digest, so a false one would put this module in the place of another. */
+static isolet_status compile(wasm_engine_t *engine, const struct image *image, wasmtime_module_t **out)
+{
+    struct sha256 digest = sha256_of(image->module);
+    if (memcmp(&digest, &image->module_digest, sizeof digest) != 0)
+        return fail(ISOLET_E_IMAGE, "the image's module does not match its digest");
+    /* Valid without the polls' memory and import, it cannot name them. */
+    TRY(runtime_check(
+        wasmtime_module_validate(engine, (const uint8_t *)image->module.data, image->module.size),
+        ISOLET_E_IMAGE, "cannot compile the guest"));
+    struct buffer polled = BUFFER(SIZE_MAX);
+    isolet_status status = polls_insert(image->module, &polled);
+    if (status == ISOLET_OK)
+        status = runtime_check(wasmtime_module_new(engine, (const uint8_t *)polled.data, polled.size, out),
+                               ISOLET_E_IMAGE, "cannot compile the guest");
+    buffer_clear(&polled);
+    return status;
+}
+
+isolet_status code_load(wasm_engine_t *engine, const struct image *image,
+                        const isolet_engine_options *options, wasmtime_module_t **out)
+{
+    char name[NAME_SIZE];
+    char path[PATH_MAX];
+    code_name(image, name);
+    isolet_status installed = home_path(name, path) ?: read_code(engine, path, out);
+    if (installed == ISOLET_OK || installed == ISOLET_E_NOMEM)
+        return installed;
+    char message[512];
+    (void)snprintf(message, sizeof message,
+                   "compiling the guest for this machine, which takes some seconds (%.400s)",
+                   isolet_last_error());
+    bool can_cache = home_cache_path(name, path);
+    if (can_cache && read_code(engine, path, out) == ISOLET_OK)
+        return ISOLET_OK;
+    tell(options, message);
+    TRY(compile(engine, image, out));
+    if (!can_cache || write_code(*out, path) != ISOLET_OK)
+        tell(options, "the compiled guest cannot be cached; set ISOLET_CACHE to a folder of your own");
+    return ISOLET_OK;
+}
+
+isolet_status code_install(wasmtime_module_t *module, const struct image *image, const char *folder)
+{
+    char name[NAME_SIZE];
+    char path[PATH_MAX];
+    code_name(image, name);
+    if (snprintf(path, sizeof path, "%s/%s", folder, name) >= PATH_MAX)
+        return fail(ISOLET_E_ARGUMENT, "the path %s is too long", folder);
+    return write_code(module, path);
+}
