@@ -22,6 +22,8 @@ struct buffer {
 };
 
 #define BUFFER(limit) ((struct buffer){.ceiling = (limit)})
+/* For what no guest or client can make larger, such as the parts of an image. */
+#define TRUSTED_BUFFER BUFFER(SIZE_MAX)
 
 /* Adds `size` bytes for the caller to fill; NULL on failure. There is always room for a NUL after them. */
 char *buffer_extend(struct buffer *buffer, size_t size);
