@@ -7,7 +7,7 @@ file(GLOB helpers CONFIGURE_DEPENDS src/*/main_*.c)
 list(FILTER sources EXCLUDE REGEX "/main_[a-z]+\\.c$")
 
 add_library(isolet-objects OBJECT ${sources})
-target_include_directories(isolet-objects PUBLIC include src)
+target_include_directories(isolet-objects PUBLIC include src .)
 target_include_directories(isolet-objects SYSTEM PUBLIC ${WASMTIME_DIR}/include)
 target_link_libraries(isolet-objects PUBLIC yyjson ${CRYPTO_LIBRARY} ${ZSTD_LIBRARY} ${ISOLET_SYSTEM_LIBRARIES})
 set_property(SOURCE src/os/home.c PROPERTY COMPILE_DEFINITIONS

@@ -13,7 +13,7 @@ set(package ${CMAKE_BINARY_DIR}/python/isolet)
 file(GLOB sources CONFIGURE_DEPENDS native/*.c ${PROJECT_SOURCE_DIR}/codec/*.c)
 add_library(isolet-python MODULE ${sources})
 target_compile_definitions(isolet-python PRIVATE Py_LIMITED_API=0x030a0000)
-target_include_directories(isolet-python PRIVATE ${PROJECT_SOURCE_DIR}/codec)
+target_include_directories(isolet-python PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/codec)
 target_include_directories(isolet-python SYSTEM PRIVATE ${python_include})
 target_link_libraries(isolet-python PRIVATE isolet yyjson)
 set_target_properties(isolet-python PROPERTIES PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so

@@ -1,8 +1,10 @@
+/* Checks a caller's limits, and moves them into saved state and back, row by row of wire/limits.h. */
 #include "run/limits.h"
 
 #include "base/error.h"
 #include "base/options.h"
 #include "base/time.h"
+#include "wire/limits.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -10,23 +12,14 @@
 /* A reply's length has to fit a signed 32-bit result. */
 #define MESSAGE_MAX (UINT64_C(1) << 30)
 
-/* Saved state holds the times and then the sizes, in these orders. */
-#define TIMES(X) X(cpu) X(wall) X(replay)
-#define SIZES(X) X(memory) X(output) X(message) X(files) X(calls) X(journal)
-
-static isolet_status check_time(const char *name, double seconds)
-{
-    return seconds > 0
-               ? ISOLET_OK
-               : fail(ISOLET_E_ARGUMENT, "the %s limit must be above 0 seconds, not %g", name, seconds);
-}
-
 isolet_status limits_read(isolet_limits *limits, const isolet_limits *given)
 {
     *limits = (isolet_limits)ISOLET_LIMITS_INIT;
     TRY(options_read(limits, given, "isolet_limits"));
-#define CHECK(name) TRY(check_time(#name, limits->name));
-    TIMES(CHECK)
+    for (const struct limit *limit = limit_table; limit < limit_table + LIMIT_ROWS; limit++)
+        if (limit->kind == LIMIT_SECONDS && !(*limit_seconds(limits, limit) > 0))
+            return fail(ISOLET_E_ARGUMENT, "the %s limit must be above 0 seconds, not %g", limit->name,
+                        *limit_seconds(limits, limit));
     if (limits->message == 0 || limits->message > MESSAGE_MAX)
         return fail(ISOLET_E_ARGUMENT, "the message limit must be from 1 to %" PRIu64 " bytes", MESSAGE_MAX);
     return ISOLET_OK;
@@ -34,38 +27,37 @@ isolet_status limits_read(isolet_limits *limits, const isolet_limits *given)
 
 void limits_save(const isolet_limits *limits, struct buffer *out)
 {
-#define SAVE_TIME(name) buffer_put_number(out, (uint64_t)time_from_seconds(limits->name));
-#define SAVE_SIZE(name) buffer_put_number(out, limits->name);
-    TIMES(SAVE_TIME)
-    SIZES(SAVE_SIZE)
+    for (const struct limit *limit = limit_table; limit < limit_table + LIMIT_ROWS; limit++)
+        buffer_put_number(out, limit->kind == LIMIT_SECONDS
+                                   ? (uint64_t)time_from_seconds(*limit_seconds(limits, limit))
+                                   : *limit_amount(limits, limit));
 }
 
-static double load_time(struct reader *reader, double ceiling)
+static double saved_seconds(uint64_t time)
 {
-    uint64_t time = reader_number(reader);
-    return fmin(time >= FOREVER ? INFINITY : time_to_seconds(time ? (int64_t)time : 1), ceiling);
-}
-
-static uint64_t load_size(struct reader *reader, uint64_t ceiling)
-{
-    uint64_t size = reader_number(reader);
-    return size < ceiling ? size : ceiling;
+    return time >= FOREVER ? INFINITY : time_to_seconds(time ? (int64_t)time : 1);
 }
 
 isolet_limits limits_load(struct reader *reader, const isolet_limits *ceiling)
 {
     isolet_limits limits = *ceiling;
-#define LOAD_TIME(name) limits.name = load_time(reader, ceiling->name);
-#define LOAD_SIZE(name) limits.name = load_size(reader, ceiling->name);
-    TIMES(LOAD_TIME)
-    SIZES(LOAD_SIZE)
+    for (const struct limit *limit = limit_table; limit < limit_table + LIMIT_ROWS; limit++) {
+        uint64_t saved = reader_number(reader);
+        if (limit->kind == LIMIT_SECONDS)
+            *limit_seconds(&limits, limit) = fmin(saved_seconds(saved), *limit_seconds(ceiling, limit));
+        else if (saved < *limit_amount(ceiling, limit))
+            *limit_amount(&limits, limit) = saved;
+    }
     limits.message += limits.message == 0;
     return limits;
 }
 
 void limits_raise(isolet_limits *ceiling, const isolet_limits *limits)
 {
-#define RAISE(name) ceiling->name = limits->name > ceiling->name ? limits->name : ceiling->name;
-    TIMES(RAISE)
-    SIZES(RAISE)
+    for (const struct limit *limit = limit_table; limit < limit_table + LIMIT_ROWS; limit++)
+        if (limit->kind == LIMIT_SECONDS)
+            *limit_seconds(ceiling, limit) =
+                fmax(*limit_seconds(ceiling, limit), *limit_seconds(limits, limit));
+        else if (*limit_amount(limits, limit) > *limit_amount(ceiling, limit))
+            *limit_amount(ceiling, limit) = *limit_amount(limits, limit);
 }
