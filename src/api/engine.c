@@ -9,11 +9,6 @@
 
 #include <stdlib.h>
 
-const char *isolet_version(void)
-{
-    return ISOLET_VERSION;
-}
-
 const char *isolet_restore_name(isolet_restore restore)
 {
     static const char *const names[] = {"reset", "cow", "copy", "cold"};

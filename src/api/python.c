@@ -153,7 +153,7 @@ static isolet_status answer(isolet_run *run, uint64_t id, isolet_call_state stat
         (void)snprintf(words, sizeof words,
                        "the tool's answer is %zu bytes, past the message limit of %" PRIu64, content.size,
                        run->limits.message);
-        content = isolet_text(words);
+        content = bytes_from(words);
         state = ISOLET_CALL_FAILED;
     }
     if (state == ISOLET_CALL_FAILED) {

@@ -8,15 +8,8 @@
 
 enum { FIRST_CAPACITY = 240 };
 
-isolet_bytes isolet_text(const char *text)
+void buffer_release(isolet_buffer *buffer)
 {
-    return (isolet_bytes){text ? text : "", text ? strlen(text) : 0};
-}
-
-void isolet_buffer_free(isolet_buffer *buffer)
-{
-    if (!buffer)
-        return;
     free(buffer->data);
     *buffer = (isolet_buffer){0};
 }
@@ -104,7 +97,7 @@ void buffer_put_field(struct buffer *buffer, isolet_bytes bytes)
 
 void buffer_put_string(struct buffer *buffer, const char *text)
 {
-    isolet_bytes bytes = isolet_text(text);
+    isolet_bytes bytes = bytes_from(text);
     bytes.size++;
     buffer_put_field(buffer, bytes);
 }

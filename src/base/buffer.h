@@ -8,6 +8,12 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define LITERAL(text) ((isolet_bytes){"" text, sizeof(text) - 1})
 
+/* Borrows a NUL-terminated string. NULL counts as empty. */
+static inline isolet_bytes bytes_from(const char *text)
+{
+    return (isolet_bytes){text ? text : "", text ? strlen(text) : 0};
+}
+
 static inline bool bytes_equal(isolet_bytes a, isolet_bytes b)
 {
     return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
@@ -52,6 +58,8 @@ void buffer_truncate(struct buffer *buffer, size_t size);
 void buffer_clear(struct buffer *buffer);
 /* Hands the contents over if buffer_check allows, and clears the buffer either way. */
 isolet_status buffer_finish(struct buffer *buffer, const char *what, isolet_buffer *out);
+/* Frees what buffer_finish handed over. */
+void buffer_release(isolet_buffer *buffer);
 
 static inline isolet_bytes buffer_bytes(const struct buffer *buffer)
 {

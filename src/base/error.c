@@ -1,5 +1,6 @@
 #include "base/error.h"
 
+#include "base/buffer.h"
 #include "base/utf8.h"
 
 #include <stdarg.h>
@@ -16,13 +17,13 @@ void error_set(const char *format, ...)
     va_start(arguments, format);
     (void)vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    size_t size = utf8_whole_prefix(isolet_text(text));
+    size_t size = utf8_whole_prefix(bytes_from(text));
     for (size_t i = 0; i < size; i++)
         message[i] = (char)((unsigned char)text[i] < ' ' || text[i] == 0x7f ? ' ' : text[i]);
     message[size] = '\0';
 }
 
-const char *isolet_last_error(void)
+const char *error_last(void)
 {
     return message;
 }

@@ -7,6 +7,8 @@
 /* Sets this thread's message, with control characters replaced. The arguments may include the last one. */
 void error_set(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+const char *error_last(void);
+
 /* Sets the message and evaluates to `status`. */
 #define fail(status, ...) (error_set(__VA_ARGS__), (status))
 #define fail_nomem() fail(ISOLET_E_NOMEM, "the host is out of memory")

@@ -83,8 +83,8 @@ static isolet_status add_base(struct buffer *items, const struct archive *base)
 
 static isolet_status add_host_entry(struct buffer *items, size_t parent, const char *name)
 {
-    struct item item = child_of(item_at(items, parent), isolet_text(name), false);
-    item.source = join(item_at(items, parent)->source, isolet_text(name));
+    struct item item = child_of(item_at(items, parent), bytes_from(name), false);
+    item.source = join(item_at(items, parent)->source, bytes_from(name));
     TRY(add(items, item));
     if (!item.source)
         return fail_nomem();
@@ -111,7 +111,7 @@ static isolet_status add_host_folder(struct buffer *items, size_t index)
             status = errno ? fail_to_read(source) : ISOLET_OK;
             break;
         }
-        if (!name_is_dots(isolet_text(entry->d_name)))
+        if (!name_is_dots(bytes_from(entry->d_name)))
             status = add_host_entry(items, index, entry->d_name);
     }
     closedir(folder);
@@ -126,7 +126,7 @@ static isolet_status add_root(struct buffer *items)
 /* Adds each folder on the way to `path`, and `path` itself, below the item `parent`. */
 static isolet_status add_path(struct buffer *items, size_t parent, const char *what, const char *path)
 {
-    isolet_bytes rest = isolet_text(path);
+    isolet_bytes rest = bytes_from(path);
     for (path_skip_slashes(&rest); rest.size; parent = item_count(items) - 1) {
         isolet_bytes name = path_take_name(&rest);
         if (!name_is_valid(name))
@@ -172,7 +172,7 @@ static int compare_items(const void *left, const void *right)
     const struct item *a = left, *b = right;
     if (a->depth != b->depth)
         return a->depth < b->depth ? -1 : 1;
-    for (isolet_bytes x = isolet_text(a->path), y = isolet_text(b->path); x.size;) {
+    for (isolet_bytes x = bytes_from(a->path), y = bytes_from(b->path); x.size;) {
         int order = name_compare(path_take_name(&x), path_take_name(&y));
         if (order)
             return order;
@@ -229,7 +229,7 @@ static void put_names(struct buffer *out, size_t origin, const struct buffer *it
             parent++;
         if (records[parent].size++ == 0)
             records[parent].start = index;
-        isolet_bytes name = isolet_text(strrchr(item->path, '/') + 1);
+        isolet_bytes name = bytes_from(strrchr(item->path, '/') + 1);
         records[index] = (struct archive_record){.name = (uint32_t)(out->size - origin),
                                                  .name_size = (uint16_t)name.size,
                                                  .is_folder = item->is_folder,

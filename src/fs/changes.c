@@ -67,7 +67,7 @@ static void add_written(struct paths *paths, const struct fs *fs)
 static const struct node *find_regular(const struct fs *fs, const char *path)
 {
     const struct node *node = &fs->workspace;
-    for (isolet_bytes rest = isolet_text(path); rest.size;) {
+    for (isolet_bytes rest = bytes_from(path); rest.size;) {
         const struct entry *entry = folder_find(node, path_take_name(&rest));
         if (!entry)
             return NULL;

@@ -26,7 +26,7 @@ static struct file built_in_file(struct fs *fs, const struct built_in *row)
 static const struct built_in *find_built_in(uint32_t folder, isolet_bytes name)
 {
     for (const struct built_in *row = built_ins; row < built_ins + COUNT_OF(built_ins); row++)
-        if (row->folder == folder && bytes_equal(name, isolet_text(row->name)))
+        if (row->folder == folder && bytes_equal(name, bytes_from(row->name)))
             return row;
     return NULL;
 }
@@ -79,7 +79,7 @@ static bool list_fixed(struct fs *fs, struct file folder, uint64_t *cookie, stru
     while (*cookie < first_archived) {
         const struct built_in *row = &built_ins[(*cookie)++ - FIRST_COOKIE];
         if (row->folder == folder.fixed) {
-            *out = (struct fs_listed){isolet_text(row->name), built_in_file(fs, row)};
+            *out = (struct fs_listed){bytes_from(row->name), built_in_file(fs, row)};
             return true;
         }
     }

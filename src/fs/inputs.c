@@ -34,7 +34,7 @@ static isolet_status fail_past_limit(uint64_t limit)
 
 static isolet_status check_path(const char *text)
 {
-    isolet_bytes path = isolet_text(text);
+    isolet_bytes path = bytes_from(text);
     const char *fault = path_fault(path);
     return fault ? fail(ISOLET_E_ARGUMENT, "the file path \"%.200s\" %s", path.data, fault) : ISOLET_OK;
 }
@@ -77,7 +77,7 @@ static enum guest_error make_place(struct fs *fs, isolet_bytes path, int64_t now
 static enum guest_error put_file(struct fs *fs, const isolet_file *file, int64_t now)
 {
     struct place place;
-    CHECK(make_place(fs, isolet_text(file->path), now, &place));
+    CHECK(make_place(fs, bytes_from(file->path), now, &place));
     if (file_exists(place.file))
         CHECK(fs_unlink(fs, &place, now));
     place.file = FIXED_FILE(FS_NONE);
@@ -92,7 +92,7 @@ static enum guest_error put_file(struct fs *fs, const isolet_file *file, int64_t
 static enum guest_error put_folder(struct fs *fs, const char *path, int64_t now)
 {
     struct place place;
-    CHECK(make_place(fs, isolet_text(path), now, &place));
+    CHECK(make_place(fs, bytes_from(path), now, &place));
     if (!file_exists(place.file))
         return fs_create(fs, &place, FS_FOLDER, LITERAL(""), now);
     return fs_type(fs, place.file) == FS_FOLDER ? GUEST_OK : GUEST_ENOTDIR;

@@ -59,7 +59,7 @@ isolet_status image_open(struct image *image, const char *path)
     if (image_parse(image, image->file.bytes) == ISOLET_OK)
         return ISOLET_OK;
     image_close(image);
-    return fail(ISOLET_E_IMAGE, "cannot use the image %s: %s", path, isolet_last_error());
+    return fail(ISOLET_E_IMAGE, "cannot use the image %s: %s", path, error_last());
 }
 
 void image_close(struct image *image)

@@ -73,5 +73,5 @@ void slot_unpark(struct slot *slot)
             memcpy(slot->base + header.offset + (size_t)__builtin_ctzll(lines) * LINE, slot->parked.data + at,
                    LINE);
     }
-    isolet_buffer_free(&slot->parked);
+    buffer_release(&slot->parked);
 }

@@ -191,7 +191,7 @@ isolet_status pool_release(struct pool *pool, struct instance *instance)
     struct slot *slot = &instance->slot;
     bool resets = pool->restore == ISOLET_RESTORE_RESET && !pool->lacks_scan;
     pool->in_use--;
-    isolet_buffer_free(&slot->parked);
+    buffer_release(&slot->parked);
     if (pool_restore(pool) != ISOLET_RESTORE_RESET || !instance_is_at_rest(instance) ||
         slot->size != pool->image.memory_size)
         isolate_close(&instance->isolate);

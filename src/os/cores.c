@@ -140,7 +140,7 @@ size_t cores_by_quota(const char *process)
     return cores;
 }
 
-size_t isolet_cores(void)
+size_t cores_usable(void)
 {
     cpu_set_t
         allowed[8]; /* the kernel refuses a set that is too small for the machine, and has 8,192 at most */

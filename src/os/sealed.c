@@ -29,7 +29,7 @@ static bool is_intact(const struct sealed *sealed, const char *path, const struc
     char receipt[PATH_MAX];
     char expected[96];
     char found[sizeof expected] = "";
-    (void)snprintf(name, sizeof name, "%016" PRIx64 ".checked", checksum_of(isolet_text(path), 0));
+    (void)snprintf(name, sizeof name, "%016" PRIx64 ".checked", checksum_of(bytes_from(path), 0));
     (void)snprintf(expected, sizeof expected, "%jx-%jx.%lx-%" PRIx64, (uintmax_t)status->st_ino,
                    (uintmax_t)status->st_ctim.tv_sec, status->st_ctim.tv_nsec, sealed->checksum);
     bool cached = home_cache_path(name, receipt);

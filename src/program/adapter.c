@@ -74,7 +74,7 @@ isolet_status adapter_open(struct adapter *adapter, struct yuyan *yuyan)
 /* `content` is NULL for a file that is gone. */
 static isolet_status apply_change(struct yuyan *yuyan, const char *path, const isolet_bytes *content)
 {
-    table_normalise(isolet_text(path), &yuyan->scratch);
+    table_normalise(bytes_from(path), &yuyan->scratch);
     TRY(buffer_check(&yuyan->scratch, "a path"));
     isolet_bytes normal = buffer_bytes(&yuyan->scratch);
     if (!content)

@@ -54,7 +54,7 @@ static void report_trap(struct execution *execution)
         describe_frames(execution->isolate.trap, &traceback);
     if (traceback.size)
         buffer_printf(&traceback, "%s: %.*s\n", type, (int)cause.size, buffer_bytes(&cause).data);
-    run_set_error(&execution->run, ISOLET_OUTCOME_CRASH, isolet_text(type), buffer_bytes(&cause),
+    run_set_error(&execution->run, ISOLET_OUTCOME_CRASH, bytes_from(type), buffer_bytes(&cause),
                   buffer_bytes(&traceback));
     buffer_clear(&cause);
     buffer_clear(&traceback);
@@ -81,8 +81,7 @@ static void report_ending(struct execution *execution, enum ending ending)
         char message[64];
         (void)snprintf(message, sizeof message, "the program exited with code %" PRId64,
                        execution->exit_code);
-        run_set_error(run, ISOLET_OUTCOME_EXCEPTION, LITERAL("SystemExit"), isolet_text(message),
-                      LITERAL(""));
+        run_set_error(run, ISOLET_OUTCOME_EXCEPTION, LITERAL("SystemExit"), bytes_from(message), LITERAL(""));
     }
     if (ending == ENDING_EXITED)
         run->result.exit_code = execution->exit_code;

@@ -48,8 +48,8 @@ static isolet_status open_command(struct isolated *call)
     isolet_status status = adapter_open(&call->adapter, &call->yuyan);
     if (status != ISOLET_E_ARGUMENT && status != ISOLET_E_LIMIT)
         return status;
-    error_set("：%s", isolet_last_error());
-    refuse(call, ISOLET_ISOLATED_FILES_INVALID, isolet_text(isolet_last_error()));
+    error_set("：%s", error_last());
+    refuse(call, ISOLET_ISOLATED_FILES_INVALID, bytes_from(error_last()));
     return ISOLET_OK;
 }
 
@@ -82,7 +82,7 @@ static void explain_trap(struct isolated *call, struct buffer *error)
     if (execution->arenas.refused || (allocation && allocation < ARRAY_BYTES_MAX))
         refuse(call, ISOLET_ISOLATED_MEMORY_LIMIT, LITERAL(""));
     else if (text || allocation)
-        buffer_put_bytes(error, isolet_text(text ? text : TRAP_ARRAY_TOO_LARGE));
+        buffer_put_bytes(error, bytes_from(text ? text : TRAP_ARRAY_TOO_LARGE));
     else
         execution_describe_failure(execution, error);
 }

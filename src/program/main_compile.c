@@ -57,8 +57,8 @@ static _Noreturn void finish(enum verdict verdict, isolet_bytes bytes)
 static void on_limit(int number)
 {
     if (number == SIGALRM)
-        finish(VERDICT_LATE, isolet_text(out_of_wall));
-    finish(VERDICT_REFUSED, isolet_text(number == SIGXCPU ? out_of_cpu : out_of_memory));
+        finish(VERDICT_LATE, bytes_from(out_of_wall));
+    finish(VERDICT_REFUSED, bytes_from(number == SIGXCPU ? out_of_cpu : out_of_memory));
 }
 
 /* A limit that the host's own is already below stays as it is. */
@@ -135,7 +135,7 @@ int main(int argc, char **argv)
     struct buffer joined = BUFFER(SIZE_MAX);
     segments_join(bytes, &joined);
     if (joined.status)
-        finish(VERDICT_REFUSED, isolet_text(out_of_memory));
+        finish(VERDICT_REFUSED, bytes_from(out_of_memory));
     check(wasmtime_module_new(engine, (const uint8_t *)joined.data, joined.size, &module), VERDICT_REFUSED);
     check(wasmtime_module_serialize(module, &code), VERDICT_REFUSED);
     if (code.size > compiler_code_limit(bytes.size))

@@ -104,7 +104,7 @@ PRIMITIVE(format_now)
         char letter = (char)(format.data[i] == '%' ? format.data[i + 1] : '\0');
         const char *known = letter ? strchr(letters, letter) : NULL;
         if (known) {
-            buffer_put_bytes(&yuyan->scratch, isolet_text(fields[known - letters]));
+            buffer_put_bytes(&yuyan->scratch, bytes_from(fields[known - letters]));
             i++;
         } else if ((letter | 0x20) >= 'a' && (letter | 0x20) <= 'z') {
             yuyan_fail(yuyan, "暂不支持日期格式：", (isolet_bytes){format.data + i, 2});

@@ -86,7 +86,7 @@ void program_compile(struct program *program, struct platform *platform, isolet_
     if (status != ISOLET_OK) {
         program->verdict = VERDICT_FAILED;
         buffer_truncate(&program->reason, 0);
-        buffer_put_bytes(&program->reason, isolet_text(isolet_last_error()));
+        buffer_put_bytes(&program->reason, bytes_from(error_last()));
     }
     program->has_empty_memory = program->verdict == VERDICT_COMPILED && has_empty_memory(module);
 }

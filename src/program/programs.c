@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/options.h"
 #include "engine/runtime.h"
+#include "os/cores.h"
 #include "program/program.h"
 #include "run/engine.h"
 
@@ -139,7 +140,7 @@ static void write_key(struct cache_entry *entry, isolet_bytes scope, const struc
     memcpy(entry->key_text, scope.data, scope.size);
     entry->key_text[scope.size] = ':';
     hex_encode(entry->key_text + scope.size + 1, digest->bytes, sizeof digest->bytes);
-    entry->key = isolet_text(entry->key_text);
+    entry->key = bytes_from(entry->key_text);
 }
 
 /* Finds the entry that has the key of `wanted`. With `add`, that is `wanted` itself if there is none. */
@@ -211,7 +212,7 @@ static void launch(struct cache_entry *entry)
     if (programs->process != process) {
         programs->process = process;
         programs->compiling = 0;
-        programs->compiling_max = 1 + ((long)isolet_cores() + 1) / 2;
+        programs->compiling_max = 1 + ((long)cores_usable() + 1) / 2;
     }
     if (entry->process == process || programs->compiling >= programs->compiling_max)
         return;

@@ -45,9 +45,9 @@ const char *isolet_isolated_code_name(isolet_isolated_code code)
 void reply_write_message(struct buffer *out, isolet_isolated_code code, isolet_bytes detail)
 {
     buffer_truncate(out, 0);
-    buffer_put_bytes(out, isolet_text(codes[code].heading));
+    buffer_put_bytes(out, bytes_from(codes[code].heading));
     size_t start = out->size;
-    buffer_put_bytes(out, isolet_text(codes[code].reason));
+    buffer_put_bytes(out, bytes_from(codes[code].reason));
     utf8_put_lossy(out, detail);
     out->size = start + text_cut(text_from(buffer_bytes(out), start), REASON_CHARACTERS).size;
 }
@@ -59,7 +59,7 @@ static void put_member(struct buffer *out, const char *name, isolet_bytes text)
         utf8_put_lossy(&repaired, text);
         text = buffer_bytes(&repaired);
     }
-    buffer_put_bytes(out, isolet_text(name));
+    buffer_put_bytes(out, bytes_from(name));
     text_put_json(out, text);
     if (repaired.status)
         out->status = repaired.status;

@@ -29,7 +29,7 @@ static bool is_digest(isolet_bytes digest)
 static bool is_listed(isolet_bytes name, const char *const *names, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        if (bytes_equal(name, isolet_text(names[i])))
+        if (bytes_equal(name, bytes_from(names[i])))
             return true;
     return false;
 }
@@ -100,7 +100,7 @@ isolet_isolated_code request_check(const isolet_isolated_options *request, struc
         return ISOLET_ISOLATED_PROGRAM_INVALID;
     *digest = sha256_of(buffer_bytes(module));
     hex_encode(digits, digest->bytes, sizeof digest->bytes);
-    if (!bytes_equal(request->digest, isolet_text(digits)))
+    if (!bytes_equal(request->digest, bytes_from(digits)))
         return ISOLET_ISOLATED_DIGEST_MISMATCH;
     if (!is_listed(request->runner, request->permitted, request->permitted_count))
         return ISOLET_ISOLATED_RUNNER_NOT_PERMITTED;

@@ -119,7 +119,7 @@ static void put_float(struct buffer *out, double real, bool fixed)
     (void)snprintf(digits, sizeof digits, fixed ? "%f" : "%.17g", fabs(real));
     fesetround(mode);
     leave_c_locale(locale);
-    buffer_put_bytes(out, isolet_text(digits));
+    buffer_put_bytes(out, bytes_from(digits));
 }
 
 void text_put_fixed(struct buffer *out, double real)

@@ -26,7 +26,7 @@ void yuyan_fail(struct yuyan *yuyan, const char *message, isolet_bytes detail)
 {
     if (yuyan->execution.isolate.aborted)
         return;
-    buffer_put_bytes(&yuyan->error, isolet_text(message));
+    buffer_put_bytes(&yuyan->error, bytes_from(message));
     buffer_put_bytes(&yuyan->error, detail);
     isolate_abort(&yuyan->execution.isolate);
 }

@@ -32,7 +32,7 @@ isolet_bytes run_describe_memory(const isolet_run *run, char *words, size_t size
 {
     (void)snprintf(words, size, "the program needed more than its memory limit of %g MiB",
                    (double)run->limits.memory / (1 << 20));
-    return isolet_text(words);
+    return bytes_from(words);
 }
 
 void run_set_stopped(isolet_run *run, isolet_outcome outcome)
@@ -51,5 +51,5 @@ void run_set_stopped(isolet_run *run, isolet_outcome outcome)
         type = "MemoryError";
         run_describe_memory(run, message, sizeof message);
     }
-    run_set_error(run, outcome, isolet_text(type), isolet_text(message), LITERAL(""));
+    run_set_error(run, outcome, bytes_from(type), bytes_from(message), LITERAL(""));
 }

@@ -77,7 +77,7 @@ isolet_status ending_compare(const struct guest *guest, uint64_t recorded, bool 
 void ending_describe_failure(const struct guest *guest, struct buffer *out)
 {
     if (guest->fault)
-        buffer_put_bytes(out, isolet_text(guest->fault));
+        buffer_put_bytes(out, bytes_from(guest->fault));
     else
         isolate_describe_trap(&guest->instance->isolate, out);
 }

@@ -49,6 +49,6 @@ int main(int count, char **arguments)
     isolet_status status = make(count, arguments, &archive);
     buffer_clear(&archive);
     if (status != ISOLET_OK)
-        (void)fprintf(stderr, "isolet-mkimage: %s\n", isolet_last_error());
+        (void)fprintf(stderr, "isolet-mkimage: %s\n", error_last());
     return status != ISOLET_OK;
 }

@@ -22,7 +22,7 @@ static isolet_status blame_setup(isolet_status status, const struct guest *guest
         return fail(ISOLET_E_LIMIT, "the set-up passed the memory limit of %g MiB",
                     (double)guest->limits.memory / (1 << 20));
     return guest->fault ? fail(ISOLET_E_ARGUMENT, "the set-up failed: %s", guest->fault)
-                        : fail(ISOLET_E_ARGUMENT, "the set-up failed: %s", isolet_last_error());
+                        : fail(ISOLET_E_ARGUMENT, "the set-up failed: %s", error_last());
 }
 
 static isolet_status boot(isolet_engine *engine, isolet_run *run, struct replay *replay,

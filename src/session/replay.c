@@ -47,7 +47,7 @@ static isolet_status begin_turn(struct replay *replay, const struct record *reco
     replay->meter.used += time_read(CLOCK_THREAD_CPUTIME_ID) - start;
     if (status == ISOLET_OK || status == ISOLET_E_NOMEM)
         return status;
-    return fail(ISOLET_E_SAVED, "cannot replay turn %" PRIu64 ": %s", replay->turn, isolet_last_error());
+    return fail(ISOLET_E_SAVED, "cannot replay turn %" PRIu64 ": %s", replay->turn, error_last());
 }
 
 static isolet_status answer(struct replay *replay, const struct record *record)

@@ -64,7 +64,7 @@ static int32_t add_future(struct guest *guest, const struct request *request, ui
         return out_of_memory(guest);
     if (refusal) {
         struct buffer reply = BUFFER(SIZE_MAX);
-        reply_put_error(&reply, isolet_text(refusal));
+        reply_put_error(&reply, bytes_from(refusal));
         futures_answer(&guest->futures, future, &reply);
         return future->reply.status ? out_of_memory(guest) : (int32_t)future->handle;
     }

@@ -54,7 +54,7 @@ void isolet_tools_free(isolet_tools *tools)
 size_t tools_find(const isolet_tools *tools, const char *name)
 {
     const struct row *rows = (const struct row *)tools->rows.data;
-    isolet_bytes wanted = isolet_text(name);
+    isolet_bytes wanted = bytes_from(name);
     for (size_t i = 0; i < tools->rows.size / sizeof *rows; i++)
         if (bytes_equal(wanted, (isolet_bytes){tools->saved.data + rows[i].name, rows[i].size}))
             return i;
@@ -68,7 +68,7 @@ uint32_t tools_flags(const isolet_tools *tools, size_t number)
 
 static isolet_status check(const isolet_tools *tools, const isolet_tool *tool)
 {
-    isolet_bytes name = isolet_text(tool->name);
+    isolet_bytes name = bytes_from(tool->name);
     if (tools->frozen)
         return fail(ISOLET_E_STATE, "a set of tools cannot change once a run or a session has it");
     if (name.size == 0 || name.size > TOOL_NAME_MAX || !utf8_is_valid(name))
@@ -95,11 +95,11 @@ static void append(isolet_tools *tools, const isolet_tool *tool)
     buffer_put_string(&tools->saved, tool->description);
 
     buffer_put_bytes(&tools->json, tools->json.size ? LITERAL(",[") : LITERAL("["));
-    json_quote(&tools->json, isolet_text(tool->name));
+    json_quote(&tools->json, bytes_from(tool->name));
     buffer_printf(&tools->json, ",%u,", tool->flags & GUEST_FLAGS);
-    json_quote(&tools->json, isolet_text(tool->signature));
+    json_quote(&tools->json, bytes_from(tool->signature));
     buffer_put_bytes(&tools->json, LITERAL(","));
-    json_quote(&tools->json, isolet_text(tool->description));
+    json_quote(&tools->json, bytes_from(tool->description));
     buffer_put_bytes(&tools->json, LITERAL("]"));
 }
 
@@ -138,9 +138,8 @@ isolet_status tools_load(isolet_bytes saved, isolet_tools **out)
         return ISOLET_OK;
     }
     isolet_tools_free(tools);
-    return status == ISOLET_E_NOMEM
-               ? status
-               : fail(ISOLET_E_SAVED, "the saved tools are wrong: %s", isolet_last_error());
+    return status == ISOLET_E_NOMEM ? status
+                                    : fail(ISOLET_E_SAVED, "the saved tools are wrong: %s", error_last());
 }
 
 isolet_status request_parse(isolet_bytes text, struct request *out)

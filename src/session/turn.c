@@ -38,7 +38,7 @@ static isolet_status put_args(struct buffer *body, const isolet_run_options *opt
     struct buffer args = BUFFER(limit);
     for (size_t i = 0; i < options->arg_count; i++) {
         buffer_put(&args, ",", i > 0);
-        json_quote(&args, isolet_text(options->args[i]));
+        json_quote(&args, bytes_from(options->args[i]));
     }
     buffer_put_field(body, buffer_bytes(&args));
     isolet_status status = buffer_check(&args, "the list of arguments");
@@ -53,7 +53,7 @@ isolet_status turn_encode(struct buffer *body, const isolet_run_options *options
     buffer_put_number(body, number);
     buffer_put_number(body, (options->flags & ISOLET_RUN_SOURCE_IS_FILE) != 0);
     limits_save(limits, body);
-    buffer_put_field(body, isolet_text(options->name));
+    buffer_put_field(body, bytes_from(options->name));
     TRY(put_args(body, options, limits->message));
     buffer_put_field(body, options->inputs);
     buffer_put_number(body, options->file_count);

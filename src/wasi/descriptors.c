@@ -8,7 +8,7 @@ isolet_bytes preopen_name(enum preopen preopen)
                                                      [PREOPEN_WORKSPACE] = "/workspace",
                                                      [PREOPEN_TMP] = "/tmp",
                                                      [PREOPEN_DEV] = "/dev"};
-    return isolet_text(names[preopen]);
+    return bytes_from(names[preopen]);
 }
 
 static uint32_t rights_that_apply(struct file file, enum fs_type type)

@@ -113,8 +113,7 @@ isolet_status code_load(wasm_engine_t *engine, const struct image *image,
         return installed;
     char message[512];
     (void)snprintf(message, sizeof message,
-                   "compiling the guest for this machine, which takes some seconds (%.400s)",
-                   isolet_last_error());
+                   "compiling the guest for this machine, which takes some seconds (%.400s)", error_last());
     bool can_cache = home_cache_path(name, path);
     if (can_cache && read_code(engine, path, out) == ISOLET_OK)
         return ISOLET_OK;
