@@ -1,8 +1,8 @@
-#include "common/cli.h"
+/* The `isolet` program: readies the process, and hands the arguments to the command that they name. */
+#include "cli/cli.h"
 #include "common/support.h"
-#include "common/terminal.h"
+#include "server/serve.h"
 
-#include <event2/event.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -10,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-static const struct command {
+static const struct subcommand {
     const char *name;
     int (*main)(char **args);
     const char *summary;
@@ -22,27 +22,6 @@ static const struct command {
     {"image", command_image, "Make an image with your own packages, data and set-up"},
     {"info", command_info, "Show the versions, the image and the restore mode in use"},
 };
-
-int exit_for_status(isolet_status status, const char *subject)
-{
-    complain("%s%s%s", subject ? subject : "", subject ? ": " : "", isolet_last_error());
-    switch (status) {
-    case ISOLET_E_LIMIT:
-        return EXIT_LIMIT;
-    case ISOLET_E_NOMEM:
-    case ISOLET_E_SYSTEM:
-    case ISOLET_E_VERIFY:
-        return EXIT_HOST;
-    default:
-        return EXIT_USAGE;
-    }
-}
-
-int exit_for_problem(void)
-{
-    complain("%s", problem_text());
-    return EXIT_USAGE;
-}
 
 static void print_help(FILE *stream)
 {

@@ -4,7 +4,7 @@ set(ISOLET_HOME_DIR ${CMAKE_BINARY_DIR}/lib/isolet)
 file(MAKE_DIRECTORY ${ISOLET_HOME_DIR})
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 file(GLOB helpers CONFIGURE_DEPENDS src/*/main_*.c)
-list(FILTER sources EXCLUDE REGEX "/main_[a-z]+\\.c$")
+list(FILTER sources EXCLUDE REGEX "/(main_[a-z]+|linux_process)\\.c$") # the last is the command's
 
 add_library(isolet-objects OBJECT ${sources})
 target_include_directories(isolet-objects PUBLIC include src .)
@@ -20,6 +20,11 @@ file(READ deps/wasmtime/Cargo.lock locked)
 string(REGEX MATCH "name = \"wasmtime\"\nversion = (\"[0-9.]+\")" unused "${locked}")
 set_property(SOURCE src/memory/pool.c PROPERTY COMPILE_DEFINITIONS WASMTIME_RELEASE=${CMAKE_MATCH_1})
 set_property(SOURCE src/program/bridge.c PROPERTY OBJECT_DEPENDS ${CMAKE_SOURCE_DIR}/src/program/bridge.wat)
+
+# Results, calls and limits as JSON. It needs only the library's public functions, so any program can link it.
+add_library(wire STATIC wire/read.c wire/write.c)
+target_include_directories(wire PUBLIC include src .)
+target_link_libraries(wire PUBLIC yyjson m)
 
 # For helpers and tests: all of the insides, of which each takes what it uses. Wasmtime is for them to add.
 add_library(isolet-internal STATIC $<TARGET_OBJECTS:isolet-objects>)

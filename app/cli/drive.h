@@ -2,7 +2,7 @@
 #ifndef CLI_DRIVE_H
 #define CLI_DRIVE_H
 
-#include "common/settings.h"
+#include "common/options.h"
 
 /* Takes `run` to its end, with its source from stdin if that is streamed. A signal that would end the
  * process cancels the run instead. Returns EXIT_DONE if there is a result, else an exit code after a report.
@@ -17,5 +17,8 @@ int drive_exit_code(int otherwise);
 
 /* Shows on stderr what went wrong in a run, if anything did. */
 void report_failure(const isolet_result *result, const isolet_limits *limits);
+
+/* Draws the run's tool calls as a timeline on stderr. */
+void trace_print(const isolet_result *result);
 
 #endif

@@ -1,9 +1,6 @@
-/* isolet image */
-#include "common/cli.h"
-#include "common/files.h"
-#include "common/settings.h"
-#include "common/support.h"
-#include "common/terminal.h"
+/* `isolet image`: reads packages, data and a set-up from this machine, and has the library make an image. */
+#include "cli/cli.h"
+#include "cli/files.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,13 +10,13 @@
 /* Compiling a large package takes longer than a run may. */
 enum { DEFAULT_SECONDS = 600 };
 
-struct request {
+struct image_command {
     struct settings settings;
     struct words output, packages, data;
     const char *setup;
 };
 
-#define AT(member) offsetof(struct request, member)
+#define AT(member) offsetof(struct image_command, member)
 
 static const struct option own_options[] = {
     {"--base", "NAME", option_text, AT(settings.engine_options.image),
@@ -30,8 +27,8 @@ static const struct option own_options[] = {
     {"--setup", "FILE", option_text, AT(setup), "Python whose imports and globals every run starts with"},
     {"--cpu", "SECONDS", option_seconds, AT(settings.limits.cpu),
      "For the packages, and for the set-up (600)"},
-    {"--memory", "MIB", option_mebibytes, AT(settings.limits.memory), "Likewise (512)"},
-    {"--max-files", "MIB", option_mebibytes, AT(settings.limits.files), "The packages, and the data (256)"},
+    {"--memory", "MIB", option_mebibytes, AT(settings.limits.memory), "Likewise (%g)"},
+    {"--max-files", "MIB", option_mebibytes, AT(settings.limits.files), "The packages, and the data (%g)"},
     {0},
 };
 
@@ -58,10 +55,10 @@ static void show_output(void *unused, isolet_stream stream, isolet_bytes text)
     terminal_flush_guest();
 }
 
-static int make(struct request *request, const struct file_list *packages, const struct file_list *data,
+static int make(struct image_command *self, const struct file_list *packages, const struct file_list *data,
                 isolet_bytes setup)
 {
-    int code = settings_open(&request->settings);
+    int code = settings_open(&self->settings);
     if (code != EXIT_DONE)
         return code;
     const isolet_image_options options = {.size = sizeof options,
@@ -70,32 +67,32 @@ static int make(struct request *request, const struct file_list *packages, const
                                           .data = data->items,
                                           .data_count = data->count,
                                           .setup = setup,
-                                          .limits = &request->settings.limits,
+                                          .limits = &self->settings.limits,
                                           .output = show_output};
-    const char *path = request->output.items[0];
-    isolet_status status = isolet_image_make(request->settings.engine, &options, path);
+    const char *path = self->output.items[0];
+    isolet_status status = isolet_image_make(self->settings.engine, &options, path);
     if (status == ISOLET_OK)
         complain("made the image; use it with --image %s%s", strchr(path, '/') ? "" : "./", path);
     else
         code = exit_for_status(status, NULL);
-    settings_close(&request->settings);
+    settings_close(&self->settings);
     return code;
 }
 
-static int read_and_make(struct request *request)
+static int read_and_make(struct image_command *self)
 {
-    const isolet_limits *limits = &request->settings.limits;
+    const isolet_limits *limits = &self->settings.limits;
     struct file_list packages = {.room = limits->files};
     struct file_list data = {.room = limits->files};
     struct evbuffer *setup = evbuffer_new();
-    bool read = request->output.count == 1 || problem("name one file to write; see 'isolet image --help'");
-    for (size_t i = 0; read && i < request->packages.count; i++)
-        read = add_package(&packages, request->packages.items[i]);
-    for (size_t i = 0; read && i < request->data.count; i++)
-        read = files_add(&data, request->data.items[i]);
-    if (read && request->setup)
-        read = read_file(request->setup, limits->message, setup);
-    int code = read ? make(request, &packages, &data, bytes_of(setup)) : exit_for_problem();
+    bool read = self->output.count == 1 || problem("name one file to write; see 'isolet image --help'");
+    for (size_t i = 0; read && i < self->packages.count; i++)
+        read = add_package(&packages, self->packages.items[i]);
+    for (size_t i = 0; read && i < self->data.count; i++)
+        read = files_add(&data, self->data.items[i]);
+    if (read && self->setup)
+        read = read_file(self->setup, limits->message, setup);
+    int code = read ? make(self, &packages, &data, bytes_of(setup)) : exit_for_problem();
     evbuffer_free(setup);
     files_clear(&data);
     files_clear(&packages);
@@ -104,9 +101,9 @@ static int read_and_make(struct request *request)
 
 int command_image(char **args)
 {
-    struct request request = {.settings = SETTINGS_INIT};
-    request.settings.limits.cpu = DEFAULT_SECONDS;
-    const struct option_group groups[] = {{"Options", own_options, &request}, {0}};
+    struct image_command self = {.settings = SETTINGS_INIT};
+    self.settings.limits.cpu = DEFAULT_SECONDS;
+    const struct option_group groups[] = {{"Options", own_options, &self}, {0}};
     const struct usage usage = {
         .command = "image",
         .synopsis =
@@ -115,14 +112,14 @@ int command_image(char **args)
         .epilogue = "Try: pip download --dest wheels sympy && echo 'import sympy' >setup.py &&\n"
                     "     isolet image sympy.image --package wheels --setup setup.py",
         .groups = groups,
-        .operands = &request.output,
+        .operands = &self.output,
     };
     int code = options_parse(&usage, args);
-    request.settings.limits.wall = 2 * request.settings.limits.cpu + DEFAULT_SECONDS;
+    self.settings.limits.wall = 2 * self.settings.limits.cpu + DEFAULT_SECONDS;
     if (code == OPTIONS_GO_ON)
-        code = read_and_make(&request);
-    free((void *)request.output.items);
-    free((void *)request.packages.items);
-    free((void *)request.data.items);
+        code = read_and_make(&self);
+    free((void *)self.output.items);
+    free((void *)self.packages.items);
+    free((void *)self.data.items);
     return code;
 }

@@ -1,10 +1,7 @@
-/* isolet info */
+/* `isolet info`: shows what an engine with these options would use. */
+#include "cli/cli.h"
 #include "cli/drive.h"
-#include "common/cli.h"
-#include "common/json.h"
-#include "common/settings.h"
 #include "common/support.h"
-#include "common/terminal.h"
 
 #include <inttypes.h>
 
@@ -25,7 +22,7 @@ static void describe(const isolet_engine_info *info, bool as_json, struct evbuff
         if (as_json)
             evbuffer_add_printf(out, "%s\"%s\":%s", i ? "," : "{", facts[i].key, facts[i].text ? "" : "null");
         if (as_json && facts[i].text)
-            json_put_string(out, isolet_text(facts[i].text));
+            json_put_string(sink_for(out), isolet_text(facts[i].text));
         else if (facts[i].text)
             evbuffer_add_printf(out, "%-10s%s\n", facts[i].label, facts[i].text);
     }

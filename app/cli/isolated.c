@@ -1,11 +1,9 @@
-/* isolet isolated */
+/* `isolet isolated`: makes one call of the isolated-run interface, from a module or from a request as JSON.
+ */
+#include "base/digest.h"
+#include "cli/cli.h"
 #include "cli/drive.h"
-#include "common/cli.h"
-#include "common/digest.h"
-#include "common/isolated_request.h"
-#include "common/result.h"
 #include "common/support.h"
-#include "common/terminal.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -14,7 +12,7 @@
 /* Well past the interface's own limits, so that its checks are the ones that speak. */
 #define FILE_MAX (64 * MIB)
 
-struct invocation {
+struct isolated_command {
     struct settings settings;
     struct words operands, runners;
     const char *request_path, *input, *scope, *digest;
@@ -22,7 +20,7 @@ struct invocation {
 
     yyjson_doc *request;
     struct evbuffer *program_text, *input_text;
-    char own_digest[2 * sizeof(struct digest) + 1];
+    char own_digest[2 * sizeof(struct sha256) + 1];
     isolet_isolated_options options;
 };
 
@@ -32,7 +30,7 @@ static bool option_cpu(const char *text, void *target)
            problem("a number of seconds above 0 and at most %g", ISOLET_ISOLATED_CPU_MAX);
 }
 
-#define AT(member) offsetof(struct invocation, member)
+#define AT(member) offsetof(struct isolated_command, member)
 
 static const struct option module_options[] = {
     {"--input", "JSON", option_text, AT(input), "{\"args\": [...], \"files\": {...}}; @FILE reads it ({})"},
@@ -45,12 +43,12 @@ static const struct option host_options[] = {
     {"--request", "FILE", option_text, AT(request_path), "The five arguments as a JSON object; - for stdin"},
     {"--runner", "NAME", option_repeated, AT(runners), "A runner that is permitted (" DEFAULT_RUNNER ")"},
     {"--cpu", "SECONDS", option_cpu, AT(settings.limits.cpu), "Time spent computing (1, the most)"},
-    {"--memory", "MIB", option_mebibytes, AT(settings.limits.memory), "The program's memory (512)"},
+    {"--memory", "MIB", option_mebibytes, AT(settings.limits.memory), "The program's memory (%g)"},
     {"--json", NULL, option_switch, AT(json), "Print a refusal as JSON on stdout"},
     {0},
 };
 
-static int parse_arguments(struct invocation *self, char **args)
+static int parse_arguments(struct isolated_command *self, char **args)
 {
     const struct option_group groups[] = {
         {"With FILE.wasm", module_options, self},
@@ -70,7 +68,7 @@ static int parse_arguments(struct invocation *self, char **args)
     return options_parse(&usage, args);
 }
 
-static bool read_request(struct invocation *self)
+static bool read_request(struct isolated_command *self)
 {
     if (self->input || self->scope || self->digest)
         return problem("--input, --scope and --digest go with FILE.wasm; a request holds its own");
@@ -85,13 +83,13 @@ static bool read_request(struct invocation *self)
             problem("%s: %s", name, problem_text()));
 }
 
-static bool read_module(struct invocation *self)
+static bool read_module(struct isolated_command *self)
 {
     struct evbuffer *module = evbuffer_new();
     bool done = read_file(self->operands.items[0], FILE_MAX, module);
-    struct digest digest = digest_of(bytes_of(module));
-    hex_of(digest.bytes, sizeof digest, self->own_digest);
-    put_base64(self->program_text, bytes_of(module));
+    struct sha256 digest = sha256_of(bytes_of(module));
+    hex_encode(self->own_digest, digest.bytes, sizeof digest);
+    base64_put(sink_for(self->program_text), bytes_of(module));
     evbuffer_free(module);
     if (self->input && *self->input == '@')
         done = done && read_file(self->input + 1, FILE_MAX, self->input_text);
@@ -105,7 +103,7 @@ static bool read_module(struct invocation *self)
     return done;
 }
 
-static bool read_arguments(struct invocation *self)
+static bool read_arguments(struct isolated_command *self)
 {
     if (self->operands.count + (self->request_path != NULL) != 1)
         return problem("name one module, or --request FILE; see 'isolet isolated --help'");
@@ -137,7 +135,7 @@ static int exit_for_reply(const isolet_isolated_reply *reply)
     }
 }
 
-static void show_reply(const struct invocation *self, const isolet_isolated_reply *reply)
+static void show_reply(const struct isolated_command *self, const isolet_isolated_reply *reply)
 {
     const char *code = isolet_isolated_code_name(reply->code);
     if (reply->code != ISOLET_ISOLATED_OK && !self->json) {
@@ -146,15 +144,15 @@ static void show_reply(const struct invocation *self, const isolet_isolated_repl
     }
     struct evbuffer *line = evbuffer_new();
     if (reply->code == ISOLET_ISOLATED_OK)
-        json_put_text(line, reply->text);
+        json_put_text(sink_for(line), reply->text);
     else
-        result_put_refusal(line, code, reply->text);
+        result_put_refusal(sink_for(line), code, reply->text);
     put_text(line, "\n");
     terminal_write_own(ISOLET_STDOUT, bytes_of(line));
     evbuffer_free(line);
 }
 
-static int execute(struct invocation *self)
+static int execute(struct isolated_command *self)
 {
     int code = read_arguments(self) ? settings_open(&self->settings) : exit_for_problem();
     if (code != EXIT_DONE)
@@ -174,7 +172,7 @@ static int execute(struct invocation *self)
 
 int command_isolated(char **args)
 {
-    struct invocation self = {
+    struct isolated_command self = {
         .settings = SETTINGS_INIT, .program_text = evbuffer_new(), .input_text = evbuffer_new()};
     int code = parse_arguments(&self, args);
     if (code == OPTIONS_GO_ON)

@@ -1,18 +1,93 @@
-/* isolet repl */
+/* `isolet repl`: reads Python statement by statement, and runs each as a turn of one session. */
+#include "cli/cli.h"
 #include "cli/drive.h"
-#include "cli/prompt.h"
-#include "cli/session_file.h"
-#include "cli/trace.h"
-#include "common/cli.h"
-#include "common/files.h"
-#include "common/json.h"
-#include "common/support.h"
-#include "common/terminal.h"
+#include "cli/files.h"
 
+#include <dlfcn.h>
+#include <locale.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+/* ---- Reading lines ---- */
+
+/* libedit is opened only here, so that no other command waits for it or needs it. */
+static struct {
+    bool tried;
+    char *(*read)(const char *prompt);
+    int (*remember)(const char *line);
+} editor;
+
+static volatile sig_atomic_t interrupted;
+
+static void on_interrupt(int number)
+{
+    (void)number;
+    interrupted = true;
+}
+
+static void open_editor(void)
+{
+    editor.tried = true;
+    void *library = isatty(STDOUT_FILENO) ? dlopen("libedit.so.2", RTLD_NOW) : NULL;
+    library = library || !isatty(STDOUT_FILENO) ? library : dlopen("libedit.so.0", RTLD_NOW);
+    if (!library)
+        return;
+    (void)setlocale(LC_CTYPE, "");
+    int *no_completion = dlsym(library, "rl_inhibit_completion"); /* it would offer the host's file names */
+    if (no_completion)
+        *no_completion = 1;
+    editor.remember = (int (*)(const char *))dlsym(library, "add_history");
+    editor.read = editor.remember ? (char *(*)(const char *))dlsym(library, "readline") : NULL;
+}
+
+static char *read_plain(void)
+{
+    char *line = NULL;
+    size_t capacity = 0;
+    if (getline(&line, &capacity, stdin) < 0) {
+        clearerr(stdin);
+        free(line);
+        return NULL;
+    }
+    line[strcspn(line, "\r\n")] = '\0';
+    return line;
+}
+
+static char *read_typed(const char *prompt)
+{
+    struct sigaction before;
+    char *line;
+    if (!editor.tried)
+        open_editor();
+    sigaction(SIGINT, &(struct sigaction){.sa_handler = on_interrupt}, &before);
+    terminal_write_own(ISOLET_STDERR, isolet_text(editor.read ? "" : prompt));
+    line = editor.read ? editor.read(prompt) : read_plain();
+    sigaction(SIGINT, &before, NULL);
+    if (!line)
+        terminal_write_own(ISOLET_STDERR, isolet_text("\n"));
+    else if (*line && editor.read)
+        editor.remember(line);
+    return line;
+}
+
+enum prompt_outcome { PROMPT_LINE, PROMPT_INTERRUPTED, PROMPT_END };
+
+/* Appends a line to `into`, without its end. Only a terminal gets the prompt, editing and history. */
+static enum prompt_outcome prompt_read(const char *prompt, struct evbuffer *into)
+{
+    interrupted = false;
+    char *line = isatty(STDIN_FILENO) ? read_typed(prompt) : read_plain();
+    if (!line)
+        return interrupted ? PROMPT_INTERRUPTED : PROMPT_END;
+    put_text(into, line);
+    free(line);
+    return PROMPT_LINE;
+}
+
+/* ---- Statements ---- */
 
 struct repl {
     struct settings settings;
@@ -35,7 +110,7 @@ static const char print_repr[] = "print(repr(x))";
 
 static bool equals(isolet_bytes bytes, const char *text)
 {
-    return bytes.size == strlen(text) && memcmp(bytes.data, text, bytes.size) == 0;
+    return bytes_equal(bytes, bytes_from(text));
 }
 
 /* Returns a finished run of `source` with the JSON in `argument` as x, or NULL. Frees `argument`. */
@@ -61,7 +136,7 @@ static isolet_run *ask_python(const struct repl *self, const char *source, struc
 static bool is_whole(const struct repl *self, isolet_bytes source)
 {
     struct evbuffer *argument = evbuffer_new();
-    json_put_string(argument, source);
+    json_put_string(sink_for(argument), source);
     isolet_run *run = ask_python(self, count_missing_lines, argument);
     bool whole = !run || equals(isolet_run_result(run)->value, "0");
     isolet_run_free(run);
@@ -164,6 +239,8 @@ static int converse(struct repl *self)
     return code == EXIT_DONE && self->stopped ? drive_exit_code(code) : code;
 }
 
+/* ---- The command ---- */
+
 #define AT(member) offsetof(struct repl, member)
 
 static const struct option repl_options[] = {
@@ -179,7 +256,7 @@ int command_repl(char **args)
     const struct option_group groups[] = {
         {"Options", repl_options, &self},
         {"Tools", tool_options, &self.settings},
-        {"Limits, for each statement", limit_options, &self.settings},
+        {"Limits, for each statement", limit_options(), &self.settings},
         {"Engine", engine_options, &self.settings},
         {0},
     };

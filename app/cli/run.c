@@ -1,13 +1,7 @@
-/* isolet run */
+/* `isolet run`: runs Python or a WASI program once, and shows its output and its result. */
+#include "cli/cli.h"
 #include "cli/drive.h"
-#include "cli/session_file.h"
-#include "cli/trace.h"
-#include "common/cli.h"
-#include "common/files.h"
-#include "common/json.h"
-#include "common/result.h"
-#include "common/support.h"
-#include "common/terminal.h"
+#include "cli/files.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -22,7 +16,7 @@ struct seed {
     uint64_t value;
 };
 
-struct invocation {
+struct run_command {
     struct settings settings;
     const char *code, *out_path, *session_path;
     struct words operands, input_words, file_words, env;
@@ -39,6 +33,8 @@ struct invocation {
     struct session_file session;
 };
 
+/* ---- Options ---- */
+
 static bool option_seed(const char *text, void *target)
 {
     struct seed *seed = target;
@@ -51,7 +47,7 @@ static bool option_assignment(const char *text, void *target)
     return *text != '=' && strchr(text, '=') ? option_repeated(text, target) : problem("NAME=VALUE");
 }
 
-#define AT(member) offsetof(struct invocation, member)
+#define AT(member) offsetof(struct run_command, member)
 
 static const struct option run_options[] = {
     {"-c", "CODE", option_text, AT(code), "Run this Python, in place of a file"},
@@ -66,12 +62,12 @@ static const struct option run_options[] = {
     {0},
 };
 
-static int parse_arguments(struct invocation *self, char **args)
+static int parse_arguments(struct run_command *self, char **args)
 {
     const struct option_group groups[] = {
         {"Options", run_options, self},
         {"Tools", tool_options, &self->settings},
-        {"Limits", limit_options, &self->settings},
+        {"Limits", limit_options(), &self->settings},
         {"Engine", engine_options, &self->settings},
         {0},
     };
@@ -97,13 +93,15 @@ static int parse_arguments(struct invocation *self, char **args)
     return options_parse(&usage, args);
 }
 
+/* ---- Reading what the options name ---- */
+
 static bool has_suffix(const char *text, const char *suffix)
 {
     size_t size = strlen(text);
     return size >= strlen(suffix) && strcmp(text + size - strlen(suffix), suffix) == 0;
 }
 
-static bool read_program(struct invocation *self)
+static bool read_program(struct run_command *self)
 {
     self->args = self->operands;
     if (self->code) {
@@ -125,7 +123,7 @@ static bool read_program(struct invocation *self)
     return true;
 }
 
-static bool check_options_apply(const struct invocation *self)
+static bool check_options_apply(const struct run_command *self)
 {
     const struct {
         const char *name;
@@ -144,7 +142,7 @@ static bool check_options_apply(const struct invocation *self)
     return true;
 }
 
-static bool add_input(struct invocation *self, const char *word)
+static bool add_input(struct run_command *self, const char *word)
 {
     int length = (int)strcspn(word, "=");
     const char *value = word + length + 1;
@@ -154,14 +152,14 @@ static bool add_input(struct invocation *self, const char *word)
         return problem("--input %.*s: %s%s", length, word, problem_text(),
                        *value && strchr("@[{\"", *value) ? ""
                                                          : "; a string needs quotes, as in name='\"text\"'");
-    json_put_string(self->input, (isolet_bytes){word, (size_t)length});
+    json_put_string(sink_for(self->input), (isolet_bytes){word, (size_t)length});
     put_text(self->input, ":");
-    json_put_parsed(self->input, yyjson_doc_get_root(document));
+    json_put_parsed(sink_for(self->input), yyjson_doc_get_root(document));
     yyjson_doc_free(document);
     return true;
 }
 
-static bool read_input(struct invocation *self)
+static bool read_input(struct run_command *self)
 {
     if (self->is_wasm)
         return isatty(STDIN_FILENO) ||
@@ -175,7 +173,7 @@ static bool read_input(struct invocation *self)
     return true;
 }
 
-static bool read_files(struct invocation *self)
+static bool read_files(struct run_command *self)
 {
     self->files.room = self->settings.limits.files;
     for (size_t i = 0; i < self->file_words.count; i++)
@@ -184,7 +182,7 @@ static bool read_files(struct invocation *self)
     return true;
 }
 
-static int prepare(struct invocation *self)
+static int prepare(struct run_command *self)
 {
     errno = 0;
     if (!read_program(self) || !check_options_apply(self) || !read_files(self) || !read_input(self)) {
@@ -201,7 +199,9 @@ static int prepare(struct invocation *self)
     return self->out_folder < 0 ? exit_for_problem() : EXIT_DONE;
 }
 
-static isolet_status start_wasm(struct invocation *self, isolet_run **run)
+/* ---- The run ---- */
+
+static isolet_status start_wasm(struct run_command *self, isolet_run **run)
 {
     isolet_wasm_options options = ISOLET_WASM_OPTIONS_INIT;
     options.module = bytes_of(self->program);
@@ -219,7 +219,7 @@ static isolet_status start_wasm(struct invocation *self, isolet_run **run)
 }
 
 /* The program learns its file's name, and not where on this machine that is. */
-static isolet_status start_python(struct invocation *self, isolet_run **run)
+static isolet_status start_python(struct run_command *self, isolet_run **run)
 {
     isolet_run_options options = ISOLET_RUN_OPTIONS_INIT;
     options.source = bytes_of(self->program);
@@ -240,15 +240,15 @@ static isolet_status start_python(struct invocation *self, isolet_run **run)
                                  : isolet_run_start(self->settings.engine, &options, run);
 }
 
-static void show_result(const struct invocation *self, const isolet_result *result)
+static void show_result(const struct run_command *self, const isolet_result *result)
 {
     struct evbuffer *line = evbuffer_new();
     if (self->json) {
         put_text(line, "{");
-        result_put_members(line, result);
+        result_put_members(sink_for(line), result);
         put_text(line, "}\n");
-    } else if (result->value.size != 4 || memcmp(result->value.data, "null", 4) != 0) {
-        json_put_value(line, result->value);
+    } else if (!bytes_equal(result->value, LITERAL("null"))) {
+        json_put_value(sink_for(line), result->value);
         put_text(line, "\n");
     }
     if (evbuffer_get_length(line))
@@ -260,7 +260,7 @@ static void show_result(const struct invocation *self, const isolet_result *resu
         trace_print(result);
 }
 
-static bool write_files(const struct invocation *self, const isolet_result *result)
+static bool write_files(const struct run_command *self, const isolet_result *result)
 {
     bool all = true;
     for (size_t i = 0; self->out_path && i < result->file_count; i++)
@@ -279,7 +279,7 @@ static int exit_for_outcome(isolet_outcome outcome)
 }
 
 /* What lasts is written first, so that whoever reads the result finds the files there. */
-static int finish(struct invocation *self, const isolet_result *result)
+static int finish(struct run_command *self, const isolet_result *result)
 {
     bool changed = !result->rolled_back && result->outcome != ISOLET_OUTCOME_PAUSED;
     int saved = changed ? session_file_save(&self->session) : EXIT_DONE;
@@ -290,7 +290,7 @@ static int finish(struct invocation *self, const isolet_result *result)
                               : EXIT_HOST;
 }
 
-static int execute(struct invocation *self)
+static int execute(struct run_command *self)
 {
     int code = prepare(self);
     if (code != EXIT_DONE)
@@ -306,7 +306,7 @@ static int execute(struct invocation *self)
     return code;
 }
 
-static void release(struct invocation *self)
+static void release(struct run_command *self)
 {
     struct words *lists[] = {&self->operands, &self->input_words, &self->file_words, &self->env};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
@@ -320,7 +320,7 @@ static void release(struct invocation *self)
 
 int command_run(char **args)
 {
-    struct invocation self = {.settings = SETTINGS_INIT, .program = evbuffer_new(), .input = evbuffer_new()};
+    struct run_command self = {.settings = SETTINGS_INIT, .program = evbuffer_new(), .input = evbuffer_new()};
     int code = parse_arguments(&self, args);
     if (code == OPTIONS_GO_ON)
         code = execute(&self);

@@ -1,14 +1,18 @@
+/* Options. Each command lists its own in tables, from which both the parsing and --help come. Those that
+ * several commands share are here too, with the engine and the tools that are made from them. */
 #include "common/options.h"
 
-#include "common/cli.h"
 #include "common/support.h"
-#include "common/terminal.h"
+#include "wire/limits.h"
 
 #include <ctype.h>
 #include <errno.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+/* ---- Kinds of value ---- */
 
 bool option_switch(const char *text, void *target)
 {
@@ -61,6 +65,22 @@ bool option_seconds(const char *text, void *target)
     return (!*end && *(double *)target > 0) || problem("a number of seconds above 0");
 }
 
+/* ---- Help and parsing ---- */
+
+/* In the help of a limit's option, %g stands for that limit's default. */
+static void print_option_help(const struct option *option)
+{
+    const isolet_limits defaults = ISOLET_LIMITS_INIT;
+    const struct limit *limit = limit_table;
+    while (limit < limit_table + LIMIT_ROWS && strcmp(limit->flag, option->name) != 0)
+        limit++;
+    const char *mark = limit < limit_table + LIMIT_ROWS ? strstr(option->help, "%g") : NULL;
+    if (mark)
+        printf("%.*s%g", (int)(mark - option->help), option->help,
+               limit_value(&defaults, limit) / (limit->kind == LIMIT_BYTES ? MIB : 1.0));
+    puts(mark ? mark + strlen("%g") : option->help);
+}
+
 static void print_help(const struct usage *usage)
 {
     printf("Usage: isolet %s %s\n", usage->command, usage->synopsis);
@@ -68,7 +88,8 @@ static void print_help(const struct usage *usage)
         printf("\n%s:\n", group->title);
         for (const struct option *option = group->options; option->name; option++) {
             int width = printf("  %s %s", option->name, option->value ? option->value : "");
-            printf("%*s%s\n", width < 24 ? 25 - width : 1, "", option->help);
+            printf("%*s", width < 24 ? 25 - width : 1, "");
+            print_option_help(option);
         }
     }
     if (usage->epilogue)
@@ -129,4 +150,106 @@ int options_parse(const struct usage *usage, char **args)
             return exit_for_problem();
     }
     return OPTIONS_GO_ON;
+}
+
+/* ---- Shared options ---- */
+
+static bool option_restore(const char *text, void *target)
+{
+    for (isolet_restore mode = 0; isolet_restore_name(mode); mode++)
+        if (strcmp(text, isolet_restore_name(mode)) == 0) {
+            *(isolet_restore *)target = mode;
+            return true;
+        }
+    return problem("reset, cow, copy or cold");
+}
+
+#define AT(member) offsetof(struct settings, member)
+
+const struct option engine_options[] = {
+    {"--image", "NAME", option_text, AT(engine_options.image), "An installed image, or the path of one"},
+    {"--restore", "MODE", option_restore, AT(engine_options.restore),
+     "How an isolate is made fresh: reset (default), cow, copy or cold"},
+    {"--verify", NULL, option_switch, AT(engine_options.verify),
+     "Compare the isolate with the image after each restore"},
+    {0},
+};
+
+const struct option tool_options[] = {
+    {"--tools", "FILE", option_text, AT(tools_path), "A JSON list of commands that the program may call"},
+    {"--no-early-reads", NULL, option_switch, AT(no_early_reads),
+     "Start no call before the program reaches it"},
+    {0},
+};
+
+const struct option *limit_options(void)
+{
+    static const struct option by_kind[] = {
+        [LIMIT_SECONDS] = {.value = "SECONDS", .parse = option_seconds},
+        [LIMIT_BYTES] = {.value = "MIB", .parse = option_mebibytes},
+        [LIMIT_COUNT] = {.value = "N", .parse = option_count},
+    };
+    static struct option options[LIMIT_ROWS + 1];
+    for (size_t i = 0; i < LIMIT_ROWS; i++) {
+        const struct limit *limit = &limit_table[i];
+        options[i] = (struct option){limit->flag, by_kind[limit->kind].value, by_kind[limit->kind].parse,
+                                     AT(limits) + limit->offset, limit->help};
+    }
+    return options;
+}
+
+static void show_notice(void *context, const char *message)
+{
+    (void)context;
+    complain("%s", message);
+}
+
+int settings_open(struct settings *settings)
+{
+    if (settings->tools_path && !toolset_load(settings->tools_path, &settings->tools))
+        return exit_for_problem();
+    settings->engine_options.notice = show_notice;
+    isolet_status status = isolet_engine_new(&settings->engine_options, &settings->engine);
+    return status == ISOLET_OK ? EXIT_DONE : exit_for_status(status, NULL);
+}
+
+void settings_close(struct settings *settings)
+{
+    isolet_engine_free(settings->engine);
+    toolset_free(settings->tools);
+}
+
+/* ---- The options of an isolated run ---- */
+
+isolet_isolated_options isolated_options(const struct words *runners, const isolet_limits *limits)
+{
+    static const char *const default_runners[] = {DEFAULT_RUNNER};
+    isolet_isolated_options options = ISOLET_ISOLATED_OPTIONS_INIT;
+    options.permitted = runners->count ? runners->items : default_runners;
+    options.permitted_count = runners->count ? runners->count : COUNT_OF(default_runners);
+    options.cpu = fmin(limits->cpu, ISOLET_ISOLATED_CPU_MAX);
+    options.memory = limits->memory;
+    return options;
+}
+
+bool isolated_read_request(yyjson_val *request, struct evbuffer *scratch, isolet_isolated_options *options)
+{
+    struct {
+        yyjson_val *runner, *scope, *digest, *program, *input;
+    } given;
+    const struct json_field fields[] = {
+        {"runner", JSON_STRING, &given.runner, true}, {"scope", JSON_STRING, &given.scope, true},
+        {"digest", JSON_STRING, &given.digest, true}, {"program", JSON_STRING, &given.program, true},
+        {"input", JSON_ANY, &given.input, true},      {0},
+    };
+    if (!json_fields(request, "", fields))
+        return false;
+    if (!yyjson_is_str(given.input))
+        json_put_parsed(sink_for(scratch), given.input);
+    options->runner = json_bytes(given.runner);
+    options->scope = json_bytes(given.scope);
+    options->digest = json_bytes(given.digest);
+    options->program = json_bytes(given.program);
+    options->input = yyjson_is_str(given.input) ? json_bytes(given.input) : bytes_of(scratch);
+    return true;
 }

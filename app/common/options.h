@@ -1,9 +1,10 @@
-/* Command-line options as tables, from which both the parsing and --help come. */
+/* Command-line options as tables, and the options that several commands share. */
 #ifndef COMMON_OPTIONS_H
 #define COMMON_OPTIONS_H
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "common/tools.h"
+
+#include <event2/buffer.h>
 
 /* Stores `text` in `target`, or says with problem() what was expected. */
 typedef bool option_parser(const char *text, void *target);
@@ -48,5 +49,40 @@ enum { OPTIONS_GO_ON = -1 };
 
 /* Returns OPTIONS_GO_ON, or the exit code after it has printed the help or an error. */
 int options_parse(const struct usage *usage, char **args);
+
+/* ---- Shared options ---- */
+
+struct settings {
+    isolet_engine_options engine_options;
+    isolet_limits limits;
+    const char *tools_path;
+    bool no_early_reads;
+
+    /* From settings_open. */
+    isolet_engine *engine;
+    struct toolset *tools; /* or NULL */
+};
+
+#define SETTINGS_INIT {.engine_options = ISOLET_ENGINE_OPTIONS_INIT, .limits = ISOLET_LIMITS_INIT}
+
+/* Each one's target is a struct settings. */
+extern const struct option engine_options[];
+extern const struct option tool_options[];
+const struct option *limit_options(void);
+
+/* Reads the tools file and makes the engine. Returns an exit code, having reported any failure. */
+int settings_open(struct settings *settings);
+
+void settings_close(struct settings *settings);
+
+/* ---- The options of an isolated run ---- */
+
+#define DEFAULT_RUNNER "LOADER"
+
+/* Options with the operator's runners, or else the default one, and with limits no higher than `limits`. */
+isolet_isolated_options isolated_options(const struct words *runners, const isolet_limits *limits);
+
+/* Takes the five arguments from one JSON object. They borrow from `request` and `scratch`. */
+bool isolated_read_request(yyjson_val *request, struct evbuffer *scratch, isolet_isolated_options *options);
 
 #endif

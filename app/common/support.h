@@ -1,13 +1,14 @@
-/* What every part of the command and the service needs: memory, error text, time and whole files.
- * Sizes are bounded before anything is allocated, so running out of memory ends the process. */
+/* What every part of the command and the service needs. Sizes are bounded before anything is allocated, so
+ * running out of memory ends the process. */
 #ifndef COMMON_SUPPORT_H
 #define COMMON_SUPPORT_H
 
-#include <event2/buffer.h>
-#include <event2/event.h>
-#include <isolet.h>
+#include "base/buffer.h"
+#include "common/io.h"
+#include "wire/write.h"
 
-#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#include <event2/event.h>
+
 #define MIB (UINT64_C(1) << 20)
 
 /* Returns `pointer`, which is not NULL. */
@@ -16,32 +17,26 @@ void *allocate(size_t size);
 void *allocate_zeroed(size_t count, size_t size);
 void *reallocate(void *pointer, size_t size);
 
-/* Keeps one line on why something cannot be done, for this thread. Returns false. */
-bool problem(const char *format, ...) __attribute__((format(printf, 1, 2)));
-const char *problem_text(void);
+/* Lets the writers of wire/write.h append to `buffer`. */
+struct sink sink_for(struct evbuffer *buffer);
 
 double seconds_now(void);
 
 /* Adds `event` to its loop, with this timeout. */
 void set_timer(struct event *event, double seconds);
 
-/* Joins the buffer's pieces, and lends them until it changes. */
-isolet_bytes bytes_of(struct evbuffer *buffer);
-void put_text(struct evbuffer *buffer, const char *text);
-void put_base64(struct evbuffer *buffer, isolet_bytes content);
+enum { FILES_MAX = 10000 };
 
-isolet_bytes without_byte_order_mark(isolet_bytes text);
+/* Set `room`, and zero the rest. */
+struct file_list {
+    uint64_t room; /* bytes that may still be added */
+    isolet_file *items;
+    size_t count;
+};
 
-/* Appends all that can be read from `fd`. More than `most` bytes is a problem, with errno EFBIG.
- * `name` is for messages. */
-bool read_all(int fd, const char *name, uint64_t most, struct evbuffer *into);
-bool read_file(const char *path, uint64_t most, struct evbuffer *into);
+/* Takes over `path`, and empties `content`. */
+void files_append(struct file_list *list, char *path, struct evbuffer *content);
 
-/* Sets errno on failure. */
-bool write_all(int fd, isolet_bytes bytes);
-
-/* Puts a new file in the place of `name` in one step. Whatever was there, a link too, is replaced and never
- * written to. With `durable`, the bytes are on the disk first. Sets errno on failure. */
-bool replace_file(int folder, const char *name, isolet_bytes content, mode_t mode, bool durable);
+void files_clear(struct file_list *list);
 
 #endif

@@ -1,3 +1,5 @@
+/* Who may use the service. With a token, that is whoever sends it. Without one, the service listens only on a
+ * loopback address, and checks Host and Origin so that no web page can use it through a browser. */
 #include "server/access.h"
 
 #include "common/support.h"
@@ -5,15 +7,25 @@
 
 #include <arpa/inet.h>
 #include <ctype.h>
+#include <errno.h>
 #include <event2/util.h>
+#include <netdb.h>
+#include <openssl/crypto.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define TOKEN_VARIABLE "ISOLET_TOKEN"
 #define BEARER "Bearer "
 #define SCHEME "http://"
 
 enum { TOKEN_MAX = 512 };
+
+bool digest_equals(const struct sha256 *left, const struct sha256 *right)
+{
+    return CRYPTO_memcmp(left, right, sizeof *left) == 0;
+}
 
 bool access_read_token(void)
 {
@@ -27,13 +39,13 @@ bool access_read_token(void)
         return problem(TOKEN_VARIABLE " must be 1 to %d visible ASCII characters, with no space or line end",
                        TOKEN_MAX);
     config.has_token = true;
-    config.token = digest_of(isolet_text(token));
+    config.token = sha256_of(isolet_text(token));
     explicit_bzero(token, size);
     unsetenv(TOKEN_VARIABLE);
     return true;
 }
 
-bool access_is_loopback(const struct sockaddr *address)
+static bool is_loopback(const struct sockaddr *address)
 {
     if (address->sa_family == AF_INET6)
         return IN6_IS_ADDR_LOOPBACK(&((const struct sockaddr_in6 *)address)->sin6_addr);
@@ -48,7 +60,7 @@ static bool names_loopback(const char *host)
     if (name == strlen("localhost") && strncasecmp(host, "localhost", name) == 0)
         return true;
     return evutil_parse_sockaddr_port(host, (struct sockaddr *)&address, &(int){sizeof address}) == 0 &&
-           access_is_loopback((struct sockaddr *)&address);
+           is_loopback((struct sockaddr *)&address);
 }
 
 static bool is_local(const struct request *request)
@@ -70,7 +82,7 @@ static bool has_token(const struct request *request)
     if (strncasecmp(given, BEARER, strlen(BEARER)) != 0)
         return problem("send the service's token in the header 'Authorization: Bearer TOKEN'");
     given += strlen(BEARER);
-    struct digest digest = digest_of(isolet_text(given + strspn(given, " ")));
+    struct sha256 digest = sha256_of(isolet_text(given + strspn(given, " ")));
     return digest_equals(&digest, &config.token) || problem("the token is wrong");
 }
 
@@ -79,4 +91,69 @@ enum status access_check(const struct request *request, bool is_public)
     if (!config.has_token)
         return is_local(request) ? STATUS_OK : STATUS_FORBIDDEN;
     return is_public || has_token(request) ? STATUS_OK : STATUS_UNAUTHORIZED;
+}
+
+/* ---- The listening socket ---- */
+
+static struct addrinfo *parse_address(const char *text)
+{
+    char *copy = must(strdup(text));
+    char *colon = strrchr(copy, ':');
+    char *host = copy;
+    uint64_t port;
+    struct addrinfo *found = NULL;
+    if (colon && option_count(colon + 1, &port) && port <= UINT16_MAX) {
+        *colon = '\0';
+        if (*host == '[' && colon[-1] == ']') {
+            colon[-1] = '\0';
+            host++;
+        }
+        struct addrinfo hints = {.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+        if (getaddrinfo(strcmp(host, "localhost") == 0 ? "127.0.0.1" : host, colon + 1, &hints, &found) != 0)
+            found = NULL;
+    }
+    free(copy);
+    if (!found)
+        problem("--listen needs an address and a port, such as 127.0.0.1:8080 or [::1]:8080, not '%s'", text);
+    return found;
+}
+
+static void describe(int fd, char bound[ADDRESS_TEXT_MAX])
+{
+    struct sockaddr_storage address = {0};
+    socklen_t size = sizeof address;
+    char host[64] = "";
+    char port[8] = "";
+    getsockname(fd, (struct sockaddr *)&address, &size);
+    getnameinfo((struct sockaddr *)&address, size, host, sizeof host, port, sizeof port,
+                NI_NUMERICHOST | NI_NUMERICSERV);
+    (void)snprintf(bound, ADDRESS_TEXT_MAX, address.ss_family == AF_INET6 ? "[%s]:%s" : "%s:%s", host, port);
+}
+
+static int listen_on(const struct addrinfo *address, const char *text)
+{
+    if (!config.has_token && !is_loopback(address->ai_addr)) {
+        problem("anyone who reaches %s could run programs; set ISOLET_TOKEN, or listen on 127.0.0.1", text);
+        return -1;
+    }
+    int fd = socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd >= 0 && evutil_make_listen_socket_reuseable(fd) == 0 &&
+        bind(fd, address->ai_addr, address->ai_addrlen) == 0 && listen(fd, SOMAXCONN) == 0)
+        return fd;
+    problem("cannot listen on %s: %s", text, strerror(errno));
+    if (fd >= 0)
+        close(fd);
+    return -1;
+}
+
+int listener_open(const char *address, char bound[ADDRESS_TEXT_MAX])
+{
+    struct addrinfo *found = parse_address(address);
+    if (!found)
+        return -1;
+    int fd = listen_on(found, address);
+    freeaddrinfo(found);
+    if (fd >= 0)
+        describe(fd, bound);
+    return fd;
 }

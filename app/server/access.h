@@ -1,17 +1,23 @@
-/* Who may use the service. */
+/* Who may use the service, and where it listens. */
 #ifndef SERVER_ACCESS_H
 #define SERVER_ACCESS_H
 
+#include "base/digest.h"
 #include "server/request.h"
-
-#include <sys/socket.h>
 
 /* Takes the token out of the environment, so that no command inherits it. Returns false after a problem. */
 bool access_read_token(void);
 
-bool access_is_loopback(const struct sockaddr *address);
-
 /* STATUS_OK, or a refusal with the latest problem(). A request that `is_public` needs no token. */
 enum status access_check(const struct request *request, bool is_public);
+
+enum { ADDRESS_TEXT_MAX = 80 };
+
+/* Listens on HOST:PORT, and writes the address that it got to `bound`. Without a token that must be a
+ * loopback address. Returns the socket, or -1 after a problem. */
+int listener_open(const char *address, char bound[ADDRESS_TEXT_MAX]);
+
+/* In constant time. */
+bool digest_equals(const struct sha256 *left, const struct sha256 *right);
 
 #endif

@@ -2,10 +2,8 @@
 #ifndef SERVER_CONFIG_H
 #define SERVER_CONFIG_H
 
-#include "common/digest.h"
-#include "common/settings.h"
-
-#include <event2/event.h>
+#include "base/digest.h"
+#include "common/options.h"
 
 struct config {
     struct settings settings; /* its limits are the most that a caller may ask for */
@@ -17,7 +15,7 @@ struct config {
     bool logs;
 
     bool has_token;
-    struct digest token;
+    struct sha256 token;
     struct event_base *base; /* only for the loop's thread */
 };
 

@@ -1,7 +1,8 @@
+/* Connections. Each goes through the phases below, with a deadline in all of those that wait for the client.
+ * A reply is expanded and written a piece at a time, as the client takes it. */
 #include "server/http.h"
 
 #include "common/support.h"
-#include "common/terminal.h"
 #include "server/memory.h"
 
 #include <errno.h>
@@ -94,6 +95,8 @@ static void enter(struct exchange *exchange, enum phase phase)
     else
         set_timer(exchange->deadline, phase == IDLE ? IDLE_SECONDS : http.options.timeout);
 }
+
+/* ---- Replying ---- */
 
 static void end_reply(struct exchange *exchange)
 {
@@ -242,6 +245,8 @@ void http_watch(struct exchange *exchange, void (*gone)(void *context), void *co
     exchange->context = context;
 }
 
+/* ---- Reading ---- */
+
 /* The rest of the request is never parsed, so nothing more can be done on its connection. */
 static void refuse_midway(struct exchange *exchange, enum status status)
 {
@@ -331,6 +336,8 @@ static void on_deadline(evutil_socket_t fd, short what, void *context)
         close_connection(exchange);
     }
 }
+
+/* ---- Accepting and draining ---- */
 
 static bool close_one_idle(void)
 {

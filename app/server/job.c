@@ -1,7 +1,8 @@
+/* The loop's side of a job. `proceed` hands the job to the workers for one step, and `come_back` deals with
+ * what the step left: a command to start, a wait, or the reply. */
 #include "server/job.h"
 
 #include "common/support.h"
-#include "server/actions.h"
 #include "server/config.h"
 #include "server/memory.h"
 #include "server/metrics.h"
@@ -20,6 +21,8 @@ size_t jobs_count(void)
     return count;
 }
 
+/* ---- Going on, and being cancelled ---- */
+
 /* Sends the job to the workers, unless they have it, or it waits for its entry or for a client. */
 static void proceed(struct job *job)
 {
@@ -28,7 +31,7 @@ static void proceed(struct job *job)
     if (job->is_out || waits_for_client || (work->entry && work->entry->job != job))
         return;
     if (work->run)
-        calls_deliver(&job->calls, work->run);
+        commands_deliver(&job->commands, work->run);
     if (work->run && job->is_cancelled)
         isolet_run_cancel(work->run);
     work->is_shed = job->is_shed;
@@ -97,6 +100,8 @@ static void shed(uint64_t excess)
     }
 }
 
+/* ---- Coming back from a worker ---- */
+
 static bool wants_events(const struct request *request)
 {
     return strcasestr(request->head[HEAD_ACCEPT], "text/event-stream") != NULL;
@@ -137,7 +142,7 @@ static void remember(struct entry *entry, const struct job *job)
     store_keep(entry);
 }
 
-/* Nobody could ever name a new entry whose reply does not arrive. */
+/* A new entry is kept only if its client will learn its id, since nobody else can. */
 static void keep_made(struct job *job)
 {
     struct entry *entry = job->work.made;
@@ -153,9 +158,9 @@ static void keep_made(struct job *job)
 static void release_entry(struct job *job)
 {
     struct entry *entry = job->work.entry;
-    if (entry->shelf != ENTRY_LOOSE && !job->is_parking && !job->work.made)
+    if (entry->list != ENTRY_LOOSE && !job->is_shelving && !job->work.made)
         remember(entry, job);
-    else if (entry->shelf != ENTRY_LOOSE && !job->is_parking)
+    else if (entry->list != ENTRY_LOOSE && !job->is_shelving)
         store_keep(entry);
     if (job->work.ends_run)
         store_name(entry, ID_RUN, &(struct id){""});
@@ -163,7 +168,7 @@ static void release_entry(struct job *job)
     entry->next_job = NULL;
     if (entry->job)
         proceed(entry->job);
-    else if (entry->shelf == ENTRY_LOOSE)
+    else if (entry->list == ENTRY_LOOSE)
         entry_free(entry);
 }
 
@@ -178,7 +183,7 @@ static void finish(struct job *job)
         release_entry(job);
     if (job->exchange)
         send_reply(job->exchange, job->is_streaming, work->status, reply_share(work->reply));
-    calls_clear(&job->calls);
+    commands_clear(&job->commands);
     event_free(job->timer);
     event_free(job->grace);
     evbuffer_free(work->body);
@@ -187,7 +192,7 @@ static void finish(struct job *job)
     LIST_REMOVE(job, link);
     count--;
     free(job);
-    jobs_park_coldest();
+    jobs_shelve_coldest();
 }
 
 static void do_work(struct task *task)
@@ -207,14 +212,17 @@ static void come_back(struct task *task)
         return;
     }
     if (event->type == ISOLET_EVENT_CALL || event->type == ISOLET_EVENT_DROP)
-        calls_handle(&job->calls, event);
-    if (event->type != ISOLET_EVENT_WAIT || job->is_cancelled || calls_deliver(&job->calls, job->work.run))
+        commands_handle(&job->commands, event);
+    if (event->type != ISOLET_EVENT_WAIT || job->is_cancelled ||
+        commands_deliver(&job->commands, job->work.run))
         proceed(job);
     else
         set_timer(job->timer, event->timeout);
     if (memory_excess())
         shed(memory_excess());
 }
+
+/* ---- Starting ---- */
 
 static struct job *job_new(struct entry *entry, work_action *action)
 {
@@ -228,11 +236,11 @@ static struct job *job_new(struct entry *entry, work_action *action)
                  .events = evbuffer_new()},
         .timer = evtimer_new(config.base, on_timer, job),
         .grace = evtimer_new(config.base, on_grace_over, job),
-        .calls = {.base = config.base,
-                  .tools = config.settings.tools,
-                  .answer_max = config.settings.limits.message,
-                  .ready = on_ready,
-                  .context = job},
+        .commands = {.base = config.base,
+                     .tools = config.settings.tools,
+                     .answer_max = config.settings.limits.message,
+                     .ready = on_ready,
+                     .context = job},
     };
     LIST_INSERT_HEAD(&jobs, job, link);
     count++;
@@ -255,11 +263,12 @@ void job_attach(struct job *job, struct exchange *exchange, const struct request
     proceed(job);
 }
 
-/* A request waits its turn only behind a job that is on its way out, which its caller cannot know of. */
+/* A busy entry refuses a request, unless its job is shelving it or has been cancelled. The caller cannot know
+ * of such a job, so the request waits behind it. */
 void job_start(const struct job_request *request)
 {
     struct entry *entry = request->entry;
-    if (entry && entry->job && (entry->next_job || !(entry->job->is_parking || entry->job->is_cancelled))) {
+    if (entry && entry->job && (entry->next_job || !(entry->job->is_shelving || entry->job->is_cancelled))) {
         problem("an earlier request to this %s is still at work", entry->is_session ? "session" : "run");
         http_refuse(request->exchange, STATUS_CONFLICT, JSON_HEADERS "Retry-After: 1\r\n");
         return;
@@ -275,12 +284,12 @@ void job_start(const struct job_request *request)
     job_attach(job, request->exchange, request->request);
 }
 
-void jobs_park_coldest(void)
+void jobs_shelve_coldest(void)
 {
     struct entry *entry = store_take_coldest();
     if (!entry)
         return;
-    struct job *job = job_new(entry, action_park);
-    job->is_parking = true;
+    struct job *job = job_new(entry, action_shelve);
+    job->is_shelving = true;
     proceed(job);
 }

@@ -4,7 +4,7 @@
 #ifndef SERVER_JOB_H
 #define SERVER_JOB_H
 
-#include "common/calls.h"
+#include "common/tools.h"
 #include "server/http.h"
 #include "server/work.h"
 #include "server/workers.h"
@@ -17,12 +17,12 @@ struct job {
     LIST_ENTRY(job) link;
     struct exchange *exchange; /* NULL while there is no client */
     bool is_repeatable;
-    struct digest digest;       /* of its body, if it is repeatable */
+    struct sha256 digest;       /* of its body, if it is repeatable */
     bool streams, is_streaming; /* the client wants events, and has had their head */
-    bool is_out, is_cancelled, is_shed, is_parking;
+    bool is_out, is_cancelled, is_shed, is_shelving;
     uint64_t touched;
     struct event *timer, *grace;
-    struct calls calls;
+    struct commands commands;
 };
 
 struct job_request {
@@ -31,7 +31,7 @@ struct job_request {
     struct entry *entry;
     work_action *action;
     /* For answers: that of the body. If its client goes, it stands still for a while, for job_attach. */
-    const struct digest *digest;
+    const struct sha256 *digest;
 };
 
 /* Starts a job, or refuses the request if its entry is busy. */
@@ -47,7 +47,7 @@ void job_cancel(struct job *job);
 void jobs_cancel_all(void);
 size_t jobs_count(void);
 
-/* Has an entry parked, if one should be. */
-void jobs_park_coldest(void);
+/* Has an entry shelved, if one should be. */
+void jobs_shelve_coldest(void);
 
 #endif

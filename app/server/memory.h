@@ -20,7 +20,4 @@ uint64_t memory_excess(void);
 /* What one more reply may cost. Any thread may call it. */
 uint64_t memory_for_a_reply(void);
 
-/* The bytes that the calling thread has ever touched for the first time. Any thread may call it. */
-uint64_t memory_touched(void);
-
 #endif

@@ -1,9 +1,11 @@
+/* Counts replies and runs, and writes the page at /metrics. */
 #include "server/metrics.h"
 
 #include "common/support.h"
 #include "server/config.h"
-#include "server/job.h"
+#include "server/http.h"
 #include "server/memory.h"
+#include "server/store.h"
 
 #include <inttypes.h>
 
@@ -58,7 +60,7 @@ static void put_durations(struct evbuffer *out)
                         total, counts.seconds, total);
 }
 
-void metrics_put(struct evbuffer *out)
+void metrics_put(struct evbuffer *out, size_t jobs)
 {
     struct store_counts stored = store_count();
     const struct {
@@ -67,7 +69,7 @@ void metrics_put(struct evbuffer *out)
     } figures[] = {
         {"run_cpu_seconds_total", "counter", "Time spent in Python runs that have ended.", counts.cpu},
         {"tool_calls_total", "counter", "Tool calls of runs that have ended.", (double)counts.calls},
-        {"running", "gauge", "Requests at work.", (double)jobs_count()},
+        {"running", "gauge", "Requests at work.", (double)jobs},
         {"waiting_runs", "gauge", "Runs that wait for a caller's answers.", (double)stored.waiting},
         {"sessions", "gauge", "Sessions.", (double)stored.sessions},
         {"connections", "gauge", "Open connections.", (double)http_connections()},

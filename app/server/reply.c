@@ -1,3 +1,8 @@
+/* The body and the status of a reply.
+ *
+ * JSON can be six times the size of its content, and a hole in a file has no content at all. So a large body
+ * is compressed as it is written, and is expanded a piece at a time as its client takes it. A waiting run
+ * keeps its latest reply and may send it on many connections, which all share this one copy. */
 #include "server/reply.h"
 
 #include "common/support.h"
@@ -6,6 +11,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <zstd.h>
+
+/* ---- Bodies ---- */
 
 /* Level 1 is the quickest that takes back what Base64 adds. */
 enum { PIECE = 64 << 10, LEVEL = 1 };
@@ -128,4 +135,38 @@ bool reply_read(const struct reply *reply, size_t *place, struct evbuffer *out)
     evbuffer_commit_space(out, &room, 1);
     *place += size;
     return true;
+}
+
+/* ---- Statuses ---- */
+
+#define STATUS_TEXT(name, ...) {__VA_ARGS__},
+const struct status_text status_texts[STATUS_COUNT] = {STATUSES(STATUS_TEXT)};
+
+struct reply *status_refusal(enum status status)
+{
+    struct reply *reply = reply_new();
+    result_put_refusal(sink_for(reply_text(reply)), status_texts[status].code, isolet_text(problem_text()));
+    put_text(reply_text(reply), "\n");
+    return reply;
+}
+
+enum status status_of_failure(isolet_status failure)
+{
+    problem("%s", isolet_last_error());
+    switch (failure) {
+    case ISOLET_E_ARGUMENT:
+    case ISOLET_E_SAVED:
+    case ISOLET_E_MODULE:
+        return STATUS_BAD_REQUEST;
+    case ISOLET_E_STATE:
+    case ISOLET_E_DIVERGED:
+        return STATUS_CONFLICT;
+    case ISOLET_E_LIMIT:
+        return STATUS_TOO_LARGE;
+    case ISOLET_E_NOMEM:
+        return STATUS_OVERLOADED;
+    default:
+        complain("%s", problem_text());
+        return STATUS_HOST_FAILURE;
+    }
 }

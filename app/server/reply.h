@@ -1,17 +1,13 @@
-/* The body of a reply, held so that it costs no more than what it tells.
- *
- * JSON can be six times the size of its content, and a hole in a file has no content at all. So a large body
- * is compressed as it is written, and is expanded a piece at a time as its client takes it. A waiting run
- * keeps its latest reply and may send it on many connections, which all share this one copy.
- *
- * A worker seals a reply that it has written. From then on it is only for the loop's thread. */
+/* The body and the status of a reply. */
 #ifndef SERVER_REPLY_H
 #define SERVER_REPLY_H
 
 #include <event2/buffer.h>
-#include <stdbool.h>
-#include <stdint.h>
+#include <isolet.h>
 
+/* ---- Bodies ---- */
+
+/* A worker seals a body that it has written. From then on it is only for the loop's thread. */
 struct reply;
 
 struct reply *reply_new(void);
@@ -41,5 +37,43 @@ bool reply_is_large(const struct reply *reply);
 
 /* Appends the piece at `*place`, which starts as 0, and moves that on. Returns whether another follows. */
 bool reply_read(const struct reply *reply, size_t *place, struct evbuffer *out);
+
+/* ---- Statuses ---- */
+
+/* The name, the number, the code in an error's body, the reason phrase and the headers that go with it. */
+#define STATUSES(X)                                                                                          \
+    X(OK, 200, "", "OK", "")                                                                                 \
+    X(CREATED, 201, "", "Created", "")                                                                       \
+    X(NO_CONTENT, 204, "", "No Content", "")                                                                 \
+    X(BAD_REQUEST, 400, "bad_request", "Bad Request", "")                                                    \
+    X(UNAUTHORIZED, 401, "unauthorized", "Unauthorized", "WWW-Authenticate: Bearer\r\n")                     \
+    X(FORBIDDEN, 403, "forbidden", "Forbidden", "")                                                          \
+    X(NOT_FOUND, 404, "not_found", "Not Found", "")                                                          \
+    X(WRONG_METHOD, 405, "method_not_allowed", "Method Not Allowed", "")                                     \
+    X(TOO_SLOW, 408, "too_slow", "Request Timeout", "")                                                      \
+    X(CONFLICT, 409, "conflict", "Conflict", "")                                                             \
+    X(TOO_LARGE, 413, "too_large", "Content Too Large", "")                                                  \
+    X(PATH_TOO_LONG, 414, "too_large", "URI Too Long", "")                                                   \
+    X(UNPROCESSABLE, 422, "unprocessable", "Unprocessable Content", "")                                      \
+    X(OVERLOADED, 429, "overloaded", "Too Many Requests", "Retry-After: 1\r\n")                              \
+    X(HEAD_TOO_LARGE, 431, "too_large", "Request Header Fields Too Large", "")                               \
+    X(HOST_FAILURE, 500, "host_failure", "Internal Server Error", "")                                        \
+    X(NOT_IMPLEMENTED, 501, "not_implemented", "Not Implemented", "")
+
+#define STATUS_NAME(name, ...) STATUS_##name,
+enum status { STATUSES(STATUS_NAME) STATUS_COUNT };
+
+struct status_text {
+    int number;
+    const char *code, *reason, *headers;
+};
+
+extern const struct status_text status_texts[STATUS_COUNT];
+
+/* The body of an error whose message is the latest problem(). */
+struct reply *status_refusal(enum status status);
+
+/* Makes the library's latest failure the latest problem(), and returns the status that fits it. */
+enum status status_of_failure(isolet_status failure);
 
 #endif

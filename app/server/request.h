@@ -2,7 +2,7 @@
 #ifndef SERVER_REQUEST_H
 #define SERVER_REQUEST_H
 
-#include "server/status.h"
+#include "server/reply.h"
 
 #include <llhttp.h>
 

@@ -1,10 +1,9 @@
+/* The table of routes, and their handlers. A handler runs on the loop: it answers at once, refuses, or starts
+ * a job for the route's action. */
 #include "server/routes.h"
 
 #include "common/support.h"
-#include "common/terminal.h"
 #include "server/access.h"
-#include "server/actions.h"
-#include "server/assets.h"
 #include "server/config.h"
 #include "server/job.h"
 #include "server/memory.h"
@@ -13,10 +12,21 @@
 #include <stdio.h>
 #include <string.h>
 
+/* Builds a file into the program, as a string. */
+#define EMBED(name, file)                                                                                    \
+    extern const char name[];                                                                                \
+    __asm__(".pushsection .rodata\n.globl " #name "\n.hidden " #name "\n" #name ":\n.incbin \"" ASSETS       \
+            "/" file "\"\n.byte 0\n.popsection")
+
+EMBED(asset_playground, "playground.html");
+EMBED(asset_openapi, "openapi.json");
+
 #define PAGE_HEADERS                                                                                         \
     "Content-Type: text/html; charset=utf-8\r\n"                                                             \
     "Content-Security-Policy: default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; "   \
     "img-src data:; connect-src 'self'; frame-ancestors 'none'; base-uri 'none'; form-action 'none'\r\n"
+
+/* ---- Handlers ---- */
 
 typedef void handler(struct job_request *asked);
 
@@ -52,7 +62,7 @@ static void show_health(struct job_request *asked)
 static void show_metrics(struct job_request *asked)
 {
     struct reply *body = reply_new();
-    metrics_put(reply_text(body));
+    metrics_put(reply_text(body), jobs_count());
     http_reply(asked->exchange, STATUS_OK, "Content-Type: text/plain; version=0.0.4; charset=utf-8\r\n",
                body);
 }
@@ -73,7 +83,7 @@ static void show_run(struct job_request *asked)
         job_repeat_reply(asked->exchange, asked->request, asked->entry->reply);
         return;
     }
-    asked->entry->answered = (struct digest){0};
+    asked->entry->answered = (struct sha256){0};
     refuse(
         asked, STATUS_CONFLICT,
         "the run's latest result was large, and was given up when memory was short; if the run is waiting, "
@@ -119,7 +129,7 @@ static void export_run(struct job_request *asked)
     if_waiting(asked, export_entry);
 }
 
-static bool is_at_work_on(const struct job *job, const struct digest *digest)
+static bool is_at_work_on(const struct job *job, const struct sha256 *digest)
 {
     return job && job->is_repeatable && digest_equals(&job->digest, digest);
 }
@@ -127,7 +137,7 @@ static bool is_at_work_on(const struct job *job, const struct digest *digest)
 static void take_answers(struct job_request *asked)
 {
     struct entry *entry = asked->entry;
-    struct digest digest = digest_of(bytes_of(asked->request->body));
+    struct sha256 digest = sha256_of(bytes_of(asked->request->body));
     struct job *latest = entry->next_job ? entry->next_job : entry->job;
     asked->digest = &digest;
     if (is_at_work_on(latest, &digest))
@@ -170,6 +180,8 @@ static void delete_run(struct job_request *asked)
         send_text(asked, STATUS_NO_CONTENT, "", "");
     }
 }
+
+/* ---- Routes ---- */
 
 /* The rows of one path are together, and a fixed path comes before a pattern that it would match. */
 static const struct route {

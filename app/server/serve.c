@@ -1,13 +1,15 @@
-/* isolet serve */
-#include "common/cli.h"
-#include "common/isolated_request.h"
-#include "common/process.h"
+/* `isolet serve`: reads the operator's options, starts the service, and drains it at a signal.
+ *
+ * One thread runs the event loop, which has the connections (http.c) and the sessions (store.c). A request
+ * finds its route (routes.c) and becomes a job (job.c), whose slow steps (work.c) run on the workers
+ * (workers.c). */
+#include "server/serve.h"
+
 #include "common/support.h"
-#include "common/terminal.h"
+#include "os/process.h"
 #include "server/access.h"
 #include "server/config.h"
 #include "server/job.h"
-#include "server/listener.h"
 #include "server/memory.h"
 #include "server/routes.h"
 
@@ -15,7 +17,6 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
 /* An engine's idle isolates may hold half of this. */
 #define MEMORY_LEAST (256 * MIB)
@@ -38,6 +39,8 @@ struct config config = {
 
 static struct event *ticker;
 static double drain_ends; /* 0 until it begins */
+
+/* ---- Options ---- */
 
 static bool option_total_memory(const char *text, void *target)
 {
@@ -77,7 +80,7 @@ static int parse_arguments(char **args)
         {"Options", serve_options, &config},
         {"Bounds of the service", bound_options, &config},
         {"Tools for every run", tool_options, &config.settings},
-        {"Limits of a run, which a caller may lower", limit_options, &config.settings},
+        {"Limits of a run, which a caller may lower", limit_options(), &config.settings},
         {"Engine", engine_options, &config.settings},
         {0},
     };
@@ -100,7 +103,7 @@ static void fit_to_machine(void)
     if (!config.workers)
         config.workers = isolet_cores();
     if (!config.memory_max)
-        config.memory_max = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize() / 2;
+        config.memory_max = process_machine_memory() / 2;
     if (config.settings.engine_options.program_cache > config.memory_max / 8)
         config.settings.engine_options.program_cache = config.memory_max / 8;
     getrlimit(RLIMIT_NOFILE, &files);
@@ -109,6 +112,8 @@ static void fit_to_machine(void)
     if (config.connections_max > files.rlim_max / 2)
         config.connections_max = files.rlim_max / 2;
 }
+
+/* ---- From the start to the drain ---- */
 
 /* A limit that no run can have is better refused now than on every request. */
 static int run_once(void)
@@ -131,7 +136,7 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
     set_timer(ticker, drain_ends ? DRAIN_CHECK_SECONDS : TIDY_SECONDS);
     if (!drain_ends) {
         store_expire(config.idle);
-        jobs_park_coldest();
+        jobs_shelve_coldest();
         return;
     }
     if (seconds_now() > drain_ends + LAST_SECONDS)
@@ -180,7 +185,7 @@ static void serve(int listener, const char *address)
     event_base_dispatch(config.base);
 
     event_free(ticker);
-    process_await_all(config.base);
+    commands_await_all(config.base);
     workers_stop();
     store_expire(0);
     for (size_t i = 0; i < COUNT_OF(signals); i++)

@@ -1,3 +1,8 @@
+/* The sessions and waiting runs that the service holds between requests.
+ *
+ * Each is an entry, which a hash table finds by its ids. Lists in the order of use tell which entries expire
+ * next. Only the latest few are warm, which means that they keep their isolate. The others are shelved: saved
+ * as compressed bytes, and loaded again when a request needs them. */
 #include "server/store.h"
 
 #include "common/support.h"
@@ -10,6 +15,154 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
+
+/* ---- An entry's state ---- */
+
+bool caller_limits_read(yyjson_val *object, isolet_limits *limits)
+{
+    return !object ||
+           limits_from_json(object, &config.settings.limits,
+                            isolet_engine_describe(config.settings.engine)->initial_memory, limits);
+}
+
+static void declared_clear(struct declared *declared)
+{
+    free(declared->json);
+    isolet_tools_free(declared->tools);
+    *declared = (struct declared){0};
+}
+
+bool declared_read(struct declared *declared, yyjson_val *list)
+{
+    declared_clear(declared);
+    if (!list)
+        return true;
+    if (!toolset_extend(config.settings.tools, list, &declared->tools))
+        return false;
+    declared->json = must(yyjson_val_write(list, 0, NULL));
+    return true;
+}
+
+static bool declared_copy(const struct declared *declared, struct declared *copy)
+{
+    yyjson_doc *list = declared->json ? json_parse(isolet_text(declared->json), "tools") : NULL;
+    bool done = declared_read(copy, yyjson_doc_get_root(list));
+    yyjson_doc_free(list);
+    return done;
+}
+
+/* The session gets the operator's limits, which bound what saved bytes may claim. Each turn gets its own. */
+static enum status open_session(struct state *state, const isolet_bytes *saved)
+{
+    isolet_engine *engine = config.settings.engine;
+    isolet_session_options options = ISOLET_SESSION_OPTIONS_INIT;
+    options.limits = &config.settings.limits;
+    options.flags = saved ? ISOLET_SESSION_LAZY : 0;
+    isolet_status status = saved ? isolet_session_load(engine, *saved, &options, &state->session)
+                                 : isolet_session_new(engine, &options, &state->session);
+    if (status != ISOLET_OK)
+        return status_of_failure(status);
+    state->is_paused = isolet_session_is_paused(state->session);
+    return STATUS_OK;
+}
+
+enum status state_open(struct state *state, yyjson_val *tools, yyjson_val *limits, const isolet_bytes *saved)
+{
+    state->limits = config.settings.limits;
+    if (!declared_read(&state->tools, tools) || !caller_limits_read(limits, &state->limits))
+        return STATUS_BAD_REQUEST;
+    return open_session(state, saved);
+}
+
+static isolet_status dump(struct state *state, isolet_buffer *out)
+{
+    isolet_status status = isolet_session_dump(state->session, 0, out);
+    return status == ISOLET_E_LIMIT ? isolet_session_dump(state->session, ISOLET_DUMP_NOT_PORTABLE, out)
+                                    : status;
+}
+
+void state_shelve(struct state *state)
+{
+    if (!state->session || dump(state, &state->shelved) != ISOLET_OK)
+        return;
+    isolet_session_free(state->session);
+    state->session = NULL;
+}
+
+enum status state_unshelve(struct state *state)
+{
+    if (state->session)
+        return STATUS_OK;
+    enum status status = open_session(state, &(isolet_bytes){state->shelved.data, state->shelved.size});
+    if (status == STATUS_OK)
+        isolet_buffer_free(&state->shelved);
+    return status;
+}
+
+enum status state_fork(struct state *state, struct state *twin)
+{
+    twin->limits = state->limits;
+    twin->is_paused = state->is_paused;
+    if (!declared_copy(&state->tools, &twin->tools) || !declared_copy(&state->turn_tools, &twin->turn_tools))
+        return STATUS_OVERLOADED;
+    isolet_status status = isolet_session_fork(state->session, &twin->session);
+    return status == ISOLET_OK ? STATUS_OK : status_of_failure(status);
+}
+
+enum status state_export(struct state *state, struct evbuffer *out)
+{
+    isolet_buffer saved;
+    isolet_status status = dump(state, &saved);
+    if (status != ISOLET_OK)
+        return status_of_failure(status);
+    put_text(out, "{\"state\":");
+    json_put_base64(sink_for(out), (isolet_bytes){saved.data, saved.size});
+    isolet_buffer_free(&saved);
+    put_text(out, ",\"tools\":");
+    json_put_text(sink_for(out), isolet_text(state->tools.json ? state->tools.json : "[]"));
+    if (state->is_paused && state->turn_tools.json) {
+        put_text(out, ",\"turn_tools\":");
+        json_put_text(sink_for(out), isolet_text(state->turn_tools.json));
+    }
+    put_text(out, ",\"limits\":");
+    limits_put_lowered(sink_for(out), &state->limits, &config.settings.limits);
+    put_text(out, "}\n");
+    return STATUS_OK;
+}
+
+enum status state_roll_back(struct state *state)
+{
+    isolet_run *run = NULL;
+    isolet_run_options options = state_options(state);
+    isolet_status status = isolet_session_resume(state->session, &options, &run);
+    if (status == ISOLET_OK) {
+        isolet_run_cancel(run);
+        status = isolet_run_finish(run, NULL, NULL);
+    }
+    isolet_run_free(run);
+    return status == ISOLET_OK ? STATUS_OK : status_of_failure(status);
+}
+
+isolet_run_options state_options(const struct state *state)
+{
+    isolet_run_options options = ISOLET_RUN_OPTIONS_INIT;
+    options.tools = state->turn_tools.tools ? state->turn_tools.tools : state->tools.tools;
+    if (!options.tools && config.settings.tools)
+        options.tools = config.settings.tools->declared;
+    options.flags = config.settings.no_early_reads ? ISOLET_RUN_NO_EARLY_READS : 0;
+    return options;
+}
+
+void state_clear(struct state *state)
+{
+    isolet_session_free(state->session);
+    isolet_buffer_free(&state->shelved);
+    declared_clear(&state->tools);
+    declared_clear(&state->turn_tools);
+    *state = (struct state){0};
+}
+
+/* ---- Entries ---- */
 
 enum {
     BUCKETS = 1 << 14,
@@ -35,7 +188,7 @@ struct id id_new(void)
     unsigned char random[sizeof id.text / 2];
     if (getentropy(random, sizeof random) != 0)
         abort();
-    hex_of(random, sizeof random, id.text);
+    hex_encode(id.text, random, sizeof random);
     return id;
 }
 
@@ -75,14 +228,14 @@ static struct names *bucket_of(enum id_kind kind, const char *id)
     return &buckets[kind][strtoul(start, NULL, 16) % BUCKETS];
 }
 
-static void shelve(struct entry *entry, int shelf)
+static void move_to(struct entry *entry, int list)
 {
-    if (entry->shelf != ENTRY_LOOSE)
-        TAILQ_REMOVE(entry->shelf == ENTRY_LIVE ? &live : &finished, entry, by_use);
-    if (shelf != ENTRY_LOOSE)
-        TAILQ_INSERT_TAIL(shelf == ENTRY_LIVE ? &live : &finished, entry, by_use);
-    finished_count += (size_t)((shelf == ENTRY_FINISHED) - (entry->shelf == ENTRY_FINISHED));
-    entry->shelf = shelf;
+    if (entry->list != ENTRY_LOOSE)
+        TAILQ_REMOVE(entry->list == ENTRY_LIVE ? &live : &finished, entry, by_use);
+    if (list != ENTRY_LOOSE)
+        TAILQ_INSERT_TAIL(list == ENTRY_LIVE ? &live : &finished, entry, by_use);
+    finished_count += (size_t)((list == ENTRY_FINISHED) - (entry->list == ENTRY_FINISHED));
+    entry->list = list;
     entry->used = seconds_now();
 }
 
@@ -102,7 +255,7 @@ struct entry *store_find(enum id_kind kind, isolet_bytes id)
     while (name && CRYPTO_memcmp(name->id.text, id.data, id.size) != 0)
         name = LIST_NEXT(name, link);
     if (name)
-        shelve(name->entry, name->entry->shelf);
+        move_to(name->entry, name->entry->list);
     return name ? name->entry : NULL;
 }
 
@@ -120,7 +273,7 @@ void store_keep(struct entry *entry)
 {
     entry->is_waiting = entry->state.is_paused;
     bool is_over = !entry->is_session && !entry->is_waiting;
-    shelve(entry, is_over ? ENTRY_FINISHED : ENTRY_LIVE);
+    move_to(entry, is_over ? ENTRY_FINISHED : ENTRY_LIVE);
     set_warm(entry, entry->state.session != NULL);
     if (is_over)
         stop_counting(entry);
@@ -132,15 +285,15 @@ void store_remove(struct entry *entry)
 {
     for (enum id_kind kind = 0; kind < ID_KINDS; kind++)
         store_name(entry, kind, &(struct id){""});
-    shelve(entry, ENTRY_LOOSE);
+    move_to(entry, ENTRY_LOOSE);
     set_warm(entry, false);
     if (!entry->job)
         entry_free(entry);
 }
 
-static void expire(struct entries *shelf, double before)
+static void expire(struct entries *list, double before)
 {
-    for (struct entry *entry = TAILQ_FIRST(shelf), *next; entry && entry->used <= before; entry = next) {
+    for (struct entry *entry = TAILQ_FIRST(list), *next; entry && entry->used <= before; entry = next) {
         next = TAILQ_NEXT(entry, by_use);
         if (!entry->job)
             store_remove(entry);

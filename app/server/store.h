@@ -1,11 +1,60 @@
-/* The sessions and waiting runs, by their ids. Only for the loop's thread, except where it says otherwise. */
+/* The sessions and waiting runs, by their ids. A status other than STATUS_OK comes with a problem(). */
 #ifndef SERVER_STORE_H
 #define SERVER_STORE_H
 
-#include "common/digest.h"
-#include "server/state.h"
+#include "base/digest.h"
+#include "server/reply.h"
 
 #include <sys/queue.h>
+#include <yyjson.h>
+
+/* ---- An entry's state ---- */
+
+/* The operator's tools and the caller's. Zero it first. */
+struct declared {
+    char *json; /* the caller's; NULL if there was no list */
+    isolet_tools *tools;
+};
+
+/* A session of the library, with the tools and limits that its caller declared. A run that calls the caller's
+ * tools has a session too, since that is what can pause. One thread at a time uses a state. Zero it first. */
+struct state {
+    isolet_session *session; /* NULL while shelved */
+    isolet_buffer shelved;
+    bool is_paused;
+    struct declared tools, turn_tools; /* for turns that name none, and of the latest turn if it did */
+    isolet_limits limits;
+};
+
+/* `list` may be NULL. */
+bool declared_read(struct declared *declared, yyjson_val *list);
+
+/* Sets the limits that `object` names, if it is not NULL. One above the operator's is a problem. */
+bool caller_limits_read(yyjson_val *object, isolet_limits *limits);
+
+/* Starts empty, or from `saved`. `tools` and `limits` are the caller's, or NULL. */
+enum status state_open(struct state *state, yyjson_val *tools, yyjson_val *limits, const isolet_bytes *saved);
+
+/* Gives up the isolate, and keeps a few compressed bytes instead. */
+void state_shelve(struct state *state);
+
+/* After this there is a session. */
+enum status state_unshelve(struct state *state);
+
+enum status state_fork(struct state *state, struct state *twin);
+
+/* Gives up the paused turn. */
+enum status state_roll_back(struct state *state);
+
+/* Appends the line of JSON that an import takes. */
+enum status state_export(struct state *state, struct evbuffer *out);
+
+/* Options for starting or resuming the latest turn. */
+isolet_run_options state_options(const struct state *state);
+
+void state_clear(struct state *state);
+
+/* ---- Entries, which are only for the loop's thread unless it says otherwise ---- */
 
 enum id_kind { ID_SESSION, ID_RUN, ID_KINDS };
 
@@ -28,10 +77,10 @@ struct entry {
     bool is_waiting;
     struct job *job, *next_job;
     struct reply *reply;    /* the latest one that named the run; NULL once it has been given up */
-    struct digest answered; /* of the request that it was for */
+    struct sha256 answered; /* of the request that it was for */
 
     TAILQ_ENTRY(entry) by_use, by_warmth;
-    enum { ENTRY_LOOSE, ENTRY_LIVE, ENTRY_FINISHED } shelf;
+    enum { ENTRY_LOOSE, ENTRY_LIVE, ENTRY_FINISHED } list; /* that `by_use` is in; a loose one is in none */
     bool is_warm, is_counted;
     double used;
 };

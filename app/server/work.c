@@ -1,35 +1,348 @@
+/* The worker's side of a job. Its first step calls the route's action, which reads the body and may start a
+ * run. Each step then takes the run on for one time slice, and the last writes the reply. */
 #include "server/work.h"
 
-#include "common/result.h"
 #include "common/support.h"
-#include "server/memory.h"
+#include "os/process.h"
+#include "server/config.h"
 
-#include <inttypes.h>
+#include <resolv.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
-#define SLICE_SECONDS 0.002
+/* ---- Actions that start a run ---- */
+
+struct run_fields {
+    yyjson_val *source, *inputs, *files, *limits, *tools, *seed;
+};
+
+static bool read_program(yyjson_val *body, struct run_fields *program)
+{
+    const struct json_field fields[] = {
+        {"source", JSON_STRING, &program->source, true},
+        {"inputs", JSON_OBJECT, &program->inputs, false},
+        {"files", JSON_OBJECT, &program->files, false},
+        {"limits", JSON_OBJECT, &program->limits, false},
+        {"tools", JSON_ARRAY, &program->tools, false},
+        {"seed", JSON_NUMBER, &program->seed, false},
+        {0},
+    };
+    return json_fields(body, "", fields);
+}
+
+/* Appends what a string of Base64 holds. */
+static bool json_decode_base64(yyjson_val *string, const char *where, struct evbuffer *out)
+{
+    if (!json_expect(string, JSON_NAME, where))
+        return false;
+    struct evbuffer_iovec space;
+    evbuffer_reserve_space(out, (ssize_t)(yyjson_get_len(string) / 4 * 3 + 4), &space, 1);
+    int size = b64_pton(yyjson_get_str(string), space.iov_base, space.iov_len);
+    if (size < 0)
+        return problem("%s must be Base64", where);
+    space.iov_len = (size_t)size;
+    evbuffer_commit_space(out, &space, 1);
+    return true;
+}
+
+static bool read_content(yyjson_val *value, const char *where, struct evbuffer *out)
+{
+    yyjson_val *base64 = yyjson_obj_size(value) == 1 ? yyjson_obj_get(value, JSON_BYTES_TAG) : NULL;
+    if (base64)
+        return json_decode_base64(base64, where, out);
+    if (!yyjson_is_str(value))
+        return problem("%s must be a string, or {\"" JSON_BYTES_TAG "\": BASE64}", where);
+    return evbuffer_add(out, json_bytes(value).data, json_bytes(value).size) == 0;
+}
+
+static bool read_files(yyjson_val *object, struct file_list *list)
+{
+    if (yyjson_obj_size(object) > FILES_MAX)
+        return problem("files may hold at most %d files", FILES_MAX);
+    bool done = true;
+    yyjson_obj_iter members = yyjson_obj_iter_with(object);
+    while (done && yyjson_obj_iter_has_next(&members)) {
+        yyjson_val *key = yyjson_obj_iter_next(&members);
+        char where[128];
+        struct evbuffer *content = evbuffer_new();
+        (void)snprintf(where, sizeof where, "files[\"%.100s\"]", json_bytes(key).data);
+        done = json_expect(key, JSON_NAME, "a path in files") &&
+               read_content(yyjson_obj_iter_get_val(key), where, content);
+        if (done)
+            files_append(list, must(strdup(yyjson_get_str(key))), content);
+        evbuffer_free(content);
+    }
+    return done;
+}
+
+static isolet_run_options options_for(const struct work *work, const struct state *state)
+{
+    isolet_run_options options = state_options(state);
+    options.flags |= work->streams ? ISOLET_RUN_OUTPUT_EVENTS : 0;
+    return options;
+}
+
+/* Of a request's fields, only the files are left for the library to find wrong. */
+static enum status status_of_start(isolet_status failure)
+{
+    enum status status = failure == ISOLET_OK ? STATUS_OK : status_of_failure(failure);
+    if (failure == ISOLET_E_ARGUMENT)
+        problem("files: %s", problem_text());
+    return status;
+}
+
+/* A state without a session gives a run that is no turn. */
+static enum status start(struct work *work, struct state *state, const struct run_fields *program)
+{
+    isolet_limits limits = state->limits;
+    struct file_list files = {0};
+    isolet_run_options options = options_for(work, state);
+    if (!caller_limits_read(program->limits, &limits) ||
+        (program->seed && !json_count(program->seed, "seed", &options.seed)) ||
+        !read_files(program->files, &files)) {
+        files_clear(&files);
+        return STATUS_BAD_REQUEST;
+    }
+    struct evbuffer *inputs = evbuffer_new();
+    if (program->inputs)
+        json_put_parsed(sink_for(inputs), program->inputs);
+    options.source = json_bytes(program->source);
+    options.inputs = bytes_of(inputs);
+    options.files = files.items;
+    options.file_count = files.count;
+    options.limits = &limits;
+    options.flags |= program->seed ? ISOLET_RUN_SEEDED : 0;
+    isolet_status status = state->session ? isolet_session_start(state->session, &options, &work->run)
+                                          : isolet_run_start(config.settings.engine, &options, &work->run);
+    evbuffer_free(inputs);
+    files_clear(&files);
+    return status_of_start(status);
+}
+
+enum status action_run(struct work *work, yyjson_val *body)
+{
+    struct run_fields program;
+    if (!read_program(body, &program))
+        return STATUS_BAD_REQUEST;
+    if (!yyjson_arr_size(program.tools))
+        return start(work, &(struct state){.limits = config.settings.limits}, &program);
+    work->made = entry_new(false);
+    if (!work->made)
+        return STATUS_OVERLOADED;
+    enum status status = state_open(&work->made->state, program.tools, NULL, NULL);
+    return status == STATUS_OK ? start(work, &work->made->state, &program) : status;
+}
+
+enum status action_turn(struct work *work, yyjson_val *body)
+{
+    struct run_fields program;
+    struct state *state = &work->entry->state;
+    if (state->is_paused) {
+        problem("the session has a run that waits for answers; answer it, or delete it");
+        return STATUS_CONFLICT;
+    }
+    if (!read_program(body, &program) || !declared_read(&state->turn_tools, program.tools))
+        return STATUS_BAD_REQUEST;
+    enum status status = state_unshelve(state);
+    return status == STATUS_OK ? start(work, state, &program) : status;
+}
+
+static bool give_answer(isolet_run *run, yyjson_val *answer, size_t index)
+{
+    struct {
+        yyjson_val *id, *value, *error;
+    } given;
+    const struct json_field fields[] = {
+        {"id", JSON_NUMBER, &given.id, true},
+        {"value", JSON_ANY, &given.value, false},
+        {"error", JSON_STRING, &given.error, false},
+        {0},
+    };
+    char where[40];
+    uint64_t id;
+    (void)snprintf(where, sizeof where, "answers[%zu]", index);
+    if (!json_fields(answer, where, fields))
+        return false;
+    if (!json_count(given.id, "id", &id))
+        return problem("%s.%s", where, problem_text());
+    if (given.error ? given.value && !yyjson_is_null(given.value) : !given.value)
+        return problem("%s must have either value or error", where);
+    struct evbuffer *value = evbuffer_new();
+    if (!given.error)
+        json_put_parsed(sink_for(value), given.value);
+    isolet_status status = given.error ? isolet_run_fail(run, id, json_bytes(given.error))
+                                       : isolet_run_answer(run, id, bytes_of(value));
+    evbuffer_free(value);
+    return status == ISOLET_OK || problem("%s.id: %s", where, isolet_last_error());
+}
+
+/* Continues the paused turn of `state`, with a list of answers or NULL.
+ * After a refusal the run is freed before its first step, which leaves the turn as it was. */
+static enum status resume_turn(struct work *work, struct state *state, yyjson_val *answers)
+{
+    isolet_run_options options = options_for(work, state);
+    isolet_status status = isolet_session_resume(state->session, &options, &work->run);
+    if (status != ISOLET_OK)
+        return status_of_failure(status);
+    yyjson_arr_iter list = yyjson_arr_iter_with(answers);
+    for (yyjson_val *answer; (answer = yyjson_arr_iter_next(&list));)
+        if (!give_answer(work->run, answer, list.idx - 1))
+            return STATUS_BAD_REQUEST;
+    return STATUS_OK;
+}
+
+enum status action_answer(struct work *work, yyjson_val *body)
+{
+    yyjson_val *answers;
+    if (!json_fields(body, "", (struct json_field[]){{"answers", JSON_ARRAY, &answers, true}, {0}}))
+        return STATUS_BAD_REQUEST;
+    enum status status = state_unshelve(&work->entry->state);
+    return status == STATUS_OK ? resume_turn(work, &work->entry->state, answers) : status;
+}
+
+enum status action_isolated_run(struct work *work, yyjson_val *body)
+{
+    struct evbuffer *scratch = evbuffer_new();
+    isolet_isolated_options options = isolated_options(&config.runners, &config.settings.limits);
+    enum status status = STATUS_BAD_REQUEST;
+    if (isolated_read_request(body, scratch, &options)) {
+        isolet_status failure = isolet_isolated_start(config.settings.engine, &options, &work->run);
+        status = failure == ISOLET_OK ? STATUS_OK : status_of_failure(failure);
+    }
+    evbuffer_free(scratch);
+    return status;
+}
+
+/* ---- Actions that keep, copy and move state ---- */
+
+/* A copy that is paused goes on until it pauses again, which gives its pending calls and an id for them. */
+static enum status introduce(struct work *work, yyjson_val *answers)
+{
+    struct entry *entry = work->made;
+    enum status made = entry->is_session ? STATUS_CREATED : STATUS_OK;
+    if (entry->is_session)
+        work->ids[ID_SESSION] = id_new();
+    if (entry->state.is_paused) {
+        enum status status = resume_turn(work, &entry->state, answers);
+        return status == STATUS_OK ? made : status;
+    }
+    if (!entry->is_session || yyjson_arr_size(answers)) {
+        problem("state holds no run that waits for answers");
+        return STATUS_BAD_REQUEST;
+    }
+    evbuffer_add_printf(reply_text(work->reply), "{\"session\":\"%s\"}\n", work->ids[ID_SESSION].text);
+    return made;
+}
+
+enum status action_create(struct work *work, yyjson_val *body)
+{
+    yyjson_val *tools;
+    yyjson_val *limits;
+    const struct json_field fields[] = {
+        {"tools", JSON_ARRAY, &tools, false},
+        {"limits", JSON_OBJECT, &limits, false},
+        {0},
+    };
+    if (!json_fields(body, "", fields))
+        return STATUS_BAD_REQUEST;
+    work->made = entry_new(true);
+    if (!work->made)
+        return STATUS_OVERLOADED;
+    enum status status = state_open(&work->made->state, tools, limits, NULL);
+    return status == STATUS_OK ? introduce(work, NULL) : status;
+}
+
+enum status action_fork(struct work *work, yyjson_val *body)
+{
+    (void)body;
+    work->made = entry_new(true);
+    if (!work->made)
+        return STATUS_OVERLOADED;
+    enum status status = state_unshelve(&work->entry->state);
+    if (status == STATUS_OK)
+        status = state_fork(&work->entry->state, &work->made->state);
+    return status == STATUS_OK ? introduce(work, NULL) : status;
+}
+
+enum status action_export(struct work *work, yyjson_val *body)
+{
+    (void)body;
+    enum status status = state_unshelve(&work->entry->state);
+    return status == STATUS_OK ? state_export(&work->entry->state, reply_text(work->reply)) : status;
+}
+
+static enum status load(struct state *state, yyjson_val *base64, yyjson_val *tools, yyjson_val *limits)
+{
+    struct evbuffer *decoded = evbuffer_new();
+    enum status status = STATUS_BAD_REQUEST;
+    if (json_decode_base64(base64, "state", decoded)) {
+        isolet_bytes saved = bytes_of(decoded);
+        status = state_open(state, tools, limits, &saved);
+    }
+    evbuffer_free(decoded);
+    return status;
+}
+
+static enum status import(struct work *work, yyjson_val *body, bool as_session)
+{
+    struct {
+        yyjson_val *state, *tools, *turn_tools, *limits, *answers;
+    } given;
+    const struct json_field fields[] = {
+        {"state", JSON_STRING, &given.state, true},           {"tools", JSON_ARRAY, &given.tools, false},
+        {"turn_tools", JSON_ARRAY, &given.turn_tools, false}, {"limits", JSON_OBJECT, &given.limits, false},
+        {"answers", JSON_ARRAY, &given.answers, false},       {0},
+    };
+    if (!json_fields(body, "", fields))
+        return STATUS_BAD_REQUEST;
+    work->made = entry_new(as_session);
+    if (!work->made)
+        return STATUS_OVERLOADED;
+    if (!declared_read(&work->made->state.turn_tools, given.turn_tools))
+        return STATUS_BAD_REQUEST;
+    enum status status = load(&work->made->state, given.state, given.tools, given.limits);
+    return status == STATUS_OK ? introduce(work, given.answers) : status;
+}
+
+enum status action_import_session(struct work *work, yyjson_val *body)
+{
+    return import(work, body, true);
+}
+
+enum status action_import_run(struct work *work, yyjson_val *body)
+{
+    return import(work, body, false);
+}
+
+enum status action_roll_back(struct work *work, yyjson_val *body)
+{
+    (void)body;
+    struct state *state = &work->entry->state;
+    work->ends_run = true;
+    if (!state->is_paused)
+        return STATUS_NO_CONTENT;
+    enum status status = state_unshelve(state);
+    if (status == STATUS_OK)
+        status = state_roll_back(state);
+    return status == STATUS_OK ? STATUS_NO_CONTENT : status;
+}
+
+enum status action_shelve(struct work *work, yyjson_val *body)
+{
+    (void)body;
+    state_shelve(&work->entry->state);
+    return STATUS_NO_CONTENT;
+}
+
+/* ---- Writing the reply ---- */
 
 static void put_output(struct evbuffer *out, const isolet_event *event)
 {
     evbuffer_add_printf(out, "event: output\ndata: {\"stream\":\"%s\",\"text\":",
                         event->stream == ISOLET_STDOUT ? "stdout" : "stderr");
-    json_put_string(out, event->text);
+    json_put_string(sink_for(out), event->text);
     put_text(out, "}\n\n");
-}
-
-static void put_pending(struct evbuffer *out, const isolet_result *result)
-{
-    const char *separator = "";
-    put_text(out, "\"pending\":[");
-    for (size_t i = 0; result->outcome == ISOLET_OUTCOME_PAUSED && i < result->call_count; i++) {
-        if (result->calls[i]->state != ISOLET_CALL_OPEN)
-            continue;
-        evbuffer_add_printf(out, "%s{\"id\":%" PRIu64 ",", separator, result->calls[i]->id);
-        result_put_request(out, result->calls[i]);
-        put_text(out, "}");
-        separator = ",";
-    }
-    put_text(out, "],");
 }
 
 static struct entry *subject_of(const struct work *work)
@@ -45,8 +358,9 @@ static void put_result(struct work *work, const isolet_result *result)
         evbuffer_add_printf(out, "\"session\":\"%s\",", work->ids[ID_SESSION].text);
     if (result->outcome == ISOLET_OUTCOME_PAUSED)
         evbuffer_add_printf(out, "\"run\":\"%s\",", work->ids[ID_RUN].text);
-    put_pending(out, result);
-    result_put_members(out, result);
+    result_put_pending(sink_for(out), result);
+    put_text(out, ",");
+    result_put_members(sink_for(out), result);
     put_text(out, "}\n");
     work->outcome = result->outcome;
 }
@@ -132,11 +446,15 @@ static void write_isolated(struct work *work, const isolet_isolated_reply *isola
     struct evbuffer *out = reply_text(work->reply);
     work->status = status_of_isolated(isolated->code);
     if (isolated->code == ISOLET_ISOLATED_OK)
-        json_put_text(out, isolated->text);
+        json_put_text(sink_for(out), isolated->text);
     else
-        result_put_refusal(out, isolet_isolated_code_name(isolated->code), isolated->text);
+        result_put_refusal(sink_for(out), isolet_isolated_code_name(isolated->code), isolated->text);
     put_text(out, "\n");
 }
+
+/* ---- Steps ---- */
+
+#define SLICE_SECONDS 0.002
 
 static void set_status(struct work *work, enum status status)
 {
@@ -198,11 +516,11 @@ static bool advance(struct work *work)
 void work_step(struct work *work)
 {
     bool is_first = work->action != NULL;
-    uint64_t before = is_first ? 0 : memory_touched();
+    uint64_t before = is_first ? 0 : process_thread_touched();
     if (is_first)
         begin(work);
     if (!work->run || work->status >= STATUS_BAD_REQUEST || !advance(work))
         end(work);
     else if (!is_first)
-        work->touched += memory_touched() - before;
+        work->touched += process_thread_touched() - before;
 }

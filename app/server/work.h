@@ -2,7 +2,6 @@
 #ifndef SERVER_WORK_H
 #define SERVER_WORK_H
 
-#include "server/state.h"
 #include "server/store.h"
 
 struct work;
@@ -34,5 +33,20 @@ struct work {
 
 /* Goes on for about one time slice, or until the run needs the loop. */
 void work_step(struct work *work);
+
+/* These actions start a run. */
+work_action action_run;
+work_action action_turn;
+work_action action_answer;
+work_action action_isolated_run;
+
+/* These keep, copy and move state. */
+work_action action_create;
+work_action action_fork;
+work_action action_export;
+work_action action_import_session;
+work_action action_import_run;
+work_action action_roll_back;
+work_action action_shelve;
 
 #endif

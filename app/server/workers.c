@@ -1,18 +1,19 @@
+/* The threads that guests execute on.
+ *
+ * Tasks queue by the time that they have had: almost none, a little, or more. Each worker shares its time
+ * equally between those ages, so a short run waits for a slice or two however many long ones there are, and
+ * none starves. */
 #include "server/workers.h"
 
 #include "common/support.h"
+#include "os/process.h"
 
 #include <errno.h>
 #include <math.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
 
-/* Tasks queue by the time that they have had: almost none, a little, or more. Each worker shares its time
- * equally between those ages, so a short run waits for a slice or two however many long ones there are, and
- * none starves. */
 enum { AGES = 3 };
 static const double age_ends[AGES - 1] = {0.001, 0.02};
 
@@ -23,13 +24,13 @@ static struct {
     pthread_cond_t has_work;
     struct tasks queues[AGES], finished;
     bool stopping, has_rung, is_collecting;
-    struct event *doorbell;
+    struct doorbell doorbell; /* for the loop, when tasks are finished */
+    struct event *collector;
     pthread_t *threads;
     size_t count;
 } pool = {
     .lock = PTHREAD_MUTEX_INITIALIZER,
     .has_work = PTHREAD_COND_INITIALIZER,
-
     .finished = STAILQ_HEAD_INITIALIZER(pool.finished),
 };
 
@@ -74,7 +75,7 @@ static struct task *take(const double given[AGES])
     return task;
 }
 
-static void give_back(struct task *task, int doorbell)
+static void give_back(struct task *task)
 {
     pthread_mutex_lock(&pool.lock);
     bool rings = !pool.has_rung && (!pool.is_collecting || STAILQ_EMPTY(&pool.queues[0]));
@@ -82,11 +83,12 @@ static void give_back(struct task *task, int doorbell)
     STAILQ_INSERT_TAIL(&pool.finished, task, link);
     pthread_mutex_unlock(&pool.lock);
     if (rings)
-        eventfd_write(doorbell, 1);
+        doorbell_ring(&pool.doorbell);
 }
 
-static void *serve_tasks(void *doorbell)
+static void *serve_tasks(void *unused)
 {
+    (void)unused;
     double given[AGES] = {0};
     for (struct task *task; (task = take(given));) {
         size_t age = age_of(task);
@@ -97,7 +99,7 @@ static void *serve_tasks(void *doorbell)
         double took = seconds_now() - start;
         given[age] += took;
         task->spent += took;
-        give_back(task, (int)(intptr_t)doorbell);
+        give_back(task);
     }
     return NULL;
 }
@@ -106,10 +108,10 @@ static void *serve_tasks(void *doorbell)
  * are waiting, the loop collects the finished ones every millisecond instead. */
 static void on_doorbell(evutil_socket_t fd, short what, void *context)
 {
+    (void)fd;
     (void)what;
     (void)context;
-    eventfd_t rings;
-    eventfd_read(fd, &rings);
+    doorbell_quiet(&pool.doorbell);
     pthread_mutex_lock(&pool.lock);
     struct task *task = STAILQ_FIRST(&pool.finished);
     STAILQ_INIT(&pool.finished);
@@ -117,9 +119,9 @@ static void on_doorbell(evutil_socket_t fd, short what, void *context)
     pool.is_collecting = !STAILQ_EMPTY(&pool.queues[0]);
     pthread_mutex_unlock(&pool.lock);
     if (pool.is_collecting)
-        event_add(pool.doorbell, &(struct timeval){.tv_usec = 1000});
+        event_add(pool.collector, &(struct timeval){.tv_usec = 1000});
     else
-        event_remove_timer(pool.doorbell);
+        event_remove_timer(pool.collector);
     for (struct task *next; task; task = next) {
         next = STAILQ_NEXT(task, link);
         task->back(task);
@@ -128,15 +130,14 @@ static void on_doorbell(evutil_socket_t fd, short what, void *context)
 
 bool workers_start(struct event_base *base, size_t count)
 {
-    int doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    int error = doorbell < 0 ? errno : 0;
-    pool.doorbell = event_new(base, doorbell, EV_READ | EV_PERSIST, on_doorbell, NULL);
+    int error = doorbell_open(&pool.doorbell) ? 0 : errno;
+    pool.collector = event_new(base, pool.doorbell.heard, EV_READ | EV_PERSIST, on_doorbell, NULL);
     pool.threads = allocate_zeroed(count, sizeof *pool.threads);
-    event_add(pool.doorbell, NULL);
+    event_add(pool.collector, NULL);
     for (size_t age = 0; age < AGES; age++)
         STAILQ_INIT(&pool.queues[age]);
     while (!error && pool.count < count) {
-        error = pthread_create(&pool.threads[pool.count], NULL, serve_tasks, (void *)(intptr_t)doorbell);
+        error = pthread_create(&pool.threads[pool.count], NULL, serve_tasks, NULL);
         pool.count += !error;
     }
     if (error)
@@ -146,7 +147,6 @@ bool workers_start(struct event_base *base, size_t count)
 
 void workers_stop(void)
 {
-    int doorbell = event_get_fd(pool.doorbell);
     pthread_mutex_lock(&pool.lock);
     pool.stopping = true;
     pthread_mutex_unlock(&pool.lock);
@@ -154,6 +154,6 @@ void workers_stop(void)
     while (pool.count)
         pthread_join(pool.threads[--pool.count], NULL);
     free(pool.threads);
-    event_free(pool.doorbell);
-    close(doorbell);
+    event_free(pool.collector);
+    doorbell_close(&pool.doorbell);
 }

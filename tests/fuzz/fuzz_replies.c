@@ -3,10 +3,9 @@
  * members that it should have, each once, and each says what the guest said. */
 #include "base/json.h"
 #include "base/utf8.h"
-#include "common/json.h"
-#include "common/result.h"
-#include "common/support.h"
 #include "target.h"
+#include "wire/read.h"
+#include "wire/write.h"
 
 static yyjson_doc *must_parse(isolet_bytes text)
 {
@@ -52,16 +51,27 @@ static void assert_safe_line(isolet_bytes line)
         assert_null(memmem(line.data, line.size, risks[i], strlen(risks[i])));
 }
 
+static void keep_piece(void *buffer, const char *piece, size_t size)
+{
+    buffer_put(buffer, piece, size);
+}
+
+static void note_failure(void *buffer)
+{
+    ((struct buffer *)buffer)->status = ISOLET_E_NOMEM;
+}
+
 static void check(const isolet_result *result, isolet_bytes input)
 {
     const isolet_call *call = result->calls[0];
-    struct evbuffer *out = evbuffer_new();
+    struct buffer out = TRUSTED_BUFFER;
     isolet_bytes line;
     bool has_repeats = true;
-    put_text(out, "[{");
-    result_put_members(out, result);
-    put_text(out, "}]");
-    assert_ok(json_split(bytes_of(out), &line, 1, &has_repeats));
+    buffer_put_bytes(&out, LITERAL("[{"));
+    result_put_members((struct sink){keep_piece, note_failure, &out}, result);
+    buffer_put_bytes(&out, LITERAL("}]"));
+    assert_ok(out.status);
+    assert_ok(json_split(buffer_bytes(&out), &line, 1, &has_repeats));
     assert_false(has_repeats);
     assert_safe_line(line);
 
@@ -82,7 +92,7 @@ static void check(const isolet_result *result, isolet_bytes input)
         assert_true(bytes_equal(json_bytes(yyjson_obj_get(root, "stdout")), input));
     }
     yyjson_doc_free(document);
-    evbuffer_free(out);
+    buffer_clear(&out);
 }
 
 FUZZ_TARGET

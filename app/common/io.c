@@ -1,13 +1,99 @@
-#include "common/terminal.h"
-
-#include "common/support.h"
+/* The program's input and output: whole files, and the terminal that it shares with a guest.
+ *
+ * A guest may try to pass for this program, or to send the terminal commands. So its text is followed line by
+ * line: control characters are escaped, and a line that starts with "isolet:" is quoted. */
+#include "common/io.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+isolet_bytes bytes_of(struct evbuffer *buffer)
+{
+    size_t size = evbuffer_get_length(buffer);
+    return (isolet_bytes){size ? (const char *)evbuffer_pullup(buffer, -1) : "", size};
+}
+
+void put_text(struct evbuffer *buffer, const char *text)
+{
+    evbuffer_add(buffer, text, strlen(text));
+}
+
+/* ---- Whole files ---- */
+
+/* After a failed read or write: whether to try again. Another process may have made `fd` non-blocking. */
+static bool becomes_ready(int fd, short events)
+{
+    if (errno == EAGAIN)
+        poll(&(struct pollfd){.fd = fd, .events = events}, 1, -1);
+    return errno == EAGAIN || errno == EINTR;
+}
+
+static bool too_large(const char *name, uint64_t most)
+{
+    errno = EFBIG;
+    return problem("%s is larger than the limit of %" PRIu64 " bytes", name, most);
+}
+
+bool read_all(int fd, const char *name, uint64_t most, struct evbuffer *into)
+{
+    struct stat file;
+    uint64_t expected = fstat(fd, &file) == 0 && S_ISREG(file.st_mode) ? (uint64_t)file.st_size : 0;
+    if (expected > most)
+        return too_large(name, most);
+    for (uint64_t total = 0; total <= most;) {
+        struct evbuffer_iovec space;
+        evbuffer_reserve_space(into, (ssize_t)(total < expected ? expected - total + 1 : 1), &space, 1);
+        ssize_t got = read(fd, space.iov_base, space.iov_len);
+        if (got == 0)
+            return true;
+        if (got < 0 && !becomes_ready(fd, POLLIN))
+            return problem("cannot read %s: %s", name, strerror(errno));
+        space.iov_len = got < 0 ? 0 : (size_t)got;
+        evbuffer_commit_space(into, &space, 1);
+        total += space.iov_len;
+    }
+    return too_large(name, most);
+}
+
+bool read_file(const char *path, uint64_t most, struct evbuffer *into)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return problem("cannot read %s: %s", path, strerror(errno));
+    bool done = read_all(fd, path, most, into);
+    close(fd);
+    return done;
+}
+
+yyjson_doc *json_parse_file(const char *path, uint64_t most)
+{
+    struct evbuffer *text = evbuffer_new();
+    yyjson_doc *document = NULL;
+    if (read_file(path, most, text))
+        document = json_parse_value(bytes_of(text), path);
+    evbuffer_free(text);
+    return document;
+}
+
+bool write_all(int fd, isolet_bytes bytes)
+{
+    for (size_t done = 0; done < bytes.size;) {
+        ssize_t wrote = write(fd, bytes.data + done, bytes.size - done);
+        if (wrote < 0 && !becomes_ready(fd, POLLOUT))
+            return false;
+        done += wrote < 0 ? 0 : (size_t)wrote;
+    }
+    return true;
+}
+
+/* ---- The terminal ---- */
 
 #define OUR_MARK "isolet:"
 
@@ -161,4 +247,25 @@ void complain(const char *format, ...)
         size += show_character(&at, end, line + size);
     line[size++] = '\n';
     terminal_write_own(ISOLET_STDERR, (isolet_bytes){line, size});
+}
+
+int exit_for_status(isolet_status status, const char *subject)
+{
+    complain("%s%s%s", subject ? subject : "", subject ? ": " : "", isolet_last_error());
+    switch (status) {
+    case ISOLET_E_LIMIT:
+        return EXIT_LIMIT;
+    case ISOLET_E_NOMEM:
+    case ISOLET_E_SYSTEM:
+    case ISOLET_E_VERIFY:
+        return EXIT_HOST;
+    default:
+        return EXIT_USAGE;
+    }
+}
+
+int exit_for_problem(void)
+{
+    complain("%s", problem_text());
+    return EXIT_USAGE;
 }

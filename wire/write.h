@@ -1,0 +1,42 @@
+/* Writing JSON, the same for `isolet run --json` and the service. Whatever is written is one line. */
+#ifndef ISOLET_WIRE_WRITE_H
+#define ISOLET_WIRE_WRITE_H
+
+#include <isolet.h>
+#include <yyjson.h>
+
+/* Where text goes, a piece at a time, so that a large result is never in memory twice. */
+struct sink {
+    void (*put)(void *context, const char *piece, size_t size);
+    void (*fail)(void *context); /* memory ran out, so a part of the text is missing */
+    void *context;
+};
+
+/* Writes a string, with U+FFFD for bytes that are not UTF-8. */
+void json_put_string(struct sink out, isolet_bytes text);
+
+void json_put_parsed(struct sink out, yyjson_val *value);
+
+/* These three take text that is known to be JSON. The last two take the library's tagged JSON, and write each
+ * tuple as an array. Empty `arguments`, which a result did not keep, are written as null. */
+void json_put_text(struct sink out, isolet_bytes json);
+void json_put_value(struct sink out, isolet_bytes value);
+void json_put_arguments(struct sink out, isolet_bytes arguments);
+
+/* Base64 as it is, and as a JSON string. */
+void base64_put(struct sink out, isolet_bytes content);
+void json_put_base64(struct sink out, isolet_bytes content);
+
+/* These three write members of an object, without the braces around them: a result's, then `pending`, which
+ * lists the calls that a paused run waits for, and then a call's `name`, `args` and `kwargs`. */
+void result_put_members(struct sink out, const isolet_result *result);
+void result_put_pending(struct sink out, const isolet_result *result);
+void result_put_call(struct sink out, const isolet_call *call);
+
+/* Writes the object that stands for a request which gave no result. */
+void result_put_refusal(struct sink out, const char *code, isolet_bytes message);
+
+/* Writes an object of the limits that are below those of `most`. */
+void limits_put_lowered(struct sink out, const isolet_limits *limits, const isolet_limits *most);
+
+#endif
