@@ -199,6 +199,22 @@ def test_under_gevent_async_tools_work_while_another_greenlet_has_a_loop():
     assert in_new_python(GEVENT + source) == "1 2\n"
 
 
+def test_under_gevent_an_async_tools_own_greenlets_see_its_loop():
+    source = """
+        from greenlet import greenlet
+
+        def deeper():
+            gevent.spawn(asyncio.run, own_loop()).get()
+            return greenlet(asyncio.current_task).switch()
+
+        async def bridge():
+            return greenlet(deeper).switch() is asyncio.current_task()
+
+        print(run("await bridge()", bridge))
+    """
+    assert in_new_python(GEVENT + source) == "True\n"
+
+
 def test_under_gevent_an_async_tool_may_start_a_process_or_a_run():
     source = """
         async def echo():
