@@ -27,23 +27,79 @@ def on_small_thread(source, *args, stack=SMALL):
 
 
 @pytest.mark.parametrize("wrapper", WRAPPERS)
-def test_a_value_crosses_and_can_be_used_or_else_is_refused(wrapper):
+@pytest.mark.parametrize("first", ["", "import greenlet"])
+def test_a_value_crosses_and_can_be_used_or_else_arrives_as_text(wrapper, first):
     source = """
         import pickle
         outcomes = []
-        for depth in *range(10, 120, 5), 990:
+        for depth in *range(10, 160, 5), 990:
             program = sys.argv[1].replace("DEPTH", str(depth))
             result = isolet.run(program + "v")
-            outcomes.append(result.ok)
-            if result.ok:
+            assert result.ok, result.error
+            outcomes.append(not result.value_is_repr)
+            if not result.value_is_repr:
+                echoed = isolet.run(program + "echo(v) == v", tools={"echo": lambda v: v})
+                assert echoed.value or "too deep for a host thread" in echoed.error.message
                 repr(result), pickle.dumps(result.value)
                 exec(program)
                 assert result.value == v
             else:
-                assert "too deep for a host thread" in result.error.message, result
+                exec(sys.argv[1].replace("DEPTH", "20"))
+                assert result.value.endswith("...") and repr(v).startswith(result.value[:-3]), result
         assert outcomes[0] and not outcomes[-1]
     """
-    on_small_thread(source, nest(wrapper, "DEPTH"))
+    on_small_thread(f"\n        {first}{source}", nest(wrapper, "DEPTH"))
+
+
+def test_the_text_of_a_deep_value_is_the_bounded_start_of_its_repr():
+    source = """
+        for value in "{'a': (1, b'x'), 'b': {2: [3], 4: [{5}, v, 6]}}", "['é' * 99] * 999 + [v]":
+            text = isolet.run(sys.argv[1] + value).value
+            assert text.endswith("...") and 40 < len(text) <= 10_000
+            assert repr(eval(value, {"v": eval("[" * 20 + "]" * 20)})).startswith(text[:-3]), text
+        assert isolet.run(sys.argv[1] + "[10 ** 9999, v]").value.endswith("[[...")
+    """
+    on_small_thread(source, nest("[v]", 990))
+
+
+@pytest.mark.parametrize(("wrapper", "depth"), [("[v]", 600), ("(v,)", 500), ("{1: v}", 500)])
+def test_depth_is_counted_in_pythons_levels(wrapper, depth):
+    source = (
+        "result = isolet.run(sys.argv[1]); print(result.ok, result.value_is_repr, len(repr(result)) > 999)"
+    )
+    assert on_small_thread(source, nest(wrapper, depth) + "v", stack=256 << 10) == "True False True\n"
+
+
+@pytest.mark.parametrize("work", ["", "sum(range(3_000_000))\n"])
+def test_a_loop_on_the_main_thread_takes_any_value_whatever_other_threads_get(work):
+    source = """
+        import asyncio, sys, threading
+        threading.stack_size(int(sys.argv[2]))
+
+        async def echo(v):
+            return v
+
+        result = asyncio.run(isolet.arun(sys.argv[1], tools=[echo]))
+        print(result.error, result.value_is_repr)
+    """
+    program = f"{nest('[v]', 900)}{work}v = await echo(v)\n{work}v"
+    assert in_new_python(source, program, SMALL) == "None False\n"
+
+
+def test_greenlets_may_switch_while_a_value_is_encoded():
+    source = """
+        import datetime, gevent
+
+        class Slow(datetime.tzinfo):
+            def utcoffset(self, _):
+                gevent.sleep(0.001)
+                return datetime.timedelta(0)
+
+        inputs = {"day": datetime.datetime(2020, 1, 1, tzinfo=Slow())}
+        runs = [gevent.spawn(isolet.run, "day.year", inputs=inputs) for _ in range(2)]
+        print([run.get().value for run in runs])
+    """
+    assert on_small_thread(source, stack=512 << 10) == "[2020, 2020]\n"
 
 
 @pytest.mark.parametrize("wrapper", WRAPPERS)

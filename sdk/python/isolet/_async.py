@@ -55,6 +55,8 @@ class Driver(BaseDriver):
         self._woken = False
         self._yielded = time.monotonic()
         self._in_thread = threading.Lock()
+        self._on_loop = () if job.tools is None else tuple(job.tools.layout.is_async)
+        self.run.deliver_here()
 
     def wake(self) -> None:
         self._woken = True
@@ -83,14 +85,14 @@ class Driver(BaseDriver):
 
     async def _advance(self, is_slow: bool) -> tuple[int, Any]:
         if not is_slow:
-            return self.run.advance((), 0)
+            return self.run.advance(self._on_loop, 0)
         event = await in_thread(self._compute, _threads.guests)
         self._yielded = time.monotonic()
         return event
 
     def _compute(self) -> tuple[int, Any]:
         with self._in_thread:
-            return self.run.advance((), PATIENCE)
+            return self.run.advance(self._on_loop, PATIENCE)
 
     async def _on_event(self, kind: int, data: Any) -> None:
         self.tend_calls(kind, data)

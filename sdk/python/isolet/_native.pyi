@@ -41,9 +41,11 @@ class Session:
 @final
 class Run:
     def advance(
-        self, functions: tuple[Callable[..., Any] | None, ...], patience: float, /
+        self, functions: tuple[Callable[..., Any] | bool | None, ...], patience: float, /
     ) -> tuple[int, Any]:
         """Runs to the next event, calling the tools that are in `functions` on the way.
+
+        Any other call is an event. True stands for a tool that will run on the thread of `deliver_here`.
 
         A slice is an event only after `patience` seconds of them, or after a nudge.
         """
@@ -52,6 +54,9 @@ class Run:
         """An exception fails the call. So does a value that cannot cross, which `strict` raises for."""
 
     def feed(self, chunk: str | bytes, last: bool, /) -> None: ...
+    def deliver_here(self) -> None:
+        """Values will be used on this thread, so its stack bounds their depth, whichever thread advances."""
+
     def nudge(self) -> None: ...
     def cancel(self) -> None: ...
     def close(self) -> None: ...

@@ -46,8 +46,9 @@ static PyObject *decode(PyObject *Py_UNUSED(module), PyObject *json)
 {
     char *data;
     Py_ssize_t size;
-    return PyBytes_AsStringAndSize(json, &data, &size) < 0 ? NULL
-                                                           : value_object((isolet_bytes){data, (size_t)size});
+    return PyBytes_AsStringAndSize(json, &data, &size) < 0
+               ? NULL
+               : value_object((isolet_bytes){data, (size_t)size}, stack_room(), NULL);
 }
 
 static PyObject *cores(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none))

@@ -40,12 +40,14 @@ PyObject *resume_collector(PyObject *module, PyObject *none);
 
 /* ---- stack.c ---- */
 
-/* As codec_encode and codec_decode, but safe on a thread with a small stack. Use only these. */
-int stack_encode(struct codec_text *text, PyObject *value, const char *root);
-PyObject *stack_decode(const char *json, size_t size);
+/* Bytes left on this thread's stack. Wherever a function takes `room`, that is this figure for the thread
+ * that will use the values. */
+size_t stack_room(void);
 
-/* ValueError if the call's arguments are too deep for the threads that Python starts. */
-int stack_check_call(const isolet_call *call);
+/* As codec_encode and codec_decode, but safe on a thread with a small stack. Use only these. A value too deep
+ * for `room` is a ValueError; or, given `is_repr`, sets that and comes back as the start of its repr. */
+int stack_encode(struct codec_text *text, PyObject *value, const char *root);
+PyObject *stack_decode(isolet_bytes json, size_t room, bool *is_repr);
 
 /* ---- module.c ---- */
 
@@ -119,10 +121,12 @@ struct run {
     isolet_run *run;         /* NULL once closed */
     struct session *session; /* whose turn this is, and which it has claimed; or NULL */
     size_t message_limit;
-    PyObject *(*collect)(const isolet_run *run); /* makes what DONE carries; result_collect at first */
-    PyObject *clock;                             /* or NULL */
-    int64_t now;                                 /* its latest reading */
-    bool busy;                                   /* a thread is inside a method */
+    size_t room; /* set by deliver_here; or 0, for whichever thread advances the run */
+    PyObject *(*collect)(const isolet_run *run,
+                         size_t room); /* makes what DONE carries; result_collect at first */
+    PyObject *clock;                   /* or NULL */
+    int64_t now;                       /* its latest reading */
+    bool busy;                         /* a thread is inside a method */
     _Atomic bool nudged;
 };
 
@@ -166,15 +170,15 @@ PyObject *cache_contains(PyObject *module, PyObject *args);
 /* ---- result.c ---- */
 
 /* The tuple that isolet.Result wraps. */
-PyObject *result_collect(const isolet_run *run);
+PyObject *result_collect(const isolet_run *run, size_t room);
 
-/* codec_decode, with the collector paused. */
-PyObject *value_object(isolet_bytes json);
+/* stack_decode, with the collector paused. */
+PyObject *value_object(isolet_bytes json, size_t room, bool *is_repr);
 
 PyObject *unpack_calls(PyObject *module, PyObject *packed);
 
 /* A call's (args, kwargs). */
-int call_arguments(const isolet_call *call, PyObject **args, PyObject **kwargs);
+int call_arguments(const isolet_call *call, size_t room, PyObject **args, PyObject **kwargs);
 
 /* Text from the guest, with U+FFFD for what is not UTF-8. */
 PyObject *text_object(isolet_bytes text);

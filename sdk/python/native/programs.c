@@ -38,7 +38,7 @@ PyObject *start_wasm(PyObject *Py_UNUSED(module), PyObject *args)
     return started(run, kept, status);
 }
 
-static PyObject *reply_collect(const isolet_run *run)
+static PyObject *reply_collect(const isolet_run *run, size_t Py_UNUSED(room))
 {
     const isolet_isolated_reply *reply = isolet_isolated_result(run);
     return Py_BuildValue("sN", isolet_isolated_code_name(reply->code), text_object(reply->text));

@@ -28,22 +28,22 @@ PyObject *take_exception(void)
     return error;
 }
 
-PyObject *value_object(isolet_bytes json)
+PyObject *value_object(isolet_bytes json, size_t room, bool *is_repr)
 {
     bool paused = collector_pause(json.size);
-    PyObject *value = stack_decode(json.data, json.size);
+    PyObject *value = stack_decode(json, room, is_repr);
     collector_resume(paused);
     return value;
 }
 
-static int decode_arguments(const isolet_call *call, PyObject **args, PyObject **kwargs)
+static int decode_arguments(const isolet_call *call, size_t room, PyObject **args, PyObject **kwargs)
 {
-    PyObject *list = stack_decode(call->args.data, call->args.size);
+    PyObject *list = stack_decode(call->args, room, NULL);
     *args = list ? PyList_AsTuple(list) : NULL;
     Py_XDECREF(list);
     if (!*args)
         return -1;
-    *kwargs = call->kwargs.size == 2 ? PyDict_New() : stack_decode(call->kwargs.data, call->kwargs.size);
+    *kwargs = call->kwargs.size == 2 ? PyDict_New() : stack_decode(call->kwargs, room, NULL);
     if (*kwargs && PyDict_CheckExact(*kwargs) && PyArg_ValidateKeywordArguments(*kwargs))
         return 0;
     if (*kwargs)
@@ -53,10 +53,10 @@ static int decode_arguments(const isolet_call *call, PyObject **args, PyObject *
     return -1;
 }
 
-int call_arguments(const isolet_call *call, PyObject **args, PyObject **kwargs)
+int call_arguments(const isolet_call *call, size_t room, PyObject **args, PyObject **kwargs)
 {
     bool paused = collector_pause(call->args.size + call->kwargs.size);
-    int status = decode_arguments(call, args, kwargs);
+    int status = decode_arguments(call, room, args, kwargs);
     collector_resume(paused);
     return status;
 }
@@ -151,7 +151,7 @@ static PyObject *unpack_call(isolet_bytes *rest)
         !take(rest, header.sizes[2], &call.kwargs))
         return PyErr_Format(PyExc_ValueError, "the record of the calls is cut short");
     PyObject *args, *kwargs;
-    if (decode_arguments(&call, &args, &kwargs) < 0) {
+    if (decode_arguments(&call, stack_room(), &args, &kwargs) < 0) {
         if (!PyErr_ExceptionMatches(PyExc_ValueError))
             return NULL;
         PyErr_Clear();
@@ -196,7 +196,7 @@ static PyObject *stats_object(const isolet_stats *stats)
 }
 
 /* The pause is for all of the calls, whatever their size. */
-static PyObject *pending_object(const isolet_result *result)
+static PyObject *pending_object(const isolet_result *result, size_t room)
 {
     bool paused = collector_pause(SIZE_MAX);
     PyObject *pending = PyList_New(0);
@@ -205,7 +205,7 @@ static PyObject *pending_object(const isolet_result *result)
         PyObject *args, *kwargs;
         if (call->state == ISOLET_CALL_OPEN)
             append(&pending,
-                   call_arguments(call, &args, &kwargs) < 0
+                   call_arguments(call, room, &args, &kwargs) < 0
                        ? NULL
                        : Py_BuildValue("KsNN", (unsigned long long)call->id, call->name, args, kwargs));
     }
@@ -214,12 +214,12 @@ static PyObject *pending_object(const isolet_result *result)
 }
 
 /* What the outcome carries: the value, the pending calls, or the error's type, message and traceback. */
-static PyObject *payload_object(const isolet_result *result)
+static PyObject *payload_object(const isolet_result *result, size_t room, bool *is_repr)
 {
     if (result->outcome == ISOLET_OUTCOME_OK)
-        return value_object(result->value);
+        return value_object(result->value, room, is_repr);
     if (result->outcome == ISOLET_OUTCOME_PAUSED)
-        return pending_object(result);
+        return pending_object(result, room);
     return Py_BuildValue("NNN", text_object(result->error_type), text_object(result->error_message),
                          text_object(result->traceback));
 }
@@ -233,10 +233,11 @@ static PyObject *refusal_object(void)
     return Py_BuildValue("sNs", "ValueError", message, "");
 }
 
-PyObject *result_collect(const isolet_run *run)
+PyObject *result_collect(const isolet_run *run, size_t room)
 {
     const isolet_result *result = isolet_run_result(run);
-    PyObject *payload = payload_object(result);
+    bool is_repr = result->value_is_repr;
+    PyObject *payload = payload_object(result, room, &is_repr);
     bool refused = !payload && PyErr_ExceptionMatches(PyExc_ValueError);
     if (refused)
         payload = refusal_object();
@@ -244,7 +245,7 @@ PyObject *result_collect(const isolet_run *run)
         return NULL;
     const char *outcome = isolet_outcome_name(refused ? ISOLET_OUTCOME_EXCEPTION : result->outcome);
     return Py_BuildValue("sNNNiiiLNNNN", outcome, payload, text_object(result->out), text_object(result->err),
-                         result->truncated, result->value_is_repr, result->rolled_back,
+                         result->truncated, is_repr, result->rolled_back,
                          refused ? 1LL : (long long)result->exit_code, files_object(result),
                          deleted_object(result), calls_object(result), stats_object(result->stats));
 }

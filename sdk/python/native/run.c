@@ -162,15 +162,23 @@ static PyObject *call_here(struct run *self, uint64_t id, PyObject *function, Py
     return no_event(status);
 }
 
+static size_t room_of(const struct run *self)
+{
+    return self->room ?: stack_room();
+}
+
 static PyObject *on_call(struct run *self, const isolet_call *call, PyObject *functions)
 {
     PyObject *args, *kwargs;
     bool listed = call->tool < (size_t)PyTuple_Size(functions);
     PyObject *function = listed ? PyTuple_GetItem(functions, (Py_ssize_t)call->tool) : Py_None;
-    /* A call that is not made here may go to another thread. */
-    if ((function == Py_None && stack_check_call(call) < 0) || call_arguments(call, &args, &kwargs) < 0)
+    bool is_for_any_thread = function == Py_None || function == Py_False;
+    size_t room = room_of(self);
+    if (is_for_any_thread && PyThread_get_stacksize())
+        room = Py_MIN(room, PyThread_get_stacksize());
+    if (call_arguments(call, room, &args, &kwargs) < 0)
         return no_event(fail_with_current(self, call->id));
-    PyObject *event = function != Py_None
+    PyObject *event = !is_for_any_thread && function != Py_True
                           ? call_here(self, call->id, function, args, kwargs)
                           : Py_BuildValue("i(KnOO)", ISOLET_EVENT_CALL, (unsigned long long)call->id,
                                           (Py_ssize_t)call->tool, args, kwargs);
@@ -194,7 +202,8 @@ static PyObject *on_done(struct run *self)
     PyObject *saved = saved_object(self);
     if (!saved)
         return NULL;
-    PyObject *event = Py_BuildValue("i(NN)", ISOLET_EVENT_DONE, self->collect(self->run), saved);
+    PyObject *event =
+        Py_BuildValue("i(NN)", ISOLET_EVENT_DONE, self->collect(self->run, room_of(self)), saved);
     release(self);
     return event;
 }
@@ -264,6 +273,12 @@ static PyObject *run_feed(struct run *self, PyObject *args)
     return no_event(status);
 }
 
+static PyObject *run_deliver_here(struct run *self, PyObject *Py_UNUSED(none))
+{
+    self->room = stack_room();
+    Py_RETURN_NONE;
+}
+
 static PyObject *run_nudge(struct run *self, PyObject *Py_UNUSED(none))
 {
     self->nudged = true;
@@ -296,6 +311,7 @@ static PyMethodDef methods[] = {
     {"advance", METHOD(run_advance), METH_VARARGS, NULL},
     {"answer", METHOD(run_answer), METH_VARARGS, NULL},
     {"feed", METHOD(run_feed), METH_VARARGS, NULL},
+    {"deliver_here", METHOD(run_deliver_here), METH_NOARGS, NULL},
     {"nudge", METHOD(run_nudge), METH_NOARGS, NULL},
     {"cancel", METHOD(run_cancel), METH_NOARGS, NULL},
     {"close", METHOD(run_close), METH_NOARGS, NULL},
