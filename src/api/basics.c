@@ -1,7 +1,7 @@
 /* The public functions that need no engine. */
 #include "base/buffer.h"
 #include "base/error.h"
-#include "os/cores.h"
+#include "os/os.h"
 
 const char *isolet_version(void)
 {
@@ -26,5 +26,5 @@ void isolet_buffer_free(isolet_buffer *buffer)
 
 size_t isolet_cores(void)
 {
-    return cores_usable();
+    return os_cores();
 }

@@ -15,6 +15,15 @@ const char *isolet_restore_name(isolet_restore restore)
     return (size_t)restore < COUNT_OF(names) ? names[restore] : NULL;
 }
 
+static isolet_status open_archive(isolet_engine *engine)
+{
+    struct pool *pool = engine->pool;
+    if (archive_open(&engine->archive, pool->image.archive) != ISOLET_OK)
+        return fail(ISOLET_E_IMAGE, "cannot use the image %s: %s", pool->path, error_last());
+    pool->archive = &engine->archive;
+    return ISOLET_OK;
+}
+
 isolet_status isolet_engine_new(const isolet_engine_options *options, isolet_engine **out)
 {
     isolet_engine_options chosen = ISOLET_ENGINE_OPTIONS_INIT;
@@ -25,7 +34,7 @@ isolet_status isolet_engine_new(const isolet_engine_options *options, isolet_eng
     if (!engine)
         return fail_nomem();
     engine->references = 1;
-    isolet_status status = pool_new(&chosen, spine_define, &engine->pool);
+    isolet_status status = pool_new(&chosen, spine_define, &engine->pool) ?: open_archive(engine);
     if (status == ISOLET_OK)
         status = programs_new(chosen.program_cache, &engine->programs);
     if (status != ISOLET_OK) {

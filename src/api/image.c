@@ -66,10 +66,10 @@ isolet_status isolet_image_make(isolet_engine *base, const isolet_image_options 
             {.mount = "/", .files = unpacked->files, .file_count = unpacked->file_count},
             {.mount = "/data", .files = chosen.data, .file_count = chosen.data_count},
         };
-        status = archive_write(&archive, &parts.archive, layers, chosen.data_count ? 2 : 1);
+        status = archive_write(&archive, &base->archive, layers, chosen.data_count ? 2 : 1);
     }
     isolet_run_free(run);
-    parts.archive.bytes = buffer_bytes(&archive);
+    parts.archive = buffer_bytes(&archive);
     if (status == ISOLET_OK)
         status = image_start_and_write(&parts, &making);
     buffer_clear(&archive);

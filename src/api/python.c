@@ -2,6 +2,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/options.h"
+#include "os/os.h"
 #include "run/engine.h"
 #include "session/driver.h"
 #include "session/pause.h"
@@ -10,7 +11,6 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/random.h>
 
 static isolet_status driver_new(isolet_session *session, const isolet_run_options *options,
                                 const isolet_limits *otherwise, bool is_single, struct driver **out)
@@ -57,7 +57,7 @@ static isolet_status describe_turn(struct driver *driver, const isolet_run_optio
                     (double)session->engine->pool->info.initial_memory / (1 << 20));
     if (options->flags & ISOLET_RUN_SEEDED)
         driver->seed = sha256_of((isolet_bytes){(const char *)&options->seed, sizeof options->seed});
-    else if (getentropy(&driver->seed, sizeof driver->seed) != 0)
+    else if (!os_random(&driver->seed, sizeof driver->seed))
         return fail(ISOLET_E_SYSTEM, "cannot get random bytes: %m");
     driver->is_streaming = options->flags & ISOLET_RUN_STREAMED_SOURCE;
     driver->source_size = options->source.size;

@@ -1,7 +1,7 @@
 /* Turns rows of `struct import` into Wasmtime host functions. */
 #include "base/error.h"
 #include "engine/isolate.h"
-#include "engine/runtime.h"
+#include "wasm/code.h"
 
 static wasm_trap_t *invoke(const struct import *import, struct isolate *isolate, wasmtime_caller_t *caller,
                            const wasmtime_val_raw_t *arguments, int32_t *result)
@@ -73,7 +73,7 @@ static isolet_status define(wasmtime_linker_t *linker, const char *module, const
             : wasmtime_linker_define_func_unchecked(linker, module, strlen(module), name, strlen(name), type,
                                                     call_direct, (void *)import, NULL);
     wasm_functype_delete(type);
-    return runtime_check(error, ISOLET_E_SYSTEM, name);
+    return check_wasmtime(error, ISOLET_E_SYSTEM, name);
 }
 
 isolet_status imports_define(wasmtime_linker_t *linker, const char *module, const struct import *imports,

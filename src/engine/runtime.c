@@ -2,9 +2,9 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
+#include "base/lock.h"
 #include "engine/signals.h"
 
-#include <pthread.h>
 #include <signal.h>
 
 enum {
@@ -13,8 +13,6 @@ enum {
     FLAGS_MAX = 1 << 16, /* twice the isolates that fit an address space */
 };
 
-static pthread_once_t once = PTHREAD_ONCE_INIT;
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t roused = PTHREAD_COND_INITIALIZER;
 static struct buffer engines = {.ceiling = SIZE_MAX};
 static bool thread_exists;
@@ -24,28 +22,17 @@ static atomic_uchar flags[FLAGS_MAX];
 static uint16_t free_flags[FLAGS_MAX];
 static size_t flag_count, free_flag_count;
 
-void runtime_lock(void)
-{
-    pthread_mutex_lock(&lock);
-}
-
-void runtime_unlock(void)
-{
-    pthread_mutex_unlock(&lock);
-}
-
 static void after_fork_in_child(void)
 {
     thread_exists = false;
     ticking = false;
     entered = 0;
     roused = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
-    runtime_unlock();
 }
 
-static void watch_forks(void)
+__attribute__((constructor)) static void watch_forks(void)
 {
-    pthread_atfork(runtime_lock, runtime_unlock, after_fork_in_child);
+    pthread_atfork(NULL, NULL, after_fork_in_child);
 }
 
 /* `ticking` is cleared before `entered` is read, and runtime_enter does the reverse, so one sees the other.
@@ -56,14 +43,14 @@ static void rest(void)
     if (entered)
         ticking = true;
     while (!ticking)
-        pthread_cond_wait(&roused, &lock);
+        lock_wait(LOCK_CLOCK, &roused);
 }
 
 static void *tick_for_ever(void *unused)
 {
     for (unsigned idle = 0;;) {
         nanosleep(&(struct timespec){.tv_nsec = TICK}, NULL);
-        runtime_lock();
+        lock_take(LOCK_CLOCK);
         wasm_engine_t **all = (wasm_engine_t **)engines.data;
         for (size_t i = 0; i < engines.size / sizeof(wasm_engine_t *); i++)
             wasmtime_engine_increment_epoch(all[i]);
@@ -74,7 +61,7 @@ static void *tick_for_ever(void *unused)
             rest();
             idle = 0;
         }
-        runtime_unlock();
+        lock_release(LOCK_CLOCK);
     }
     return unused;
 }
@@ -82,20 +69,20 @@ static void *tick_for_ever(void *unused)
 atomic_uchar *runtime_flag_new(void)
 {
     atomic_uchar *flag = NULL;
-    runtime_lock();
+    lock_take(LOCK_CLOCK);
     if (free_flag_count)
         flag = &flags[free_flags[--free_flag_count]];
     else if (flag_count < FLAGS_MAX)
         flag = &flags[flag_count++];
-    runtime_unlock();
+    lock_release(LOCK_CLOCK);
     return flag;
 }
 
 void runtime_flag_free(atomic_uchar *flag)
 {
-    runtime_lock();
+    lock_take(LOCK_CLOCK);
     free_flags[free_flag_count++] = (uint16_t)(flag - flags);
-    runtime_unlock();
+    lock_release(LOCK_CLOCK);
 }
 
 uintptr_t runtime_flags_end(void)
@@ -122,12 +109,12 @@ isolet_status runtime_enter(void)
     entered++;
     if (ticking)
         return ISOLET_OK;
-    runtime_lock();
+    lock_take(LOCK_CLOCK);
     thread_exists = thread_exists || runtime_spawn(tick_for_ever, NULL);
     bool running = thread_exists;
     ticking = running;
     pthread_cond_signal(&roused);
-    runtime_unlock();
+    lock_release(LOCK_CLOCK);
     if (running)
         return ISOLET_OK;
     entered--;
@@ -155,15 +142,14 @@ wasm_config_t *runtime_config(size_t wasm_stack)
     return config;
 }
 
-isolet_status runtime_new(wasm_config_t *config, wasm_engine_t **out)
+isolet_status runtime_new_with_epochs(wasm_config_t *config, wasm_engine_t **out)
 {
-    pthread_once(&once, watch_forks);
-    runtime_lock();
     wasm_engine_t *engine = signals_new_engine(config);
+    lock_take(LOCK_CLOCK);
     buffer_put(&engines, (const void *)&engine, sizeof(wasm_engine_t *));
     bool listed = !engines.status;
     buffer_truncate(&engines, engines.size);
-    runtime_unlock();
+    lock_release(LOCK_CLOCK);
     if (!listed) {
         wasm_engine_delete(engine);
         return fail_nomem();
@@ -176,25 +162,13 @@ void runtime_free(wasm_engine_t *engine)
 {
     if (!engine)
         return;
-    runtime_lock();
+    lock_take(LOCK_CLOCK);
     wasm_engine_t **all = (wasm_engine_t **)engines.data;
     engines.size -= sizeof(wasm_engine_t *);
     size_t last = engines.size / sizeof(wasm_engine_t *);
     for (size_t i = 0; i < last; i++)
         if (all[i] == engine)
             all[i] = all[last];
-    runtime_unlock();
+    lock_release(LOCK_CLOCK);
     wasm_engine_delete(engine);
-}
-
-isolet_status runtime_check(wasmtime_error_t *error, isolet_status status, const char *what)
-{
-    if (!error)
-        return ISOLET_OK;
-    wasm_name_t message;
-    wasmtime_error_message(error, &message);
-    error_set("%s: %.*s", what, (int)message.size, message.data);
-    wasm_byte_vec_delete(&message);
-    wasmtime_error_delete(error);
-    return status;
 }

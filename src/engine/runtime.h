@@ -14,8 +14,8 @@
 wasm_config_t *runtime_config(size_t wasm_stack);
 size_t runtime_fiber_size(size_t wasm_stack);
 
-/* Takes the configuration, and has the clock advance the new engine's epoch, which not all code reads. */
-isolet_status runtime_new(wasm_config_t *config, wasm_engine_t **out);
+/* Takes the configuration, and has every tick advance the new engine's epoch, until runtime_free. */
+isolet_status runtime_new_with_epochs(wasm_config_t *config, wasm_engine_t **out);
 void runtime_free(wasm_engine_t *engine);
 
 /* Guest code runs only between these two, and the host's code does not. The clock ticks while any thread is
@@ -31,12 +31,5 @@ uintptr_t runtime_flags_end(void);
 
 /* Starts a detached thread that receives no signals. */
 bool runtime_spawn(void *(*function)(void *), void *argument);
-
-/* A lock for short work on what threads share. It is never held across fork(). */
-void runtime_lock(void);
-void runtime_unlock(void);
-
-/* ISOLET_OK for NULL. Otherwise deletes `error`, and fails with `status` and "what: its message". */
-isolet_status runtime_check(wasmtime_error_t *error, isolet_status status, const char *what);
 
 #endif

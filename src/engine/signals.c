@@ -6,11 +6,11 @@
  * a handler that passed a fault on would get it back for ever. */
 #include "engine/signals.h"
 
+#include "base/lock.h"
 #include "engine/isolate.h"
-#include "engine/runtime.h"
+#include "os/os.h"
 
 #include <signal.h>
-#include <unistd.h>
 
 typedef void handler_fn(int number, siginfo_t *info, void *context);
 
@@ -42,12 +42,6 @@ static _Thread_local struct {
 
 /* ---- When a signal arrives ---- */
 
-/* By kill() or raise(). Unlike a fault, such a signal does not come again when its handler returns. */
-static bool was_sent(const siginfo_t *info)
-{
-    return info->si_code <= 0;
-}
-
 static bool is_function(const struct sigaction *action)
 {
     return action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN;
@@ -67,8 +61,8 @@ static bool take_trap(const struct fault *fault, siginfo_t info, void *context)
         return false;
     /* Another thread has just installed a crash reporter, which got the trap, put us back and raised it
      * again. When that returns, the guest repeats the fault, and it comes straight here. */
-    if (was_sent(&info))
-        return !isolate->caller && info.si_code == SI_TKILL && info.si_pid == getpid();
+    if (os_signal_was_sent(&info))
+        return !isolate->caller && os_signal_was_raised(&info);
     fault->wasmtime(fault->number, &info, context);
     return info.si_signo != 0;
 }
@@ -82,11 +76,12 @@ static void dispatch(size_t front, int number, siginfo_t *info, void *context)
     if (info && context && take_trap(fault, *info, context))
         return;
     const struct sigaction *host = &fault->behind[front];
-    if (host->sa_handler == SIG_IGN && info && was_sent(info))
+    if (host->sa_handler == SIG_IGN && info && os_signal_was_sent(info))
         return;
     if (!is_function(host) || (host->sa_flags & SA_RESETHAND))
         (void)signal(number, SIG_DFL);
-    if (!is_function(host) && (!info || was_sent(info)))
+    /* Unlike a fault, a signal that was sent does not come again when its handler returns. */
+    if (!is_function(host) && (!info || os_signal_was_sent(info)))
         (void)raise(number);
     else if (is_function(host) && (host->sa_flags & SA_SIGINFO))
         host->sa_sigaction(number, info, context);
@@ -141,7 +136,7 @@ static void keep_covered(struct fault *fault)
     sigaction(fault->number, NULL, &found);
     if (find_front(&found) < FRONTS && (found.sa_flags & SA_SIGINFO)) /* signal() puts one back without it */
         return;
-    runtime_lock();
+    lock_take(LOCK_SIGNALS);
     for (handler_fn *expected = found.sa_sigaction;;) {
         struct sigaction ours = cover_for(fault, &found);
         sigaction(fault->number, &ours, &found);
@@ -149,14 +144,12 @@ static void keep_covered(struct fault *fault)
             break;
         expected = ours.sa_sigaction;
     }
-    runtime_unlock();
+    lock_release(LOCK_SIGNALS);
 }
 
 /* A fault of another thread's in the meantime is declined, and so repeats until its handler is back. */
-wasm_engine_t *signals_new_engine(wasm_config_t *config)
+static wasm_engine_t *new_first_engine(wasm_config_t *config)
 {
-    if (faults[0].wasmtime)
-        return wasm_engine_new_with_config(config);
     const struct sigaction declining = {.sa_sigaction = decline, .sa_flags = SA_SIGINFO | SA_ONSTACK};
     struct sigaction hosts[COUNT_OF(faults)];
     for (size_t i = 0; i < COUNT_OF(faults); i++)
@@ -168,6 +161,15 @@ wasm_engine_t *signals_new_engine(wasm_config_t *config)
         sigaction(faults[i].number, &ours, &wasmtime);
         faults[i].wasmtime = wasmtime.sa_sigaction;
     }
+    return engine;
+}
+
+wasm_engine_t *signals_new_engine(wasm_config_t *config)
+{
+    lock_take(LOCK_SIGNALS);
+    wasm_engine_t *engine =
+        faults[0].wasmtime ? wasm_engine_new_with_config(config) : new_first_engine(config);
+    lock_release(LOCK_SIGNALS);
     return engine;
 }
 

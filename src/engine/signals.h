@@ -5,7 +5,7 @@
 
 #include <wasmtime.h>
 
-/* Makes an engine. The first one installs Wasmtime's handlers, which this takes over. Needs runtime_lock. */
+/* Makes an engine. The first one installs Wasmtime's handlers, which this takes over. */
 wasm_engine_t *signals_new_engine(wasm_config_t *config);
 
 /* Lets this thread run guest code, until signals_leave: unblocks the fault signals, and gets in front of any

@@ -1,6 +1,7 @@
 #include "memory/arena.h"
 
-#include "engine/runtime.h"
+#include "base/lock.h"
+#include "os/os.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -33,7 +34,7 @@ struct arena {
     struct arenas *owner;
 };
 
-/* Shared by all engines, under runtime_lock. */
+/* Shared by all engines, under LOCK_ARENAS. */
 static struct {
     struct arena *all[SPARES_MAX];
     size_t count;
@@ -47,7 +48,7 @@ static void destroy(struct arena *arena)
 
 static void use_huge_pages(struct arena *arena, size_t from)
 {
-    madvise(arena->open.base + from, RESERVATION - from, MADV_HUGEPAGE);
+    os_prefer_huge_pages(arena->open.base + from, RESERVATION - from);
 }
 
 static struct arena *create(enum kind kind, size_t capacity)
@@ -57,12 +58,11 @@ static struct arena *create(enum kind kind, size_t capacity)
         return NULL;
     arena->kind = kind;
     arena->span = capacity + (kind == STACK ? 2 * HUGE_PAGE : 2 * GUARD + HUGE_PAGE);
-    arena->mapping = mmap(NULL, arena->span, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (arena->mapping == MAP_FAILED) {
+    arena->mapping = os_reserve(arena->span);
+    if (!arena->mapping) {
         free(arena);
         return NULL;
     }
-    madvise(arena->mapping, arena->span, MADV_NOHUGEPAGE);
     uintptr_t start = (uintptr_t)arena->mapping + (kind == STACK ? HUGE_PAGE : GUARD);
     arena->open.base = (uint8_t *)((start + HUGE_PAGE - 1) & -(uintptr_t)HUGE_PAGE);
     if (kind == HEAP) {
@@ -88,9 +88,9 @@ static bool resize(struct arena *arena, size_t size)
 
 static struct arena *acquire(enum kind kind, size_t size)
 {
-    runtime_lock();
+    lock_take(LOCK_ARENAS);
     struct arena *arena = spares[kind].count ? spares[kind].all[--spares[kind].count] : NULL;
-    runtime_unlock();
+    lock_release(LOCK_ARENAS);
     if (!arena)
         arena = create(kind, kind == STACK ? size : RESERVATION);
     if (!arena || resize(arena, size))
@@ -104,12 +104,12 @@ static void release(void *context)
 {
     struct arena *arena = context;
     size_t size = arena->open.size - (arena->kind == STACK ? STACK_KEPT : 0);
-    bool kept = !arena->is_huge && !arena->is_spoilt && madvise(arena->open.base, size, MADV_DONTNEED) == 0;
-    runtime_lock();
+    bool kept = !arena->is_huge && !arena->is_spoilt && os_discard_pages(arena->open.base, size);
+    lock_take(LOCK_ARENAS);
     kept = kept && spares[arena->kind].count < SPARES_MAX;
     if (kept)
         spares[arena->kind].all[spares[arena->kind].count++] = arena;
-    runtime_unlock();
+    lock_release(LOCK_ARENAS);
     if (!kept)
         destroy(arena);
 }

@@ -42,7 +42,7 @@ isolet_status image_parse(struct image *image, isolet_bytes bytes)
     image->data = reader_field(&reader);
     size_t archive_size = reader_number(&reader);
     reader_take(&reader, padding_after(bytes.size - reader.rest.size));
-    isolet_bytes archive = reader_take(&reader, archive_size);
+    image->archive = reader_take(&reader, archive_size);
     reader_take(&reader, padding_after(archive_size));
     image->snapshot = reader.rest;
     if (reader.failed || !is_memory_size(image->memory_size) || !is_memory_size(image->module_memory) ||
@@ -50,7 +50,7 @@ isolet_status image_parse(struct image *image, isolet_bytes bytes)
         image->snapshot.size % PAGE || image->snapshot_start > image->memory_size ||
         image->snapshot.size > image->memory_size - image->snapshot_start)
         return fail(ISOLET_E_IMAGE, "its parts do not fit together");
-    return archive_open(&image->archive, archive);
+    return ISOLET_OK;
 }
 
 isolet_status image_open(struct image *image, const char *path)
@@ -86,9 +86,9 @@ isolet_status image_write(const struct image *image, isolet_bytes memory, const 
     buffer_put(&file, &image->module_digest, sizeof image->module_digest);
     buffer_put_field(&file, image->module);
     buffer_put_field(&file, image->data);
-    buffer_put_number(&file, image->archive.bytes.size);
+    buffer_put_number(&file, image->archive.size);
     buffer_put(&file, zero_page, padding_after(file.size));
-    buffer_put_bytes(&file, image->archive.bytes);
+    buffer_put_bytes(&file, image->archive);
     buffer_put(&file, zero_page, padding_after(file.size));
     buffer_put(&file, memory.data + start, end - start);
     isolet_status status = buffer_check(&file, "the image");

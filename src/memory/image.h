@@ -3,10 +3,10 @@
 #define ISOLET_MEMORY_IMAGE_H
 
 #include "base/digest.h"
-#include "fs/archive.h"
+#include "os/os.h"
 #include "os/sealed.h"
 
-enum { PAGE = 4096, WASM_PAGE_SIZE = 1 << 16 };
+enum { WASM_PAGE_SIZE = 1 << 16 };
 #define GUEST_MEMORY_MAX (UINT64_C(1) << 31)
 
 struct image {
@@ -15,8 +15,8 @@ struct image {
     isolet_bytes module, data; /* as strip_module leaves them */
     struct sha256 module_digest;
     uint64_t module_memory; /* bytes of memory before `init` */
-    struct archive archive;
-    uint64_t memory_size; /* and after it */
+    isolet_bytes archive;   /* its files, which src/fs reads */
+    uint64_t memory_size;   /* and after it */
     /* The whole pages from `snapshot_start`; the memory on either side is zero. */
     isolet_bytes snapshot;
     uint64_t snapshot_start;

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "engine/runtime.h"
+#include "engine/signals.h"
 #include "wasm/code.h"
 
 #include <stdlib.h>
@@ -98,8 +99,8 @@ static isolet_status link_imports(struct blueprint *blueprint, define_imports_fn
     static const struct import clock = {"tick", ":", tick, true};
     isolet_status status = define(linker) ?: imports_define(linker, "clock", &clock, 1);
     if (status == ISOLET_OK)
-        status = runtime_check(wasmtime_linker_instantiate_pre(linker, blueprint->module, &blueprint->pre),
-                               ISOLET_E_IMAGE, "cannot link the guest");
+        status = check_wasmtime(wasmtime_linker_instantiate_pre(linker, blueprint->module, &blueprint->pre),
+                                ISOLET_E_IMAGE, "cannot link the guest");
     wasmtime_linker_delete(linker);
     return status;
 }
@@ -110,10 +111,14 @@ isolet_status blueprint_init(struct blueprint *blueprint, const struct image *im
     *blueprint = (struct blueprint){0};
     wasm_config_t *config = runtime_config(SLOT_WASM_STACK);
     code_configure(config);
+    wasmtime_config_memory_reservation_set(config, SLOT_RESERVATION);
+    wasmtime_config_memory_guard_size_set(config, SLOT_GUARD);
+    wasmtime_config_memory_may_move_set(config, false);
+    wasmtime_config_memory_init_cow_set(config, false);
     wasmtime_config_host_memory_creator_set(config, &(wasmtime_memory_creator_t){.new_memory = new_memory});
     wasmtime_config_host_stack_creator_set(config, &(wasmtime_stack_creator_t){.new_stack = new_stack});
-    TRY(runtime_new(config, &blueprint->engine));
-    TRY(code_load(blueprint->engine, image, options, &blueprint->module));
+    blueprint->engine = signals_new_engine(config);
+    TRY(code_load(blueprint->engine, image->module, &image->module_digest, options, &blueprint->module));
     return link_imports(blueprint, define);
 }
 
@@ -123,7 +128,8 @@ void blueprint_clear(struct blueprint *blueprint)
         wasmtime_instance_pre_delete(blueprint->pre);
     if (blueprint->module)
         wasmtime_module_delete(blueprint->module);
-    runtime_free(blueprint->engine);
+    if (blueprint->engine)
+        wasm_engine_delete(blueprint->engine);
     *blueprint = (struct blueprint){0};
 }
 

@@ -1,7 +1,7 @@
 /* A slot's pages as saved bytes. Each is its difference from the image, which is mostly zeros. */
 #include "base/error.h"
 #include "memory/slot.h"
-#include "os/pagemap.h"
+#include "os/os.h"
 
 #include <inttypes.h>
 
@@ -40,7 +40,7 @@ void slot_save(struct slot *slot, struct buffer *out)
     buffer_put_number(out, slot->size);
     size_t start = out->size;
     if (out->status ||
-        (slot->content == SLOT_MAPPED && pagemap_written(slot->base, slot->size, save_range, &saving)))
+        (slot->content == SLOT_MAPPED && os_scan_written(slot->base, slot->size, save_range, &saving)))
         return;
     buffer_truncate(out, start);
     save_range(&saving, 0, slot->size, false);

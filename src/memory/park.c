@@ -1,7 +1,7 @@
 /* Parking. Most pages that a run writes differ from the image in a few counters, so a slot that only waits
  * keeps the lines that differ and gives the pages back. */
 #include "memory/slot.h"
-#include "os/pagemap.h"
+#include "os/os.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -52,13 +52,13 @@ void slot_park(struct slot *slot)
     if (slot->content != SLOT_MAPPED || slot->parked.data)
         return;
     struct parking parking = {slot, BUFFER(SIZE_MAX), 0};
-    bool packed = pagemap_written(slot->base, slot->size, park_range, &parking) && !parking.bytes.status;
+    bool packed = os_scan_written(slot->base, slot->size, park_range, &parking) && !parking.bytes.status;
     size_t size = parking.bytes.size;
     char *exact = packed && size ? malloc(size) : NULL;
     if (exact) {
         slot->parked = (isolet_buffer){memcpy(exact, parking.bytes.data, size), size};
         /* Unparking is right for a page that stays, too. */
-        madvise(slot->base, slot->size, MADV_DONTNEED);
+        os_discard_pages(slot->base, slot->size);
     }
     buffer_clear(&parking.bytes);
 }

@@ -1,12 +1,12 @@
 #include "memory/pool.h"
 
 #include "base/error.h"
+#include "base/lock.h"
 #include "engine/runtime.h"
 #include "os/home.h"
-#include "os/pagemap.h"
+#include "os/os.h"
 
 #include <inttypes.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -57,7 +57,7 @@ static isolet_status open_pool(struct pool *pool, const isolet_engine_options *o
     (void)snprintf(pool->id, sizeof pool->id, "%016" PRIx64, pool->image.file.checksum);
     pool->verify = options->verify;
     pool->restore = options->restore;
-    pool->lacks_scan = pool->restore == ISOLET_RESTORE_RESET && !pagemap_works();
+    pool->lacks_scan = pool->restore == ISOLET_RESTORE_RESET && !os_scan_works();
     describe(pool);
     return ISOLET_OK;
 }
@@ -97,14 +97,14 @@ void pool_free(struct pool *pool)
 
 isolet_restore pool_restore(const struct pool *pool)
 {
-    bool falls_back = pool->restore == ISOLET_RESTORE_RESET && (pool->lacks_scan || pagemap_was_refused());
+    bool falls_back = pool->restore == ISOLET_RESTORE_RESET && (pool->lacks_scan || os_scan_was_refused());
     return falls_back ? ISOLET_RESTORE_COW : pool->restore;
 }
 
 const isolet_engine_info *pool_describe(const struct pool *pool)
 {
     if (pool->restore == ISOLET_RESTORE_RESET)
-        pagemap_try();
+        os_scan_try();
     return pool_restore(pool) == pool->restore ? &pool->info : &pool->fallback_info;
 }
 
@@ -118,8 +118,8 @@ enum slot_content pool_content(const struct pool *pool)
 /* The latest that this core has used, whose pages are still in its caches; else the latest. */
 static struct instance *take_idle(struct pool *pool)
 {
-    int core = sched_getcpu();
-    runtime_lock();
+    int core = os_current_core();
+    lock_take(LOCK_POOLS);
     struct instance **link = &pool->idle;
     while (*link && (*link)->core != core)
         link = &(*link)->next_idle;
@@ -129,21 +129,21 @@ static struct instance *take_idle(struct pool *pool)
         *link = instance->next_idle;
         pool->idle_count--;
     }
-    runtime_unlock();
+    lock_release(LOCK_POOLS);
     return instance;
 }
 
 static bool put_idle(struct pool *pool, struct instance *instance)
 {
-    instance->core = sched_getcpu();
-    runtime_lock();
+    instance->core = os_current_core();
+    lock_take(LOCK_POOLS);
     bool has_room = pool->idle_count < IDLE_MAX;
     if (has_room) {
         instance->next_idle = pool->idle;
         pool->idle = instance;
         pool->idle_count++;
     }
-    runtime_unlock();
+    lock_release(LOCK_POOLS);
     return has_room;
 }
 

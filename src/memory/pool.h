@@ -6,8 +6,11 @@
 
 #include <limits.h>
 
+struct archive;
+
 struct pool {
     struct image image;
+    const struct archive *archive; /* the image's, which the engine opens and lends to its guests */
     struct blueprint blueprint;
     isolet_restore restore; /* as asked for */
     bool lacks_scan;        /* it asked for `reset`, and the scan did not work from the start */

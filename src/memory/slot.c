@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "engine/runtime.h"
-#include "os/pagemap.h"
+#include "os/os.h"
 
 #include <inttypes.h>
 #include <sys/mman.h>
@@ -55,9 +55,8 @@ static bool map_snapshot(const struct slot *slot)
 {
     const struct image *image = slot->image;
     return image->snapshot.size == 0 ||
-           mmap(slot->base + image->snapshot_start, image->snapshot.size, PROT_READ | PROT_WRITE,
-                MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, image->file.descriptor,
-                image->snapshot.data - image->file.bytes.data) != MAP_FAILED;
+           os_map_file(slot->base + image->snapshot_start, image->snapshot.size, image->file.descriptor,
+                       image->snapshot.data - image->file.bytes.data);
 }
 
 static isolet_status write_segments(const struct slot *slot)
@@ -76,8 +75,6 @@ static isolet_status fill(struct slot *slot)
 {
     size_t stack_size = 0;
     uint8_t *stack_top = slot_stack(slot, &stack_size);
-    /* A huge page would turn one written byte into 512 pages to restore. */
-    madvise(slot_start(slot), slot_span(), MADV_NOHUGEPAGE);
     if (!allow(slot->base, slot->size) || !allow(stack_top - stack_size, stack_size) ||
         (slot->content == SLOT_MAPPED && !map_snapshot(slot)))
         return fail(ISOLET_E_NOMEM, "cannot map the memory of another isolate (see vm.max_map_count): %m");
@@ -87,20 +84,15 @@ static isolet_status fill(struct slot *slot)
     return slot->content == SLOT_BLANK ? write_segments(slot) : ISOLET_OK;
 }
 
-static uint8_t *reserve_anywhere(void)
-{
-    return mmap(NULL, slot_span(), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-}
-
 /* The polls' memory is only a flag, but Wasmtime takes it to have a whole reservation too, and aborts on a
  * fault that lies in both. So where the kernel hands out addresses upwards, the first free range will not do.
  */
 static uint8_t *reserve(void)
 {
-    uint8_t *first = reserve_anywhere();
-    if (first == MAP_FAILED || (uintptr_t)first - runtime_flags_end() >= SLOT_RESERVATION)
+    uint8_t *first = os_reserve(slot_span());
+    if (!first || (uintptr_t)first - runtime_flags_end() >= SLOT_RESERVATION)
         return first;
-    uint8_t *second = reserve_anywhere();
+    uint8_t *second = os_reserve(slot_span());
     munmap(first, slot_span());
     return second;
 }
@@ -108,7 +100,7 @@ static uint8_t *reserve(void)
 isolet_status slot_open(struct slot *slot, const struct image *image, enum slot_content content)
 {
     uint8_t *start = reserve();
-    if (start == MAP_FAILED)
+    if (!start)
         return fail(ISOLET_E_NOMEM, "cannot reserve 4 GiB of address space for another isolate: %m");
     *slot = (struct slot){.image = image,
                           .content = content,
@@ -138,18 +130,13 @@ bool slot_grow(struct slot *slot, size_t size)
     }
     size_t small_end = slot->image->memory_size + SMALL_GROWTH;
     if (slot->size <= small_end && size > small_end)
-        madvise(slot->base + small_end, SLOT_RESERVATION - small_end, MADV_HUGEPAGE);
+        os_prefer_huge_pages(slot->base + small_end, SLOT_RESERVATION - small_end);
     if (!allow(slot->base + slot->size, size - slot->size)) {
         slot->is_starved = true;
         return false;
     }
     slot->size = size;
     return true;
-}
-
-static bool discard(uint8_t *start, size_t size)
-{
-    return madvise(start, size, MADV_DONTNEED) == 0;
 }
 
 static bool shrink(struct slot *slot)
@@ -160,7 +147,7 @@ static bool shrink(struct slot *slot)
         return false;
     slot->size = size;
     return grown == 0 ||
-           (discard(slot->base + size, grown) && mprotect(slot->base + size, grown, PROT_NONE) == 0);
+           (os_discard_pages(slot->base + size, grown) && mprotect(slot->base + size, grown, PROT_NONE) == 0);
 }
 
 /* The guest cannot read this stack, so this only saves memory. Any frame that reaches the page below the
@@ -170,14 +157,14 @@ static void trim_stack(const struct slot *slot)
     size_t size = 0;
     uint8_t *kept = slot_stack(slot, &size) - STACK_KEPT;
     if (memcmp(kept - PAGE, image_page(slot->image, UINT64_MAX), PAGE) != 0)
-        discard(kept + STACK_KEPT - size, size - STACK_KEPT);
+        os_discard_pages(kept + STACK_KEPT - size, size - STACK_KEPT);
 }
 
 bool slot_drop(struct slot *slot)
 {
     slot->kept = slot->spare = 0;
     trim_stack(slot);
-    return shrink(slot) && discard(slot->base, slot->size);
+    return shrink(slot) && os_discard_pages(slot->base, slot->size);
 }
 
 struct reset {
@@ -211,7 +198,7 @@ static bool restore_range(void *context, size_t offset, size_t size, bool zero)
             idle += PAGE;
         reset->spare += idle / PAGE;
         if (idle && reset->discarding)
-            discard(slot->base + offset, idle);
+            os_discard_pages(slot->base + offset, idle);
         else if (!idle)
             memcpy(slot->base + offset, image_page(slot->image, offset), PAGE);
         offset += idle ? idle : PAGE;
@@ -223,7 +210,7 @@ static bool starts_afresh(const struct slot *slot)
 {
     const struct image *image = slot->image;
     if (slot->resets == SPARSE_FROM)
-        return pagemap_keep_sparse(slot->base + image->snapshot_start, image->snapshot.size);
+        return os_stop_reading_around(slot->base + image->snapshot_start, image->snapshot.size);
     return slot->resets % DROP_EVERY == 0;
 }
 
@@ -235,7 +222,7 @@ bool slot_reset(struct slot *slot)
     struct reset reset = {.slot = slot, .sweeping = sweeping, .discarding = discarding};
     if (!shrink(slot))
         return false;
-    if (starts_afresh(slot) || !pagemap_written(slot->base, slot->size, restore_range, &reset))
+    if (starts_afresh(slot) || !os_scan_written(slot->base, slot->size, restore_range, &reset))
         return slot_drop(slot);
     slot->kept = reset.pages;
     slot->spare = discarding ? 0 : reset.spare;

@@ -2,9 +2,8 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
+#include "os/os.h"
 
-#include <dlfcn.h>
-#include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -15,26 +14,13 @@ static bool join(char path[PATH_MAX], const char *folder, const char *name)
     return snprintf(path, PATH_MAX, "%s/%s", folder, name) < PATH_MAX;
 }
 
-/* The folder of the shared library, or of the program that this code is linked into. */
-static bool own_folder(char folder[PATH_MAX])
-{
-    static const char anchor;
-    Dl_info info;
-    struct link_map *map = NULL;
-    bool shared = dladdr1(&anchor, &info, (void **)&map, RTLD_DL_LINKMAP) && *map->l_name;
-    if (!realpath(shared ? map->l_name : "/proc/self/exe", folder))
-        return false;
-    *strrchr(folder, '/') = '\0';
-    return true;
-}
-
 static void find_home(char home[PATH_MAX])
 {
     /* Beside the shared library; beside a statically linked program; and where the helpers themselves are. */
     static const char *const places[] = {"isolet", "../lib/isolet", "../isolet"};
     char folder[PATH_MAX];
     struct stat status;
-    bool known = own_folder(folder);
+    bool known = os_own_folder(folder);
     for (size_t i = 0; known && i < COUNT_OF(places); i++)
         if (join(home, folder, places[i]) && stat(home, &status) == 0 && S_ISDIR(status.st_mode))
             return;

@@ -5,9 +5,9 @@
 #include "base/error.h"
 #include "base/time.h"
 #include "base/utf8.h"
-#include "engine/runtime.h"
 #include "program/text.h"
 #include "program/yuyan.h"
+#include "wasm/code.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -180,8 +180,8 @@ static isolet_status link_host(wasm_engine_t *engine, const wasmtime_module_t *m
     wasmtime_linker_t *linker = wasmtime_linker_new(engine);
     isolet_status status = imports_define(linker, "host", imports, COUNT_OF(imports));
     if (status == ISOLET_OK)
-        status = runtime_check(wasmtime_linker_instantiate_pre(linker, module, out), ISOLET_E_SYSTEM,
-                               "cannot link the bridge");
+        status = check_wasmtime(wasmtime_linker_instantiate_pre(linker, module, out), ISOLET_E_SYSTEM,
+                                "cannot link the bridge");
     wasmtime_linker_delete(linker);
     return status;
 }
@@ -190,11 +190,11 @@ isolet_status bridge_compile(wasm_engine_t *engine, wasmtime_instance_pre_t **ou
 {
     wasm_byte_vec_t binary;
     wasmtime_module_t *module = NULL;
-    TRY(runtime_check(wasmtime_wat2wasm(bridge_source, strlen(bridge_source), &binary), ISOLET_E_SYSTEM,
-                      "cannot assemble the bridge"));
+    TRY(check_wasmtime(wasmtime_wat2wasm(bridge_source, strlen(bridge_source), &binary), ISOLET_E_SYSTEM,
+                       "cannot assemble the bridge"));
     wasmtime_error_t *error = wasmtime_module_new(engine, (const uint8_t *)binary.data, binary.size, &module);
     wasm_byte_vec_delete(&binary);
-    TRY(runtime_check(error, ISOLET_E_SYSTEM, "cannot compile the bridge"));
+    TRY(check_wasmtime(error, ISOLET_E_SYSTEM, "cannot compile the bridge"));
     isolet_status status = link_host(engine, module, out);
     wasmtime_module_delete(module);
     return status;
@@ -210,10 +210,10 @@ wasmtime_linker_t *bridge_link(struct isolate *isolate, wasm_engine_t *engine)
         wasmtime_extern_t item = {.kind = WASMTIME_EXTERN_FUNC};
         /* Whatever failed here would show as an unknown import. */
         if (isolate_export(isolate, offers[i].name, &item.of.func))
-            (void)runtime_check(wasmtime_linker_define(linker, isolate->context, offers[i].module,
-                                                       strlen(offers[i].module), offers[i].name,
-                                                       strlen(offers[i].name), &item),
-                                ISOLET_E_SYSTEM, offers[i].name);
+            (void)check_wasmtime(wasmtime_linker_define(linker, isolate->context, offers[i].module,
+                                                        strlen(offers[i].module), offers[i].name,
+                                                        strlen(offers[i].name), &item),
+                                 ISOLET_E_SYSTEM, offers[i].name);
     }
     return linker;
 }

@@ -4,6 +4,7 @@
 #include "engine/runtime.h"
 #include "memory/arena.h"
 #include "os/home.h"
+#include "os/os.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -53,7 +54,7 @@ static int spawn(char *path, bool optimise, int socket, pid_t *process)
     bool planned = posix_spawn_file_actions_adddup2(&actions, socket, STDIN_FILENO) == 0 &&
                    posix_spawn_file_actions_adddup2(&actions, socket, STDOUT_FILENO) == 0 &&
                    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0) == 0 &&
-                   posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1) == 0;
+                   os_spawn_close_from(&actions, STDERR_FILENO + 1);
     int error = planned ? posix_spawn(process, path, &actions, &attributes, arguments, environment) : ENOMEM;
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);

@@ -12,7 +12,7 @@ static isolet_status prepare_engine(struct platform *platform)
 {
     wasm_engine_t *none = NULL;
     wasm_engine_t *engine = NULL;
-    TRY(runtime_new(compiler_config(), &engine));
+    TRY(runtime_new_with_epochs(compiler_config(), &engine));
     if (!atomic_compare_exchange_strong(&platform->engine, &none, engine))
         runtime_free(engine);
     return ISOLET_OK;

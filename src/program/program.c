@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "base/utf8.h"
-#include "engine/runtime.h"
+#include "wasm/code.h"
 
 enum { HEADER_SIZE = 8, MEMORY_SECTION = 5, HAS_MAXIMUM = 1, REASON_MAX = 1024 };
 
@@ -40,9 +40,9 @@ static bool imports_wasi(const wasmtime_module_t *module)
 static isolet_status load(struct program *program, struct platform *platform, isolet_bytes code,
                           bool may_bridge)
 {
-    TRY(runtime_check(wasmtime_module_deserialize(platform->engine, (const uint8_t *)code.data, code.size,
-                                                  &program->module),
-                      ISOLET_E_SYSTEM, "cannot load the compiler's output"));
+    TRY(check_wasmtime(wasmtime_module_deserialize(platform->engine, (const uint8_t *)code.data, code.size,
+                                                   &program->module),
+                       ISOLET_E_SYSTEM, "cannot load the compiler's output"));
     program->code_size = code.size;
     program->is_bridged = may_bridge && !imports_wasi(program->module);
     if (program->is_bridged)

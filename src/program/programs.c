@@ -1,12 +1,13 @@
 /* Each compilation has a thread, which waits for the helper and loads its output. All else is done by the
- * runs that poll, under runtime_lock; entries are destroyed outside it. */
+ * runs that poll, under LOCK_PROGRAMS; entries are destroyed outside it. */
 #include "program/programs.h"
 
 #include "base/digest.h"
 #include "base/error.h"
+#include "base/lock.h"
 #include "base/options.h"
 #include "engine/runtime.h"
-#include "os/cores.h"
+#include "os/os.h"
 #include "program/program.h"
 #include "run/engine.h"
 
@@ -128,9 +129,9 @@ static void evict_down_to(struct programs *programs, size_t bytes, struct entrie
 void programs_free(struct programs *programs)
 {
     struct entries doomed = TAILQ_HEAD_INITIALIZER(doomed);
-    runtime_lock();
+    lock_take(LOCK_PROGRAMS);
     evict_down_to(programs, 0, &doomed);
-    runtime_unlock();
+    lock_release(LOCK_PROGRAMS);
     destroy_all(&doomed);
     release_programs(programs);
 }
@@ -146,7 +147,7 @@ static void write_key(struct cache_entry *entry, isolet_bytes scope, const struc
 /* Finds the entry that has the key of `wanted`. With `add`, that is `wanted` itself if there is none. */
 static struct cache_entry *hold(struct programs *programs, struct cache_entry *wanted, bool add)
 {
-    runtime_lock();
+    lock_take(LOCK_PROGRAMS);
     struct cache_entry **found = add ? tsearch(wanted, &programs->by_key, compare_keys)
                                      : tfind(wanted, &programs->by_key, compare_keys);
     struct cache_entry *entry = found ? *found : NULL;
@@ -156,7 +157,7 @@ static struct cache_entry *hold(struct programs *programs, struct cache_entry *w
         TAILQ_REMOVE(&programs->by_age, entry, link);
         TAILQ_INSERT_TAIL(&programs->by_age, entry, link);
     }
-    runtime_unlock();
+    lock_release(LOCK_PROGRAMS);
     return entry;
 }
 
@@ -194,12 +195,12 @@ static void *compile(void *context)
     bool scoped = entry->key.size > 1 + 2 * sizeof(struct sha256);
     program_compile(&program, &entry->programs->platform, buffer_bytes(&entry->module), scoped,
                     &entry->abandoned);
-    runtime_lock();
+    lock_take(LOCK_PROGRAMS);
     entry->program = program;
     entry->state = COMPILED;
     entry->programs->compiling--;
     doom_if_unused(entry, &doomed);
-    runtime_unlock();
+    lock_release(LOCK_PROGRAMS);
     destroy_all(&doomed);
     return NULL;
 }
@@ -212,7 +213,7 @@ static void launch(struct cache_entry *entry)
     if (programs->process != process) {
         programs->process = process;
         programs->compiling = 0;
-        programs->compiling_max = 1 + ((long)cores_usable() + 1) / 2;
+        programs->compiling_max = 1 + ((long)os_cores() + 1) / 2;
     }
     if (entry->process == process || programs->compiling >= programs->compiling_max)
         return;
@@ -248,13 +249,13 @@ static void settle(struct cache_entry *entry, struct entries *doomed)
 const struct program *entry_poll(struct cache_entry *entry)
 {
     struct entries doomed = TAILQ_HEAD_INITIALIZER(doomed);
-    runtime_lock();
+    lock_take(LOCK_PROGRAMS);
     if (entry->state <= COMPILING)
         launch(entry);
     if (entry->state == COMPILED)
         settle(entry, &doomed);
     bool ready = entry->state == SETTLED;
-    runtime_unlock();
+    lock_release(LOCK_PROGRAMS);
     destroy_all(&doomed);
     return ready ? &entry->program : NULL;
 }
@@ -267,13 +268,13 @@ isolet_bytes entry_key(const struct cache_entry *entry)
 void entry_release(struct cache_entry *entry)
 {
     struct entries doomed = TAILQ_HEAD_INITIALIZER(doomed);
-    runtime_lock();
+    lock_take(LOCK_PROGRAMS);
     if (--entry->holders == 0 && entry->state != SETTLED) {
         entry->abandoned = true;
         unlist(entry);
     }
     doom_if_unused(entry, &doomed);
-    runtime_unlock();
+    lock_release(LOCK_PROGRAMS);
     destroy_all(&doomed);
 }
 
@@ -281,9 +282,9 @@ isolet_status isolet_cache_describe(isolet_engine *engine, isolet_cache_stats *s
 {
     isolet_cache_stats now = ISOLET_CACHE_STATS_INIT;
     TRY(options_read(&now, stats, "isolet_cache_stats"));
-    runtime_lock();
+    lock_take(LOCK_PROGRAMS);
     now = engine->programs->stats;
-    runtime_unlock();
+    lock_release(LOCK_PROGRAMS);
     now.size = stats->size;
     memcpy(stats, &now, now.size);
     return ISOLET_OK;
@@ -291,9 +292,9 @@ isolet_status isolet_cache_describe(isolet_engine *engine, isolet_cache_stats *s
 
 bool isolet_cache_contains(isolet_engine *engine, isolet_bytes key)
 {
-    runtime_lock();
+    lock_take(LOCK_PROGRAMS);
     struct cache_entry **found = tfind(&key, &engine->programs->by_key, compare_keys);
     bool kept = found && (*found)->state == SETTLED;
-    runtime_unlock();
+    lock_release(LOCK_PROGRAMS);
     return kept;
 }

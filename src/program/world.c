@@ -1,11 +1,10 @@
 #include "program/world.h"
 
 #include "base/time.h"
+#include "os/os.h"
 #include "program/execution.h"
 
-#include <errno.h>
 #include <stdlib.h>
-#include <sys/random.h>
 
 /* The monotonic clock counts from the run's start, so that it tells nothing of the host's. */
 int64_t world_clock(struct isolate *isolate, enum wasi_clock clock)
@@ -16,16 +15,11 @@ int64_t world_clock(struct isolate *isolate, enum wasi_clock clock)
     return clock == WASI_CLOCK_MONOTONIC ? time_now() - run->began : time_read(CLOCK_REALTIME);
 }
 
-/* Only a signal makes getrandom stop short. */
 void world_random(struct isolate *isolate, void *out, size_t size)
 {
     (void)isolate;
-    for (size_t filled = 0; filled < size;) {
-        ssize_t got = getrandom((char *)out + filled, size - filled, 0);
-        if (got < 0 && errno != EINTR)
-            abort();
-        filled += got < 0 ? 0 : (size_t)got;
-    }
+    if (!os_random(out, size))
+        abort();
 }
 
 void world_sleep(struct isolate *isolate, int64_t until)

@@ -2,7 +2,8 @@
 #ifndef ISOLET_RUN_ENGINE_H
 #define ISOLET_RUN_ENGINE_H
 
-#include <isolet.h>
+#include "fs/archive.h"
+
 #include <stdatomic.h>
 
 struct pool;
@@ -11,6 +12,7 @@ struct programs;
 struct isolet_engine {
     atomic_size_t references;
     struct pool *pool;         /* the Python guest */
+    struct archive archive;    /* the files of its image */
     struct programs *programs; /* compiled programs */
 };
 

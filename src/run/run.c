@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "engine/runtime.h"
 #include "engine/signals.h"
-#include "os/latch.h"
+#include "os/os.h"
 #include "run/engine.h"
 
 #include <stdlib.h>
@@ -148,13 +148,13 @@ isolet_status isolet_run_next(isolet_run *run, isolet_event *event)
 
 void isolet_run_cancel(isolet_run *run)
 {
-    latch_raise(&run->cancelled);
+    os_latch_raise(&run->cancelled);
 }
 
 void isolet_run_sleep(isolet_run *run, double timeout)
 {
     if (timeout > 0)
-        latch_sleep(&run->cancelled, time_from_seconds(timeout));
+        os_latch_sleep(&run->cancelled, time_from_seconds(timeout));
 }
 
 isolet_status isolet_run_finish(isolet_run *run, isolet_handler handler, void *context)

@@ -30,7 +30,7 @@ static void give_up(struct guest *guest, const char *fault)
 
 static isolet_status open_files(struct guest *guest, isolet_bytes saved, uint64_t limit)
 {
-    const struct wasi_setup setup = {.host = &spine_wasi_host, .archive = &guest->pool->image.archive};
+    const struct wasi_setup setup = {.host = &spine_wasi_host, .archive = guest->pool->archive};
     struct wasi **wasi = &isolate_of(guest)->wasi;
     wasi_free(*wasi);
     *wasi = NULL;

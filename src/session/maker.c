@@ -58,7 +58,8 @@ static isolet_status complete_draft(const char *draft, const struct making *maki
             making->output(making->output_context, stream, output_bytes(&run->output, stream));
     }
     if (status == ISOLET_OK && making->code_folder)
-        status = code_install(engine->pool->blueprint.module, &engine->pool->image, making->code_folder);
+        status = code_install(engine->pool->blueprint.module, &engine->pool->image.module_digest,
+                              making->code_folder);
     guest_free(replay.guest);
     isolet_run_free(run);
     isolet_engine_free(engine);
@@ -69,7 +70,7 @@ isolet_status image_start_and_write(const struct image *parts, const struct maki
 {
     char draft[PATH_MAX];
     const char *path = making->path;
-    if (snprintf(draft, sizeof draft, "%s%s.%d.draft", strchr(path, '/') ? "" : "./", path, gettid()) >=
+    if (snprintf(draft, sizeof draft, "%s%s.%d.draft", strchr(path, '/') ? "" : "./", path, os_thread_id()) >=
         PATH_MAX)
         return fail(ISOLET_E_ARGUMENT, "the path %s is too long", path);
     char *zeros = calloc(1, parts->module_memory);
@@ -103,7 +104,7 @@ isolet_status image_make(isolet_bytes wasm, isolet_bytes archive, const char *py
                                     .data = buffer_bytes(&stripped.data),
                                     .module_digest = sha256_of(buffer_bytes(&stripped.module)),
                                     .module_memory = stripped.memory_size,
-                                    .archive = {archive}};
+                                    .archive = archive};
         status = image_start_and_write(&parts, &making);
     }
     buffer_clear(&stripped.module);

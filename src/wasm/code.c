@@ -1,14 +1,25 @@
 #include "wasm/code.h"
 
 #include "base/error.h"
-#include "engine/runtime.h"
-#include "memory/slot.h"
 #include "os/home.h"
+#include "os/sealed.h"
 #include "wasm/polls.h"
 
 #include <stdio.h>
 
 enum { NAME_SIZE = 64, NAME_DIGEST_BYTES = 16 };
+
+isolet_status check_wasmtime(wasmtime_error_t *error, isolet_status status, const char *what)
+{
+    if (!error)
+        return ISOLET_OK;
+    wasm_name_t message;
+    wasmtime_error_message(error, &message);
+    error_set("%s: %.*s", what, (int)message.size, message.data);
+    wasm_byte_vec_delete(&message);
+    wasmtime_error_delete(error);
+    return status;
+}
 
 /* Code for a fixed, common level of processor can be shipped; the build machine's own level could not. */
 static void choose_processor(wasm_config_t *config)
@@ -19,8 +30,8 @@ static void choose_processor(wasm_config_t *config)
                                         "has_bmi1",   "has_bmi2",  "has_lzcnt"};
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("bmi2") || !__builtin_cpu_supports("fma"))
         return;
-    if (runtime_check(wasmtime_config_target_set(config, "x86_64-unknown-linux-gnu"), ISOLET_E_SYSTEM,
-                      "target"))
+    if (check_wasmtime(wasmtime_config_target_set(config, "x86_64-unknown-linux-gnu"), ISOLET_E_SYSTEM,
+                       "target"))
         return;
     for (size_t i = 0; i < COUNT_OF(flags); i++)
         wasmtime_config_cranelift_flag_enable(config, flags[i]);
@@ -32,10 +43,6 @@ static void choose_processor(wasm_config_t *config)
 void code_configure(wasm_config_t *config)
 {
     choose_processor(config);
-    wasmtime_config_memory_reservation_set(config, SLOT_RESERVATION);
-    wasmtime_config_memory_guard_size_set(config, SLOT_GUARD);
-    wasmtime_config_memory_may_move_set(config, false);
-    wasmtime_config_memory_init_cow_set(config, false);
     /* See deps/patches/wasmtime. The register is safe only while a store has one instance. */
     wasmtime_config_cranelift_flag_enable(config, "enable_pinned_reg");
     wasmtime_config_cranelift_flag_enable(config, "regalloc_checker");
@@ -50,11 +57,11 @@ void code_configure(wasm_config_t *config)
     wasmtime_config_gc_support_set(config, false);
 }
 
-static void code_name(const struct image *image, char name[NAME_SIZE])
+static void code_name(const struct sha256 *digest, char name[NAME_SIZE])
 {
-    char digest[2 * NAME_DIGEST_BYTES + 1];
-    hex_encode(digest, image->module_digest.bytes, NAME_DIGEST_BYTES);
-    (void)snprintf(name, NAME_SIZE, "%s-" POLLS_VERSION "-" WASMTIME_BUILD ".code", digest);
+    char hex[2 * NAME_DIGEST_BYTES + 1];
+    hex_encode(hex, digest->bytes, NAME_DIGEST_BYTES);
+    (void)snprintf(name, NAME_SIZE, "%s-" POLLS_VERSION "-" WASMTIME_BUILD ".code", hex);
 }
 
 static isolet_status read_code(wasm_engine_t *engine, const char *path, wasmtime_module_t **out)
@@ -62,14 +69,14 @@ static isolet_status read_code(wasm_engine_t *engine, const char *path, wasmtime
     struct sealed file;
     TRY(sealed_open(&file, path, "the compiled guest"));
     sealed_close(&file);
-    return runtime_check(wasmtime_module_deserialize_file(engine, path, out), ISOLET_E_IMAGE, path);
+    return check_wasmtime(wasmtime_module_deserialize_file(engine, path, out), ISOLET_E_IMAGE, path);
 }
 
 static isolet_status write_code(wasmtime_module_t *module, const char *path)
 {
     wasm_byte_vec_t code;
-    TRY(runtime_check(wasmtime_module_serialize(module, &code), ISOLET_E_SYSTEM,
-                      "cannot save compiled code"));
+    TRY(check_wasmtime(wasmtime_module_serialize(module, &code), ISOLET_E_SYSTEM,
+                       "cannot save compiled code"));
     isolet_status status = sealed_write(path, (isolet_bytes){code.data, code.size});
     wasm_byte_vec_delete(&code);
     return status;
@@ -84,30 +91,30 @@ static void tell(const isolet_engine_options *options, const char *message)
 }
 
 /* The code is cached under the digest, so a false one would put this module in the place of another. */
-static isolet_status compile(wasm_engine_t *engine, const struct image *image, wasmtime_module_t **out)
+static isolet_status compile(wasm_engine_t *engine, isolet_bytes module, const struct sha256 *digest,
+                             wasmtime_module_t **out)
 {
-    struct sha256 digest = sha256_of(image->module);
-    if (memcmp(&digest, &image->module_digest, sizeof digest) != 0)
+    struct sha256 actual = sha256_of(module);
+    if (memcmp(&actual, digest, sizeof actual) != 0)
         return fail(ISOLET_E_IMAGE, "the image's module does not match its digest");
     /* Valid without the polls' memory and import, it cannot name them. */
-    TRY(runtime_check(
-        wasmtime_module_validate(engine, (const uint8_t *)image->module.data, image->module.size),
-        ISOLET_E_IMAGE, "cannot compile the guest"));
+    TRY(check_wasmtime(wasmtime_module_validate(engine, (const uint8_t *)module.data, module.size),
+                       ISOLET_E_IMAGE, "cannot compile the guest"));
     struct buffer polled = BUFFER(SIZE_MAX);
-    isolet_status status = polls_insert(image->module, &polled);
+    isolet_status status = polls_insert(module, &polled);
     if (status == ISOLET_OK)
-        status = runtime_check(wasmtime_module_new(engine, (const uint8_t *)polled.data, polled.size, out),
-                               ISOLET_E_IMAGE, "cannot compile the guest");
+        status = check_wasmtime(wasmtime_module_new(engine, (const uint8_t *)polled.data, polled.size, out),
+                                ISOLET_E_IMAGE, "cannot compile the guest");
     buffer_clear(&polled);
     return status;
 }
 
-isolet_status code_load(wasm_engine_t *engine, const struct image *image,
+isolet_status code_load(wasm_engine_t *engine, isolet_bytes module, const struct sha256 *digest,
                         const isolet_engine_options *options, wasmtime_module_t **out)
 {
     char name[NAME_SIZE];
     char path[PATH_MAX];
-    code_name(image, name);
+    code_name(digest, name);
     isolet_status installed = home_path(name, path) ?: read_code(engine, path, out);
     if (installed == ISOLET_OK || installed == ISOLET_E_NOMEM)
         return installed;
@@ -118,17 +125,17 @@ isolet_status code_load(wasm_engine_t *engine, const struct image *image,
     if (can_cache && read_code(engine, path, out) == ISOLET_OK)
         return ISOLET_OK;
     tell(options, message);
-    TRY(compile(engine, image, out));
+    TRY(compile(engine, module, digest, out));
     if (!can_cache || write_code(*out, path) != ISOLET_OK)
         tell(options, "the compiled guest cannot be cached; set ISOLET_CACHE to a folder of your own");
     return ISOLET_OK;
 }
 
-isolet_status code_install(wasmtime_module_t *module, const struct image *image, const char *folder)
+isolet_status code_install(wasmtime_module_t *module, const struct sha256 *digest, const char *folder)
 {
     char name[NAME_SIZE];
     char path[PATH_MAX];
-    code_name(image, name);
+    code_name(digest, name);
     if (snprintf(path, sizeof path, "%s/%s", folder, name) >= PATH_MAX)
         return fail(ISOLET_E_ARGUMENT, "the path %s is too long", folder);
     return write_code(module, path);

@@ -3,18 +3,21 @@
 #ifndef ISOLET_WASM_CODE_H
 #define ISOLET_WASM_CODE_H
 
-#include "memory/image.h"
+#include "base/digest.h"
 
 #include <wasmtime.h>
 
-/* Sets what compiled code depends on. */
+/* ISOLET_OK for NULL. Otherwise deletes `error`, and fails with `status` and "what: its message". */
+isolet_status check_wasmtime(wasmtime_error_t *error, isolet_status status, const char *what);
+
+/* Sets how the guest is compiled, and which features it may use. */
 void code_configure(wasm_config_t *config);
 
 /* Finds the code, or else compiles it, tells `options->notice`, and tries to cache it. */
-isolet_status code_load(wasm_engine_t *engine, const struct image *image,
+isolet_status code_load(wasm_engine_t *engine, isolet_bytes module, const struct sha256 *digest,
                         const isolet_engine_options *options, wasmtime_module_t **out);
 
 /* Writes the code into `folder`, under the name that code_load looks for. */
-isolet_status code_install(wasmtime_module_t *module, const struct image *image, const char *folder);
+isolet_status code_install(wasmtime_module_t *module, const struct sha256 *digest, const char *folder);
 
 #endif

@@ -1,6 +1,6 @@
 /* Counting cores, with folders that stand for /proc/self and the cgroup mounts. */
 #include "checks.h"
-#include "os/cores.h"
+#include "os/os.h"
 
 #include <sched.h>
 #include <stdio.h>
@@ -82,13 +82,13 @@ static void test_quotas(void **state)
     (void)state;
     for (const struct layout *layout = layouts; layout < layouts + COUNT_OF(layouts); layout++) {
         char *folder = scratch_new();
-        assert_int_equal(cores_by_quota(folder), NONE);
+        assert_int_equal(os_cores_by_quota(folder), NONE);
         put(folder, "cgroup", layout->groups);
-        assert_int_equal(cores_by_quota(folder), NONE);
+        assert_int_equal(os_cores_by_quota(folder), NONE);
         put(folder, "mountinfo", layout->mounts);
         for (size_t i = 0; i < COUNT_OF(layout->files) && layout->files[i][0]; i++)
             put(folder, layout->files[i][0], layout->files[i][1]);
-        size_t cores = cores_by_quota(folder);
+        size_t cores = os_cores_by_quota(folder);
         scratch_free(folder);
         if (cores != layout->cores)
             fail_msg("%s: wanted %zu cores, got %zu", layout->name, layout->cores, cores);
@@ -102,7 +102,7 @@ static void test_affinity(void **state)
     cpu_set_t one;
     assert_ok(sched_getaffinity(0, sizeof all, &all));
     size_t allowed = (size_t)CPU_COUNT(&all);
-    size_t quota = cores_by_quota("/proc/self");
+    size_t quota = os_cores_by_quota("/proc/self");
     assert_int_equal(isolet_cores(), quota < allowed ? quota : allowed);
     CPU_ZERO(&one);
     CPU_SET(sched_getcpu(), &one);

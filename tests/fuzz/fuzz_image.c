@@ -60,12 +60,14 @@ FUZZ_TARGET
     struct buffer bytes = BUFFER(SIZE_MAX);
     struct script script = {.text = input};
     struct image image = {0};
+    struct archive archive;
     buffer_put_bytes(&bytes, buffer_bytes(&original));
     for (struct command command; script_next(&script, &command);)
         forge_bytes(&bytes, &command);
     char *exact = memcpy(malloc(bytes.size), buffer_bytes(&bytes).data, bytes.size);
-    if (image_parse(&image, (isolet_bytes){exact, bytes.size}) == ISOLET_OK) {
-        read_all_files(&image.archive);
+    if (image_parse(&image, (isolet_bytes){exact, bytes.size}) == ISOLET_OK &&
+        archive_open(&archive, image.archive) == ISOLET_OK) {
+        read_all_files(&archive);
         assert_works(sealed_write(puppet_path(), buffer_bytes(&bytes)));
         run_in((isolet_restore)(input.size % (ISOLET_RESTORE_COLD + 1)));
     }

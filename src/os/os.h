@@ -1,0 +1,88 @@
+/* What the library needs of the operating system beyond POSIX. Each platform has one file that provides it.
+ */
+#ifndef ISOLET_OS_OS_H
+#define ISOLET_OS_OS_H
+
+#include <limits.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* ---- Memory ---- */
+
+enum { PAGE = 4096 };
+
+/* Address space that takes no memory, and cannot be used until mprotect allows it. Its pages are small.
+ * Free it with munmap. NULL on failure, with errno set. */
+uint8_t *os_reserve(size_t size);
+
+/* Puts a private, writable view of a part of a file over reserved space. Sets errno if it fails. */
+bool os_map_file(uint8_t *start, size_t size, int descriptor, off_t offset);
+
+/* A hint that most of the range will be used, so that huge pages would save faults. */
+void os_prefer_huge_pages(uint8_t *start, size_t size);
+
+/* Gives pages back to the kernel. They then read as their file does, or else as zeros. */
+bool os_discard_pages(uint8_t *start, size_t size);
+
+/* ---- The scan for written pages ---- */
+
+/* `zero` says that the pages are the kernel's shared page of zeros. Returns false to stop. */
+typedef bool (*os_scan_visit)(void *context, size_t offset, size_t size, bool zero);
+
+/* Visits, in order, each range of pages that are in memory or swapped out and are not a file's own.
+ * False if the visitor stopped or the kernel refused: then the ranges seen are not all of them. */
+bool os_scan_written(const uint8_t *base, size_t size, os_scan_visit visit, void *context);
+
+/* Whether the scan exists here, and reports a page that was written. */
+bool os_scan_works(void);
+
+/* Whether the kernel refused this process's latest scan. That can begin at any time, as after setuid().
+ * os_scan_try scans one page, to bring the answer up to date. */
+bool os_scan_was_refused(void);
+void os_scan_try(void);
+
+/* From now on, reading a page of this view of a file brings in no neighbours, which every scan would have to
+ * look at. It changes only the speed of a scan. False if the kernel refuses. */
+bool os_stop_reading_around(const uint8_t *base, size_t size);
+
+/* ---- Threads, signals and processes ---- */
+
+/* A latch is a flag that any thread or signal handler can raise, and that a thread can sleep on. The sleep
+ * ends when the latch is raised, `timeout` nanoseconds have passed, or a signal was handled. */
+void os_latch_raise(atomic_uint *latch);
+void os_latch_sleep(atomic_uint *latch, int64_t timeout);
+
+/* A number that no other living thread has, in any process. */
+int os_thread_id(void);
+
+/* Whether a signal came from kill() or raise(), and not from a fault. */
+bool os_signal_was_sent(const siginfo_t *info);
+/* Whether a thread of this process sent it to this thread, as raise() does. */
+bool os_signal_was_raised(const siginfo_t *info);
+
+/* Makes posix_spawn close every descriptor from `first` up. False if there is no memory. */
+bool os_spawn_close_from(posix_spawn_file_actions_t *actions, int first);
+
+/* Fills `out` with bytes that are fit for keys. Sets errno if it fails. */
+bool os_random(void *out, size_t size);
+
+/* The folder of the shared library, or of the program that this code is linked into. */
+bool os_own_folder(char folder[PATH_MAX]);
+
+/* ---- Cores ---- */
+
+/* The core that this thread is on, until it is moved. */
+int os_current_core(void);
+
+/* How many cores the process can really use; see isolet_cores. */
+size_t os_cores(void);
+
+/* The least CPU quota of the process's container and those around it, in cores, rounded up; SIZE_MAX for
+ * none. `process` is the folder in which the kernel describes the process, or a test's imitation of it. */
+size_t os_cores_by_quota(const char *process);
+
+#endif
