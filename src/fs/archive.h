@@ -12,6 +12,8 @@ struct archive {
 /* Takes constant time: entries are checked as they are used. Fails with ISOLET_E_IMAGE. */
 isolet_status archive_open(struct archive *archive, isolet_bytes bytes);
 
+uint32_t archive_count(const struct archive *archive);
+
 /* Entries are numbered from the root, 0. A folder's children are consecutive, later than it, and in name
  * order. */
 struct archive_entry {

@@ -1,3 +1,4 @@
+/* The bytes of one file, in blocks that are allocated when they are first written. See content.h. */
 #include "fs/content.h"
 
 #include "fs/name.h"
@@ -73,8 +74,8 @@ static size_t grown(size_t current, size_t needed)
 }
 
 /* Makes room for a range of a block, which the caller must then fill. */
-static bool reserve(struct content *content, struct spare_blocks *spare, size_t index, size_t start,
-                    size_t end)
+static bool reserve_in_block(struct content *content, struct spare_blocks *spare, size_t index, size_t start,
+                             size_t end)
 {
     if (end <= capacity_of(content, index))
         return true;
@@ -97,7 +98,7 @@ size_t content_write(struct content *content, struct spare_blocks *spare, uint64
     while (done < bytes.size) {
         size_t index = offset / CONTENT_BLOCK, start = offset % CONTENT_BLOCK;
         size_t part = size_min(bytes.size - done, CONTENT_BLOCK - start);
-        if (!reserve(content, spare, index, start, start + part))
+        if (!reserve_in_block(content, spare, index, start, start + part))
             break;
         memcpy(content->blocks[index] + start, bytes.data + done, part);
         done += part;
@@ -121,7 +122,7 @@ static void drop_block(struct content *content, struct spare_blocks *spare, size
 }
 
 /* Gives back the room as well, since the limit counts only sizes. */
-static void shrink(struct content *content, struct spare_blocks *spare, uint64_t size)
+static void cut_content(struct content *content, struct spare_blocks *spare, uint64_t size)
 {
     size_t kept = (size + CONTENT_BLOCK - 1) / CONTENT_BLOCK;
     size_t used = size_min(content->slots, (content->size + CONTENT_BLOCK - 1) / CONTENT_BLOCK);
@@ -144,7 +145,7 @@ static void shrink(struct content *content, struct spare_blocks *spare, uint64_t
 void content_resize(struct content *content, struct spare_blocks *spare, uint64_t size)
 {
     if (size < content->size || size == 0)
-        shrink(content, spare, size);
+        cut_content(content, spare, size);
     content->size = size;
 }
 

@@ -5,11 +5,48 @@
 
 #include "fs/archive.h"
 #include "fs/content.h"
-#include "fs/errors.h"
 #include "fs/name.h"
-#include "fs/sorted.h"
 
 #include <sys/queue.h>
+
+/* The error numbers that a guest sees, which are WASI's. */
+enum guest_error {
+    GUEST_OK = 0,
+    GUEST_EBADF = 8,
+    GUEST_EBUSY = 10,
+    GUEST_EEXIST = 20,
+    GUEST_EFAULT = 21,
+    GUEST_EFBIG = 22,
+    GUEST_EILSEQ = 25,
+    GUEST_EINVAL = 28,
+    GUEST_EIO = 29,
+    GUEST_EISDIR = 31,
+    GUEST_ELOOP = 32,
+    GUEST_EMFILE = 33,
+    GUEST_ENAMETOOLONG = 37,
+    GUEST_ENODEV = 43,
+    GUEST_ENOENT = 44,
+    GUEST_ENOMEM = 48,
+    GUEST_ENOSPC = 51,
+    GUEST_ENOSYS = 52,
+    GUEST_ENOTDIR = 54,
+    GUEST_ENOTEMPTY = 55,
+    GUEST_ENOTSOCK = 57,
+    GUEST_ENOTSUP = 58,
+    GUEST_EPERM = 63,
+    GUEST_EROFS = 69,
+    GUEST_ESPIPE = 70,
+    GUEST_EXDEV = 75,
+    GUEST_ENOTCAPABLE = 76,
+};
+
+/* Returns from the calling function unless `call` gives GUEST_OK. */
+#define CHECK(call)                                                                                          \
+    do {                                                                                                     \
+        enum guest_error checked_ = (call);                                                                  \
+        if (checked_ != GUEST_OK)                                                                            \
+            return checked_;                                                                                 \
+    } while (0)
 
 enum { FS_ENTRIES_MAX = 10000 };
 #define FS_FILE_MAX (UINT64_C(16) << 30)
@@ -43,7 +80,14 @@ struct fs_times {
     uint64_t accessed, modified, changed;
 };
 
-LIST_HEAD(entry_list, entry);
+/* An array of pointers in order. Unlike a hash table it has no keys that a guest could make collide, and the
+ * limit on entries keeps an insertion to microseconds. */
+struct sorted {
+    void **items;
+    uint32_t count, capacity;
+};
+
+LIST_HEAD(entry_list, fs_entry);
 
 /* The members of these two belong to src/fs. */
 struct node {
@@ -59,7 +103,7 @@ struct node {
 
     struct sorted by_name, by_cookie; /* a folder's entries */
     uint64_t next_cookie;
-    struct entry *origin; /* where a folder was when the turn began, if it has left */
+    struct fs_entry *origin; /* where a folder was when the turn began, if it has left */
 };
 
 struct fs {
@@ -137,24 +181,25 @@ bool fs_list(struct fs *fs, struct file folder, uint64_t *cookie, struct fs_list
 enum fs_follow { FS_FOLLOW_NEVER, FS_FOLLOW_IF_SLASH, FS_FOLLOW_UNLESS_SLASH, FS_FOLLOW };
 
 /* Where a path leads. It borrows the path, and holds until the file system changes. */
-struct place {
+struct fs_place {
     struct file folder, file; /* the file need not exist */
     isolet_bytes name;
     bool has_slash; /* at its end */
 };
 
 enum guest_error fs_resolve(struct fs *fs, struct file folder, isolet_bytes path, enum fs_follow follow,
-                            struct place *out);
+                            struct fs_place *out);
 /* Fails unless there is a file, and a folder if the path ended in a slash. */
-enum guest_error fs_check_exists(const struct fs *fs, const struct place *place);
+enum guest_error fs_check_exists(const struct fs *fs, const struct fs_place *place);
 
 /* Makes an empty file or folder, or a link to `target`, and sets `place->file`. */
-enum guest_error fs_create(struct fs *fs, struct place *place, enum fs_type type, isolet_bytes target,
+enum guest_error fs_create(struct fs *fs, struct fs_place *place, enum fs_type type, isolet_bytes target,
                            int64_t now);
-enum guest_error fs_link(struct fs *fs, struct file file, const struct place *to, int64_t now);
-enum guest_error fs_rename(struct fs *fs, const struct place *from, const struct place *to, int64_t now);
-enum guest_error fs_unlink(struct fs *fs, const struct place *place, int64_t now);
-enum guest_error fs_remove_folder(struct fs *fs, const struct place *place, int64_t now);
+enum guest_error fs_link(struct fs *fs, struct file file, const struct fs_place *to, int64_t now);
+enum guest_error fs_rename(struct fs *fs, const struct fs_place *from, const struct fs_place *to,
+                           int64_t now);
+enum guest_error fs_unlink(struct fs *fs, const struct fs_place *place, int64_t now);
+enum guest_error fs_remove_folder(struct fs *fs, const struct fs_place *place, int64_t now);
 
 /* ---- Turns, as wasi.h describes them ---- */
 

@@ -1,5 +1,6 @@
-/* Saved files are the nodes in order of number, then the entries with parents first. Loading goes through the
- * same checks as a guest's calls, so forged bytes can only make a tree that a guest could have made. */
+/* Saves a file system as bytes, and loads it again. The bytes are the nodes in order of number, then the
+ * entries with parents first. Loading goes through the same checks as a guest's calls, so forged bytes can
+ * only make a tree that a guest could have made. */
 #include "fs/tree.h"
 
 enum { BYTES_PER_ENTRY = 64 };
@@ -24,7 +25,7 @@ static void save_node(const struct node *node, struct buffer *out)
 
 static void save_entries(const struct node *top, struct buffer *out)
 {
-    for (const struct entry *entry = folder_next(top, 0); entry; entry = tree_next(top, entry, true)) {
+    for (const struct fs_entry *entry = folder_next(top, 0); entry; entry = tree_next(top, entry, true)) {
         buffer_put_number(out, entry->folder->number);
         buffer_put_number(out, entry->node->number);
         buffer_put_number(out, entry->cookie);

@@ -1,8 +1,74 @@
+/* The writable trees, /workspace and /tmp. A node is a file, a folder or a symbolic link, and an entry gives
+ * a node a name in a folder. A node lives while an entry names it or a descriptor holds it. Adding and
+ * removing an entry also keeps the count of bytes against the limit, and the lists of what the turn has
+ * changed. */
 #include "fs/tree.h"
 
 #include "base/utf8.h"
 
 #include <stdlib.h>
+#include <string.h>
+
+/* ---- Sorted arrays ---- */
+
+enum { FIRST_CAPACITY = 4 };
+
+typedef int (*sorted_compare)(const void *key, const void *item);
+
+/* The position of the first item that is not less than `key`. */
+static uint32_t sorted_position(const struct sorted *sorted, const void *key, sorted_compare compare)
+{
+    uint32_t low = 0;
+    for (uint32_t high = sorted->count; low < high;) {
+        uint32_t middle = low + (high - low) / 2;
+        if (compare(key, sorted->items[middle]) > 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* The item that equals `key`, or NULL. */
+static void *sorted_find(const struct sorted *sorted, const void *key, sorted_compare compare)
+{
+    uint32_t position = sorted_position(sorted, key, compare);
+    return position < sorted->count && compare(key, sorted->items[position]) == 0 ? sorted->items[position]
+                                                                                  : NULL;
+}
+
+static bool set_capacity(struct sorted *sorted, uint32_t capacity)
+{
+    void **items = (void **)realloc((void *)sorted->items, capacity * sizeof *items);
+    if (!items)
+        return false;
+    sorted->items = items;
+    sorted->capacity = capacity;
+    return true;
+}
+
+/* Makes room for one insertion. Removals before that insertion do not take the room away. */
+static bool sorted_reserve(struct sorted *sorted)
+{
+    return sorted->count < sorted->capacity ||
+           set_capacity(sorted, sorted->capacity ? sorted->capacity * 2 : FIRST_CAPACITY);
+}
+
+static void sorted_insert(struct sorted *sorted, uint32_t position, void *item)
+{
+    void **at = sorted->items + position;
+    memmove((void *)(at + 1), (void *)at, (sorted->count++ - position) * sizeof *at);
+    *at = item;
+}
+
+static void sorted_remove(struct sorted *sorted, uint32_t position)
+{
+    void **at = sorted->items + position;
+    memmove((void *)at, (void *)(at + 1), (--sorted->count - position) * sizeof *at);
+    /* Otherwise a guest could fill and empty one folder after another, and keep the room of them all. */
+    if (sorted->capacity > FIRST_CAPACITY && sorted->count < sorted->capacity / 4)
+        (void)set_capacity(sorted, sorted->capacity / 2);
+}
 
 static int compare_numbers(uint64_t a, uint64_t b)
 {
@@ -16,13 +82,15 @@ static int by_number(const void *number, const void *node)
 
 static int by_cookie(const void *cookie, const void *entry)
 {
-    return compare_numbers(*(const uint64_t *)cookie, ((const struct entry *)entry)->cookie);
+    return compare_numbers(*(const uint64_t *)cookie, ((const struct fs_entry *)entry)->cookie);
 }
 
 static int by_name(const void *name, const void *entry)
 {
     return name_compare(*(const isolet_bytes *)name, entry_name(entry));
 }
+
+/* ---- Nodes ---- */
 
 static void init_top(struct node *node, uint64_t number)
 {
@@ -119,23 +187,25 @@ void node_stamp_modified(struct node *node, int64_t now, uint64_t step)
     node->times.modified = node->times.changed;
 }
 
-struct entry *folder_find(const struct node *folder, isolet_bytes name)
+/* ---- Entries ---- */
+
+struct fs_entry *folder_find(const struct node *folder, isolet_bytes name)
 {
     return sorted_find(&folder->by_name, &name, by_name);
 }
 
-struct entry *folder_next(const struct node *folder, uint64_t cookie)
+struct fs_entry *folder_next(const struct node *folder, uint64_t cookie)
 {
     uint32_t position = sorted_position(&folder->by_cookie, &cookie, by_cookie);
     return position < folder->by_cookie.count ? folder->by_cookie.items[position] : NULL;
 }
 
-struct entry *tree_next(const struct node *top, const struct entry *entry, bool descend)
+struct fs_entry *tree_next(const struct node *top, const struct fs_entry *entry, bool descend)
 {
     if (descend && entry->node->by_cookie.count)
         return entry->node->by_cookie.items[0];
     for (;; entry = folder_entry(entry->folder)) {
-        struct entry *next = folder_next(entry->folder, entry->cookie + 1);
+        struct fs_entry *next = folder_next(entry->folder, entry->cookie + 1);
         if (next || entry->folder == top)
             return next;
     }
@@ -144,12 +214,12 @@ struct entry *tree_next(const struct node *top, const struct entry *entry, bool 
 size_t folder_path_size(const struct node *folder)
 {
     size_t size = 0;
-    for (const struct entry *entry = folder_entry(folder); entry; entry = folder_entry(entry->folder))
+    for (const struct fs_entry *entry = folder_entry(folder); entry; entry = folder_entry(entry->folder))
         size += entry->name_size + 1U;
     return size;
 }
 
-enum guest_error entry_new(struct fs *fs, struct node *folder, isolet_bytes name, struct entry **out)
+enum guest_error entry_prepare(struct fs *fs, struct node *folder, isolet_bytes name, struct fs_entry **out)
 {
     if (!folder->links)
         return GUEST_ENOENT;
@@ -160,16 +230,16 @@ enum guest_error entry_new(struct fs *fs, struct node *folder, isolet_bytes name
         return GUEST_EILSEQ;
     if (!sorted_reserve(&folder->by_name) || !sorted_reserve(&folder->by_cookie))
         return fs_starved(fs);
-    struct entry *entry = malloc(sizeof *entry + name.size);
+    struct fs_entry *entry = malloc(sizeof *entry + name.size);
     if (!entry)
         return fs_starved(fs);
-    *entry = (struct entry){.folder = folder, .is_added = true, .name_size = (uint8_t)name.size};
+    *entry = (struct fs_entry){.folder = folder, .is_added = true, .name_size = (uint8_t)name.size};
     memcpy(entry->name, name.data, name.size);
     *out = entry;
     return GUEST_OK;
 }
 
-void entry_attach(struct fs *fs, struct entry *entry, struct node *node)
+void entry_attach(struct fs *fs, struct fs_entry *entry, struct node *node)
 {
     struct node *folder = entry->folder;
     isolet_bytes name = entry_name(entry);
@@ -185,7 +255,7 @@ void entry_attach(struct fs *fs, struct entry *entry, struct node *node)
         fs->used += node->content.size;
 }
 
-static void keep_as_removed(struct fs *fs, struct entry *entry)
+static void keep_as_removed(struct fs *fs, struct fs_entry *entry)
 {
     LIST_INSERT_HEAD(&fs->removed, entry, next_change);
     if (entry->type == FS_FOLDER) {
@@ -196,7 +266,7 @@ static void keep_as_removed(struct fs *fs, struct entry *entry)
     }
 }
 
-void entry_detach(struct fs *fs, struct entry *entry)
+void entry_detach(struct fs *fs, struct fs_entry *entry)
 {
     struct node *folder = entry->folder, *node = entry->node;
     isolet_bytes name = entry_name(entry);
@@ -219,19 +289,19 @@ enum guest_error tree_link(struct fs *fs, struct node *folder, isolet_bytes name
 {
     if (fs->entry_count >= FS_ENTRIES_MAX || (node->links && node->content.size > fs_room(fs)))
         return GUEST_ENOSPC;
-    struct entry *entry = NULL;
-    CHECK(entry_new(fs, folder, name, &entry));
+    struct fs_entry *entry = NULL;
+    CHECK(entry_prepare(fs, folder, name, &entry));
     entry_attach(fs, entry, node);
     return GUEST_OK;
 }
 
 void tree_forget_changes(struct fs *fs)
 {
-    for (struct entry *entry = LIST_FIRST(&fs->added); entry; entry = LIST_NEXT(entry, next_change))
+    for (struct fs_entry *entry = LIST_FIRST(&fs->added); entry; entry = LIST_NEXT(entry, next_change))
         entry->is_added = false;
     for (struct node *node = LIST_FIRST(&fs->written); node; node = LIST_NEXT(node, next_written))
         node->is_written = false;
-    for (struct entry *entry = LIST_FIRST(&fs->removed), *next = NULL; entry; entry = next) {
+    for (struct fs_entry *entry = LIST_FIRST(&fs->removed), *next = NULL; entry; entry = next) {
         next = LIST_NEXT(entry, next_change);
         if (entry->node)
             entry->node->origin = NULL;

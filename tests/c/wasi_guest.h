@@ -2,7 +2,7 @@
 #ifndef ISOLET_TESTS_WASI_GUEST_H
 #define ISOLET_TESTS_WASI_GUEST_H
 
-#include "wasi/calls.h"
+#include "wasi/state.h"
 
 /* Places in its memory. Paths and other arguments are put between the first two. */
 enum { AT_RESULT = 64, AT_DATA = 1 << 16 };

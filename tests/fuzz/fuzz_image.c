@@ -1,7 +1,7 @@
 /* The image loader. The input is a script of tests/c/forgery.h's edits to a good image, which is then sealed.
  */
 #include "forgery.h"
-#include "fs/archive_format.h"
+#include "fs/archive.h"
 #include "memory/image.h"
 #include "puppet.h"
 #include "target.h"

@@ -1,6 +1,13 @@
-#include "wasi/calls.h"
+/* Keeps one guest's WASI state: opens and closes its descriptors, begins its turns, and saves and loads it.
+ * A preopen is a folder that is open from the start, under a name by which the guest's C library finds it. */
+#include "wasi/state.h"
 
+#include "base/error.h"
+
+#include <inttypes.h>
 #include <stdlib.h>
+
+/* ---- Descriptors ---- */
 
 isolet_bytes preopen_name(enum preopen preopen)
 {
@@ -20,26 +27,26 @@ static uint32_t rights_that_apply(struct file file, enum fs_type type)
     return RIGHTS_FILE;
 }
 
-struct descriptor *descriptor_open(struct wasi *wasi, uint32_t number, struct file file, uint32_t rights,
-                                   uint32_t inheriting)
+struct wasi_descriptor *descriptor_open(struct wasi *wasi, uint32_t number, struct file file, uint32_t rights,
+                                        uint32_t inheriting)
 {
     enum fs_type type = fs_type(&wasi->fs, file);
     fs_hold(file);
     wasi->descriptors[number] =
-        (struct descriptor){.file = file,
-                            .type = type,
-                            .rights = rights & rights_that_apply(file, type),
-                            .inheriting = type == FS_FOLDER ? inheriting & RIGHTS_ALL : 0};
+        (struct wasi_descriptor){.file = file,
+                                 .type = type,
+                                 .rights = rights & rights_that_apply(file, type),
+                                 .inheriting = type == FS_FOLDER ? inheriting & RIGHTS_ALL : 0};
     return &wasi->descriptors[number];
 }
 
-void descriptor_close(struct wasi *wasi, struct descriptor *descriptor)
+void descriptor_close(struct wasi *wasi, struct wasi_descriptor *descriptor)
 {
     fs_release(&wasi->fs, descriptor->file);
-    *descriptor = (struct descriptor){0};
+    *descriptor = (struct wasi_descriptor){0};
 }
 
-void descriptors_init(struct wasi *wasi)
+static void descriptors_init(struct wasi *wasi)
 {
     wasi->descriptors = wasi->first_descriptors;
     wasi->capacity = COUNT_OF(wasi->first_descriptors);
@@ -52,7 +59,7 @@ static void open_preopen(struct wasi *wasi, uint32_t number, struct file folder,
 
 /* A command has no way to be told its working directory. Zig takes descriptor 3 for it, Go the first
  * preopen's name, and C and Rust take "/", so all three lead to /workspace. */
-void descriptors_open_standard(struct wasi *wasi)
+static void descriptors_open_standard(struct wasi *wasi)
 {
     for (uint32_t number = 0; number < 3; number++)
         descriptor_open(wasi, number, FIXED_FILE(FS_STDIN + number), RIGHTS_ALL, 0);
@@ -66,9 +73,9 @@ void descriptors_open_standard(struct wasi *wasi)
     open_preopen(wasi, 6, FIXED_FILE(FS_DEV), PREOPEN_DEV);
 }
 
-/* To C and Rust, "tmp/x" and "/tmp/x" are one path. A folder of that name among the inputs must stay in
- * reach. */
-void descriptors_yield_to_inputs(struct wasi *wasi)
+/* To C and Rust, "tmp/x" and "/tmp/x" are one path. So if the caller's files have a folder "tmp" or "dev",
+ * the preopen of that name leads there instead, or those files would be out of reach. */
+static void redirect_preopens_to_inputs(struct wasi *wasi)
 {
     for (uint32_t number = 0; number < COUNT_OF(wasi->first_descriptors); number++) {
         enum preopen preopen = wasi->descriptors[number].preopen;
@@ -84,13 +91,13 @@ void descriptors_yield_to_inputs(struct wasi *wasi)
     }
 }
 
-void descriptors_free(struct wasi *wasi)
+static void descriptors_free(struct wasi *wasi)
 {
     if (wasi->descriptors != wasi->first_descriptors)
         free(wasi->descriptors);
 }
 
-static enum guest_error make_room(struct wasi *wasi, uint64_t number)
+static enum guest_error grow_descriptors(struct wasi *wasi, uint64_t number)
 {
     if (number >= DESCRIPTORS_MAX)
         return GUEST_EMFILE;
@@ -99,7 +106,7 @@ static enum guest_error make_room(struct wasi *wasi, uint64_t number)
         return GUEST_OK;
     while (capacity <= number)
         capacity *= 2;
-    struct descriptor *table = calloc(capacity, sizeof *table);
+    struct wasi_descriptor *table = calloc(capacity, sizeof *table);
     if (!table)
         return fs_starved(&wasi->fs);
     memcpy(table, wasi->descriptors, wasi->capacity * sizeof *table);
@@ -118,11 +125,11 @@ enum guest_error descriptor_reserve(struct wasi *wasi, uint32_t *number)
 {
     for (*number = 0; is_open(wasi, *number);)
         ++*number;
-    return make_room(wasi, *number);
+    return grow_descriptors(wasi, *number);
 }
 
 /* Where POSIX has a number for the fault, programs expect it rather than ENOTCAPABLE. */
-static enum guest_error explain_missing(const struct descriptor *descriptor, uint32_t missing)
+static enum guest_error explain_missing(const struct wasi_descriptor *descriptor, uint32_t missing)
 {
     if (descriptor->type != FS_FOLDER && (missing & ~RIGHTS_FILE))
         return GUEST_ENOTDIR;
@@ -138,7 +145,8 @@ static enum guest_error explain_missing(const struct descriptor *descriptor, uin
                                                                             : GUEST_ENOTCAPABLE;
 }
 
-enum guest_error descriptor_get(struct wasi *wasi, uint32_t number, uint32_t rights, struct descriptor **out)
+enum guest_error descriptor_get(struct wasi *wasi, uint32_t number, uint32_t rights,
+                                struct wasi_descriptor **out)
 {
     if (!is_open(wasi, number))
         return GUEST_EBADF;
@@ -147,12 +155,74 @@ enum guest_error descriptor_get(struct wasi *wasi, uint32_t number, uint32_t rig
     return rights & ~held ? explain_missing(*out, rights & ~held) : GUEST_OK;
 }
 
-void descriptors_save(const struct wasi *wasi, struct buffer *out)
+/* ---- The whole state ---- */
+
+static struct wasi *new_empty(const struct wasi_setup *setup)
+{
+    struct wasi *wasi = calloc(1, sizeof *wasi);
+    if (!wasi)
+        return NULL;
+    wasi->setup = *setup;
+    fs_init(&wasi->fs, setup->archive, setup->bare);
+    descriptors_init(wasi);
+    return wasi;
+}
+
+isolet_status wasi_new(const struct wasi_setup *setup, struct wasi **out)
+{
+    *out = new_empty(setup);
+    if (!*out)
+        return fail_nomem();
+    descriptors_open_standard(*out);
+    return ISOLET_OK;
+}
+
+void wasi_free(struct wasi *wasi)
+{
+    if (!wasi)
+        return;
+    descriptors_free(wasi);
+    fs_free(&wasi->fs);
+    free(wasi);
+}
+
+isolet_status wasi_check_files(const isolet_file *files, size_t count, uint64_t limit)
+{
+    return fs_check_inputs(files, count, limit);
+}
+
+isolet_status wasi_begin_turn(struct wasi *wasi, uint64_t limit, const isolet_file *files, size_t count,
+                              int64_t now)
+{
+    TRY(fs_begin_turn(&wasi->fs, limit, files, count, now));
+    if (count)
+        redirect_preopens_to_inputs(wasi);
+    return ISOLET_OK;
+}
+
+isolet_status wasi_make_folder(struct wasi *wasi, const char *path)
+{
+    return fs_make_input_folder(&wasi->fs, path);
+}
+
+isolet_status wasi_changes(const struct wasi *wasi, struct buffer *out)
+{
+    return fs_changes(&wasi->fs, out);
+}
+
+bool wasi_is_starved(const struct wasi *wasi)
+{
+    return wasi->fs.is_starved;
+}
+
+/* ---- Saved state ---- */
+
+static void descriptors_save(const struct wasi *wasi, struct buffer *out)
 {
     for (uint32_t number = 0; number < wasi->capacity; number++) {
         if (!is_open(wasi, number))
             continue;
-        const struct descriptor *descriptor = &wasi->descriptors[number];
+        const struct wasi_descriptor *descriptor = &wasi->descriptors[number];
         buffer_put_number(out, number + 1);
         fs_save_file(descriptor->file, out);
         buffer_put_number(out, descriptor->rights);
@@ -166,7 +236,7 @@ void descriptors_save(const struct wasi *wasi, struct buffer *out)
 
 static enum guest_error load_descriptor(struct wasi *wasi, struct reader *reader, uint64_t number)
 {
-    CHECK(make_room(wasi, number));
+    CHECK(grow_descriptors(wasi, number));
     struct file file = fs_load_file(&wasi->fs, reader);
     uint32_t rights = (uint32_t)reader_number(reader);
     uint32_t inheriting = (uint32_t)reader_number(reader);
@@ -176,16 +246,55 @@ static enum guest_error load_descriptor(struct wasi *wasi, struct reader *reader
     if (is_open(wasi, (uint32_t)number) || !file_exists(file) || fs_type(&wasi->fs, file) == FS_SYMLINK ||
         offset > INT64_MAX || flags > FDFLAGS_ALL || preopen >= PREOPEN_COUNT)
         return GUEST_EINVAL;
-    struct descriptor *descriptor = descriptor_open(wasi, (uint32_t)number, file, rights, inheriting);
+    struct wasi_descriptor *descriptor = descriptor_open(wasi, (uint32_t)number, file, rights, inheriting);
     descriptor->offset = offset;
     descriptor->flags = (uint16_t)flags;
     descriptor->preopen = (uint8_t)preopen;
     return GUEST_OK;
 }
 
-enum guest_error descriptors_load(struct wasi *wasi, struct reader *reader)
+static enum guest_error descriptors_load(struct wasi *wasi, struct reader *reader)
 {
     for (uint64_t next = reader_number(reader); next; next = reader_number(reader))
         CHECK(load_descriptor(wasi, reader, next - 1));
     return GUEST_OK;
+}
+
+uint64_t wasi_size(const struct wasi *wasi)
+{
+    return fs_saved_size(&wasi->fs);
+}
+
+void wasi_save(const struct wasi *wasi, struct buffer *out)
+{
+    fs_save(&wasi->fs, out);
+    descriptors_save(wasi, out);
+    buffer_put_number(out, wasi->input_offset);
+}
+
+static enum guest_error load_state(struct wasi *wasi, isolet_bytes saved, uint64_t limit)
+{
+    struct reader reader = {saved, false};
+    CHECK(fs_load(&wasi->fs, &reader, limit));
+    CHECK(descriptors_load(wasi, &reader));
+    fs_end_load(&wasi->fs);
+    wasi->input_offset = size_min(reader_number(&reader), wasi->setup.input.size);
+    return reader.failed || reader.rest.size ? GUEST_EINVAL : GUEST_OK;
+}
+
+isolet_status wasi_load(const struct wasi_setup *setup, isolet_bytes saved, uint64_t limit, struct wasi **out)
+{
+    struct wasi *wasi = new_empty(setup);
+    enum guest_error error = wasi ? load_state(wasi, saved, limit) : GUEST_ENOMEM;
+    if (error == GUEST_OK) {
+        *out = wasi;
+        return ISOLET_OK;
+    }
+    wasi_free(wasi);
+    if (error == GUEST_ENOMEM)
+        return fail_nomem();
+    if (error == GUEST_ENOSPC)
+        return fail(ISOLET_E_SAVED, "the saved files are past the \"files\" limit of %" PRIu64 " bytes",
+                    limit);
+    return fail(ISOLET_E_SAVED, "the saved files are damaged");
 }

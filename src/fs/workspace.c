@@ -1,0 +1,282 @@
+/* How files enter and leave /workspace. The caller's files are written there before a turn. After it, the
+ * lists that tree.c keeps give every path that may have changed, and the report says what is at each of
+ * those paths now. */
+#include "base/error.h"
+#include "base/utf8.h"
+#include "fs/tree.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+/* ---- The caller's files ---- */
+
+static const char *path_fault(isolet_bytes path)
+{
+    if (path.size == 0)
+        return "is empty";
+    if (*path.data == '/')
+        return "is absolute; give one relative to the working directory";
+    if (path.size > FS_PATH_MAX)
+        return "is longer than 4095 bytes";
+    if (!utf8_is_valid(path))
+        return "is not UTF-8";
+    isolet_bytes name = {0};
+    for (isolet_bytes rest = path; rest.size;) {
+        name = path_take_name(&rest);
+        if (bytes_equal(name, LITERAL("..")))
+            return "has a \"..\" part";
+        if (name.size > FS_NAME_MAX)
+            return "has a part longer than 255 bytes";
+    }
+    return name_is_dots(name) || path.data[path.size - 1] == '/' ? "names a folder" : NULL;
+}
+
+static isolet_status fail_past_limit(uint64_t limit)
+{
+    return fail(ISOLET_E_LIMIT, "the files are past the \"files\" limit of %" PRIu64 " bytes and %d entries",
+                limit, FS_ENTRIES_MAX);
+}
+
+static isolet_status check_path(const char *text)
+{
+    isolet_bytes path = bytes_from(text);
+    const char *fault = path_fault(path);
+    return fault ? fail(ISOLET_E_ARGUMENT, "the file path \"%.200s\" %s", path.data, fault) : ISOLET_OK;
+}
+
+isolet_status fs_check_inputs(const isolet_file *files, size_t count, uint64_t limit)
+{
+    if (count && !files)
+        return fail(ISOLET_E_ARGUMENT, "files is NULL, but file_count is %zu", count);
+    if (count > FS_ENTRIES_MAX)
+        return fail_past_limit(limit);
+    uint64_t room = limit;
+    for (const isolet_file *file = files; count; file++, count--) {
+        TRY(check_path(file->path));
+        if (file->content.size && !file->content.data)
+            return fail(ISOLET_E_ARGUMENT, "the content of the file \"%.200s\" is NULL", file->path);
+        if (file->content.size > size_min(room, FS_FILE_MAX))
+            return fail_past_limit(limit);
+        room -= file->content.size;
+    }
+    return ISOLET_OK;
+}
+
+/* Makes the folders on the way. It follows no link, so an earlier turn cannot send a file elsewhere. */
+static enum guest_error make_place(struct fs *fs, isolet_bytes path, int64_t now, struct fs_place *place)
+{
+    *place = (struct fs_place){.file = NODE_FILE(&fs->workspace)};
+    while (path.size) {
+        isolet_bytes name = path_take_name(&path);
+        if (name_is_dots(name))
+            continue;
+        if (!file_exists(place->file))
+            CHECK(fs_create(fs, place, FS_FOLDER, LITERAL(""), now));
+        if (fs_type(fs, place->file) != FS_FOLDER)
+            return GUEST_ENOTDIR;
+        *place =
+            (struct fs_place){.folder = place->file, .file = fs_child(fs, place->file, name), .name = name};
+    }
+    return GUEST_OK;
+}
+
+static enum guest_error put_file(struct fs *fs, const isolet_file *file, int64_t now)
+{
+    struct fs_place place;
+    CHECK(make_place(fs, bytes_from(file->path), now, &place));
+    if (file_exists(place.file))
+        CHECK(fs_unlink(fs, &place, now));
+    place.file = FIXED_FILE(FS_NONE);
+    if (file->content.size > fs_room(fs))
+        return GUEST_ENOSPC;
+    CHECK(fs_create(fs, &place, FS_REGULAR, LITERAL(""), now));
+    size_t written = 0;
+    CHECK(fs_write(fs, place.file, 0, file->content, now, &written));
+    return written == file->content.size ? GUEST_OK : GUEST_ENOMEM;
+}
+
+static enum guest_error put_folder(struct fs *fs, const char *path, int64_t now)
+{
+    struct fs_place place;
+    CHECK(make_place(fs, bytes_from(path), now, &place));
+    if (!file_exists(place.file))
+        return fs_create(fs, &place, FS_FOLDER, LITERAL(""), now);
+    return fs_type(fs, place.file) == FS_FOLDER ? GUEST_OK : GUEST_ENOTDIR;
+}
+
+static isolet_status explain_input(enum guest_error error, const char *path, uint64_t limit)
+{
+    switch (error) {
+    case GUEST_OK:
+        return ISOLET_OK;
+    case GUEST_ENOSPC:
+        return fail_past_limit(limit);
+    case GUEST_EISDIR:
+        return fail(ISOLET_E_ARGUMENT, "the file path \"%.200s\" is already a folder", path);
+    case GUEST_ENOTDIR:
+        return fail(ISOLET_E_ARGUMENT,
+                    "the file path \"%.200s\" leads through something that is not a folder", path);
+    default:
+        return fail_nomem();
+    }
+}
+
+isolet_status fs_begin_turn(struct fs *fs, uint64_t limit, const isolet_file *files, size_t count,
+                            int64_t now)
+{
+    TRY(fs_check_inputs(files, count, limit));
+    fs->limit = limit;
+    if (fs->workspace.times.changed == 0)
+        fs->workspace.times = fs->tmp.times = (struct fs_times){(uint64_t)now, (uint64_t)now, (uint64_t)now};
+    for (size_t i = 0; i < count; i++)
+        TRY(explain_input(put_file(fs, &files[i], now), files[i].path, limit));
+    tree_forget_changes(fs);
+    spare_blocks_free(&fs->spare);
+    return ISOLET_OK;
+}
+
+isolet_status fs_make_input_folder(struct fs *fs, const char *path)
+{
+    TRY(check_path(path));
+    return explain_input(put_folder(fs, path, (int64_t)fs->workspace.times.changed), path, fs->limit);
+}
+
+/* ---- What the turn changed ---- */
+
+/* The bytes that a change takes besides its path and content. */
+enum { CHANGE_NUMBERS_MAX = 24 };
+
+/* An entry is listed at most three times: as removed, as added and as written. */
+enum { PATHS_BYTES_MAX = 3 * FS_ENTRIES_MAX * (FS_PATH_MAX + 1) };
+
+struct paths {
+    struct buffer text; /* each is followed by a NUL */
+    size_t count;
+};
+
+static const struct fs_entry *entry_above(const struct fs_entry *entry, bool at_start)
+{
+    const struct node *folder = entry->folder;
+    return at_start && folder->origin ? folder->origin : folder_entry(folder);
+}
+
+/* Adds the entry's path, as it is now or was at the start of the turn, if that is in /workspace. */
+static void add_path(struct paths *paths, const struct fs_entry *entry, bool at_start)
+{
+    size_t size = 0;
+    const struct node *top = NULL;
+    for (const struct fs_entry *part = entry; part; part = entry_above(part, at_start)) {
+        size += part->name_size + 1U;
+        top = part->folder;
+    }
+    char *text = top && top->number == WORKSPACE_NUMBER ? buffer_extend(&paths->text, size) : NULL;
+    if (!text)
+        return;
+    for (const struct fs_entry *part = entry; part; part = entry_above(part, at_start)) {
+        text[--size] = part == entry ? '\0' : '/';
+        size -= part->name_size;
+        memcpy(text + size, part->name, part->name_size);
+    }
+    paths->count++;
+}
+
+/* Adds the paths of the files that these entries name. A folder that moved took its files along, so those are
+ * added too, but for the ones that the turn made, which are on the `added` list themselves. */
+static void add_entries(struct paths *paths, const struct entry_list *list, bool at_start)
+{
+    for (const struct fs_entry *entry = LIST_FIRST(list); entry; entry = LIST_NEXT(entry, next_change)) {
+        if (entry->type == FS_REGULAR)
+            add_path(paths, entry, at_start);
+        if (entry->type != FS_FOLDER)
+            continue;
+        const struct node *top = entry->node;
+        for (const struct fs_entry *below = folder_next(top, 0); below;
+             below = tree_next(top, below, !below->is_added))
+            if (below->type == FS_REGULAR && !below->is_added)
+                add_path(paths, below, at_start);
+    }
+}
+
+static void add_written(struct paths *paths, const struct fs *fs)
+{
+    for (const struct node *node = LIST_FIRST(&fs->written); node; node = LIST_NEXT(node, next_written))
+        for (const struct fs_entry *entry = LIST_FIRST(&node->names); entry;
+             entry = LIST_NEXT(entry, next_name))
+            if (entry->type == FS_REGULAR && !entry->is_added)
+                add_path(paths, entry, false);
+}
+
+static const struct node *find_regular(const struct fs *fs, const char *path)
+{
+    const struct node *node = &fs->workspace;
+    for (isolet_bytes rest = bytes_from(path); rest.size;) {
+        const struct fs_entry *entry = folder_find(node, path_take_name(&rest));
+        if (!entry)
+            return NULL;
+        node = entry->node;
+    }
+    return node->type == FS_REGULAR ? node : NULL;
+}
+
+static void put_change(const struct fs *fs, const char *path, struct buffer *out)
+{
+    const struct node *node = find_regular(fs, path);
+    buffer_put_string(out, path);
+    buffer_put_number(out, node != NULL);
+    if (!node)
+        return;
+    buffer_put_number(out, node->content.size);
+    char *room = buffer_extend(out, node->content.size);
+    for (uint64_t index = 0; room && index * CONTENT_BLOCK < node->content.size; index++) {
+        isolet_bytes block = content_block(&node->content, index);
+        memcpy(room + index * CONTENT_BLOCK, block.data, block.size);
+    }
+}
+
+/* With all of the room taken at once, a file is copied once, and its holes are never written. */
+static void reserve_changes(const struct fs *fs, const char *const *paths, size_t count, struct buffer *out)
+{
+    size_t size = 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct node *node = find_regular(fs, paths[i]);
+        size += strlen(paths[i]) + CHANGE_NUMBERS_MAX + (node ? node->content.size : 0);
+    }
+    buffer_reserve_zeros(out, size);
+}
+
+static int compare_paths(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static isolet_status put_changes(const struct fs *fs, const struct paths *paths, struct buffer *out)
+{
+    TRY(buffer_check(&paths->text, "the list of changed paths"));
+    const char **sorted = (const char **)malloc(paths->count * sizeof *sorted);
+    if (!sorted)
+        return fail_nomem();
+    const char *text = paths->text.data;
+    for (size_t i = 0; i < paths->count; i++, text += strlen(text) + 1)
+        sorted[i] = text;
+    qsort((void *)sorted, paths->count, sizeof *sorted, compare_paths);
+    size_t count = 0;
+    for (size_t i = 0; i < paths->count; i++)
+        if (count == 0 || strcmp(sorted[i], sorted[count - 1]) != 0)
+            sorted[count++] = sorted[i];
+    reserve_changes(fs, sorted, count, out);
+    for (size_t i = 0; i < count; i++)
+        put_change(fs, sorted[i], out);
+    free((void *)sorted);
+    return buffer_check(out, "the list of files");
+}
+
+isolet_status fs_changes(const struct fs *fs, struct buffer *out)
+{
+    struct paths paths = {BUFFER(PATHS_BYTES_MAX), 0};
+    add_entries(&paths, &fs->removed, true);
+    add_entries(&paths, &fs->added, false);
+    add_written(&paths, fs);
+    isolet_status status = paths.count || paths.text.status ? put_changes(fs, &paths, out) : ISOLET_OK;
+    buffer_clear(&paths.text);
+    return status;
+}
