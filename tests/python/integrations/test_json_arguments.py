@@ -12,6 +12,7 @@ from pydantic import Base64Bytes, Base64UrlBytes, BaseModel
 
 import isolet
 import isolet.mcp
+from isolet._json_arguments import json_arguments
 from isolet.openai_agents import python_tool
 from support import value_of
 
@@ -120,3 +121,17 @@ async def test_an_openai_tool_gets_the_programs_bytes():
     stored, text, refused = (item.output for item in result.new_items if isinstance(item, ToolCallOutputItem))
     assert (stored, text) == (repr(STORED), "HI")
     assert "arguments['text'] is bytes that are not UTF-8" in refused
+
+
+def test_the_schema_is_read_only_on_the_way_to_bytes():
+    class Counting(dict):
+        reads = 0
+
+        def get(self, *args):
+            Counting.reads += 1
+            return super().get(*args)
+
+    schema = {"properties": {"rows": Counting(items=Counting(type="object")), "data": URL}}
+    rows = [{"a": [0, 1.5, None]}] * 9
+    sent = json_arguments({"rows": rows, "data": DATA}, schema, default="text", allow_nan=False)
+    assert (sent, Counting.reads) == ({"rows": rows, "data": "-__-"}, 0)
