@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import functools
 import inspect
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from . import _threads
+from ._async import in_thread
 from ._job import Cancel
 from ._tools import Tool
 
@@ -38,36 +41,58 @@ class Tripwire:
             raise self._error
 
 
-def limited(tools: list[Tool], most: int | None) -> list[Tool]:
-    """The tools for one program, of whose calls at most `most` run at once."""
+def limited(tools: list[Tool], most: int | None, *, inline_wait: float | None = None) -> list[Tool]:
+    """The tools for one program, of whose calls at most `most` run at once.
+
+    A blocking run calls plain tools on its own thread, where no limit can interrupt them. For such a run,
+    `inline_wait` is how many seconds one of those may wait for a slot.
+    """
     if not most or not any(tool.awaitable or tool.early for tool in tools):
         return tools
     slots = asyncio.Semaphore(most)
 
-    def in_a_slot(function: Callable[..., Any]) -> Callable[..., Any]:
-        async def call(*args: Any, **kwargs: Any) -> Any:
-            async with slots:
-                if inspect.iscoroutinefunction(function):
-                    return await function(*args, **kwargs)
-                thread = asyncio.ensure_future(asyncio.to_thread(function, *args, **kwargs))
-                try:
-                    value = await asyncio.shield(thread)
-                finally:
-                    # A program can cancel its call, but not the thread, which keeps the slot.
-                    await asyncio.wait([thread])
-                return await value if inspect.isawaitable(value) else value
+    async def in_a_slot(function: Callable[[], Any]) -> Any:
+        async with slots:
+            return await function()
 
-        return call
+    def in_its_place(tool: Tool, function: Callable[..., Any]) -> Callable[..., Any]:
+        async def elsewhere(*args: Any, **kwargs: Any) -> Any:
+            call = functools.partial(function, *args, **kwargs)
+            return await in_a_slot(call if tool._is_async else functools.partial(_to_its_end, call))
+
+        def inline(*args: Any, **kwargs: Any) -> Any:
+            loop = _threads.private_loop()
+            asyncio.run_coroutine_threadsafe(asyncio.wait_for(slots.acquire(), inline_wait), loop).result()
+            try:
+                value = function(*args, **kwargs)
+            finally:
+                loop.call_soon_threadsafe(slots.release)
+            return in_a_slot(lambda: value) if inspect.isawaitable(value) else value
+
+        return elsewhere if inline_wait is None or tool._is_async or tool.early else inline
 
     return [
-        Tool(
-            tool.function and in_a_slot(tool.function),
-            name=tool.name,
-            description=tool.description,
-            signature=tool.signature,
-            awaitable=tool.awaitable,
-            early=tool.early,
-            final=tool.final,
-        )
-        for tool in tools
+        rebuilt(tool, tool.function and in_its_place(tool, tool.function), tool.signature) for tool in tools
     ]
+
+
+async def _to_its_end(function: Callable[[], Any]) -> Any:
+    """A program can cancel its call but not the thread, so this waits for the thread even when cancelled."""
+    thread = asyncio.ensure_future(in_thread(function))
+    try:
+        value = await asyncio.shield(thread)
+    finally:
+        await asyncio.wait([thread])
+    return await value if inspect.isawaitable(value) else value
+
+
+def rebuilt(tool: Tool, function: Callable[..., Any] | None, signature: str | None) -> Tool:
+    return Tool(
+        function,
+        name=tool.name,
+        description=tool.description,
+        signature=signature,
+        awaitable=tool.awaitable,
+        early=tool.early,
+        final=tool.final,
+    )

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
+import inspect
+import re
 from collections.abc import Callable, Iterable
 from typing import Any, get_args, get_type_hints
 
 from langchain_core.messages.tool import ToolMessage, ToolOutputMixin
 from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool, InjectedToolArg, StructuredTool, ToolException
-from langchain_core.tools.base import get_all_basemodel_annotations
+from langchain_core.tools.base import _is_injected_arg_type, get_all_basemodel_annotations
 from langchain_core.utils.function_calling import convert_to_openai_function
 from pydantic import BaseModel, Field
 
-from . import _prompt
+from . import _prompt, _signatures
 from ._engine import Engine, arun, run
-from ._guards import limited
+from ._guards import limited, rebuilt
 from ._records import Limits
 from ._result import Result
 from ._schemas import schema_tool
@@ -43,7 +47,8 @@ def python_tool(
     blocking, awaited = ([_adapt(tool, is_async) for tool in given] for is_async in (False, True))
 
     def run_blocking(code: str) -> str:
-        return _text((engine.run if engine else run)(code, tools=_limited(blocking), limits=limits))
+        tools = _limited(blocking, inline_wait=(limits or Limits()).wall)
+        return _text((engine.run if engine else run)(code, tools=tools, limits=limits))
 
     async def run_awaited(code: str) -> str:
         return _text(await (engine.arun if engine else arun)(code, tools=_limited(awaited), limits=limits))
@@ -64,8 +69,8 @@ def _text(result: Result) -> str:
     return _prompt.report(result)
 
 
-def _limited(tools: list[Tool]) -> list[Tool]:
-    return limited(tools, ensure_config().get("max_concurrency"))
+def _limited(tools: list[Tool], inline_wait: float | None = None) -> list[Tool]:
+    return limited(tools, ensure_config().get("max_concurrency"), inline_wait=inline_wait)
 
 
 def _injected(tool: BaseTool) -> dict[str, bool]:
@@ -77,35 +82,80 @@ def _injected(tool: BaseTool) -> dict[str, bool]:
     if hidden - annotations.keys():
         function = getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
         annotations = get_type_hints(function, include_extras=True) | annotations
-
-    def is_left_to_caller(name: str) -> bool:
-        marks = get_args(annotations.get(name))[1:]
-        return any(mark is InjectedToolArg or type(mark) is InjectedToolArg for mark in marks)
-
-    return {name: not is_left_to_caller(name) for name in sorted(hidden)}
+    return {name: _is_from_graph(annotations.get(name)) for name in sorted(hidden)}
 
 
-def _refuse_guarded(tool: BaseTool, injected: dict[str, bool]) -> None:
-    guards = [f"the injected argument {name!r}" for name, by_graph in injected.items() if by_graph]
-    if set((tool.extras or {}).get("allowed_callers", ["any"])) <= {"direct"}:
+def _is_from_graph(annotation: object) -> bool:
+    if isinstance(annotation, str):
+        return "InjectedToolArg" not in annotation
+    return not any(
+        mark is InjectedToolArg or type(mark) is InjectedToolArg for mark in get_args(annotation)[1:]
+    )
+
+
+def _signature(function: Callable[..., Any]) -> inspect.Signature:
+    """Annotations stay text if one of them cannot be evaluated. Some built-in functions have no signature."""
+    for eval_str in True, False:
+        with contextlib.suppress(Exception):
+            return inspect.signature(function, eval_str=eval_str)
+    return inspect.Signature()
+
+
+def _without_injected(tool: Tool) -> Tool:
+    """LangChain would make a tool of a plain function, so its marks hold here too."""
+    if (function := tool.function) is None:
+        return tool
+    whole = _signature(function)
+    injected = {
+        name: _is_from_graph(each.annotation)
+        for name, each in whole.parameters.items()
+        if _is_injected_arg_type(each.annotation)
+        or (isinstance(each.annotation, str) and re.search(r"\bInjected|\bToolRuntime\b", each.annotation))
+    }
+    if not injected:
+        return tool
+    _refuse_guarded(tool.name, injected, None)
+
+    def plain(*args: Any, **kwargs: Any) -> Any:
+        _refuse_forged(tool.name, injected, whole.bind_partial(*args, **kwargs).arguments)
+        return function(*args, **kwargs)
+
+    async def awaited(*args: Any, **kwargs: Any) -> Any:
+        return await plain(*args, **kwargs)
+
+    signature = tool.signature
+    if signature == _signatures.describe(function).signature:
+        signature = _signatures.describe(functools.partial(function, **injected)).signature
+    return rebuilt(tool, awaited if tool._is_async else plain, signature)
+
+
+def _refuse_forged(name: str, injected: dict[str, bool], arguments: dict[str, Any]) -> None:
+    if forged := sorted(injected.keys() & arguments):
+        raise TypeError(f"{name}() has no argument {forged[0]!r}")
+
+
+def _refuse_guarded(name: str, injected: dict[str, bool], callers: list[str] | None) -> None:
+    guards = [f"the injected argument {each!r}" for each, by_graph in injected.items() if by_graph]
+    if callers is not None and set(callers) <= {"direct"}:
         guards.append("allowed_callers that leave out programs")
     if guards:
         raise ValueError(
-            f"the tool {tool.name!r} has {' and '.join(guards)}, which a program's calls would go around: "
+            f"the tool {name!r} has {' and '.join(guards)}, which a program's calls would go around: "
             "give it to the agent directly"
         )
 
 
 def _adapt(tool: BaseTool | Tool | Callable[..., Any], is_async: bool) -> Tool:
     if not isinstance(tool, BaseTool):
-        return tool if isinstance(tool, Tool) else Tool(tool)
+        return _without_injected(tool if isinstance(tool, Tool) else Tool(tool))
     injected = _injected(tool)
-    _refuse_guarded(tool, injected)
+    _refuse_guarded(tool.name, injected, (tool.extras or {}).get("allowed_callers"))
 
     def tool_call(arguments: dict[str, Any]) -> dict[str, Any]:
-        if forged := sorted(injected.keys() & arguments):
-            raise TypeError(f"{tool.name}() has no argument {forged[0]!r}")
-        # Bare arguments with the key "type" could pass for a tool call. Without an id, the answer is bare too.
+        _refuse_forged(tool.name, injected, arguments)
+        if arguments.get("type") != "tool_call":
+            return arguments
+        # These would pass for a whole tool call, so they go inside one. Without an id, the answer stays bare.
         return {"type": "tool_call", "name": tool.name, "args": arguments, "id": None}
 
     def checked(value: object) -> object:

@@ -1,4 +1,5 @@
 import asyncio
+import threading
 import time
 from typing import Annotated
 
@@ -8,7 +9,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
-from langchain_core.tools import InjectedToolArg, InjectedToolCallId, Tool, tool
+from langchain_core.tools import BaseTool, InjectedToolArg, InjectedToolCallId, Tool, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.prebuilt import InjectedState, InjectedStore, ToolRuntime
 from langgraph.types import Command, interrupt
@@ -99,6 +100,49 @@ def test_allowed_callers():
     assert python_tool([for_callers("direct", "code_execution_20250825")]).invoke("shout('a')") == "A"
 
 
+def test_allowed_callers_may_be_none():
+    assert (
+        reply_to("shout('a')", Tool("shout", str.upper, "Shouts.", extras={"allowed_callers": None})) == "A"
+    )
+
+
+def test_a_tool_that_overrides_invoke_gets_bare_arguments():
+    class Next(BaseTool):
+        def _run(self, x: int):
+            return x
+
+        def invoke(self, input, config=None, **options):
+            return super().invoke({"x": input["x"] + 1}, config, **options)
+
+    assert reply_to("after(1)", Next(name="after", description="Counts.")) == "2"
+
+
+@pytest.mark.parametrize("wrap", [lambda function: function, isolet.Tool])
+@pytest.mark.parametrize(
+    "mark",
+    [
+        Annotated[str, InjectedToolArg],
+        "Annotated[str, InjectedToolArg]",
+        "Annotated[Unknown, InjectedToolArg]",
+    ],
+)
+def test_a_plain_functions_injected_argument_cannot_be_given(wrap, mark):
+    def who(x: int, account: mark = "guest"):
+        return account
+
+    assert "account" not in python_tool([wrap(who)]).description
+    assert reply_to("who(1)", wrap(who)) == "guest"
+    for call in "who(1, 'admin')", "who(1, account='admin')":
+        assert "no argument 'account'" in reply_to(call, wrap(who))
+
+
+def test_a_plain_function_that_the_graph_must_fill_in_is_refused():
+    def whoami(state: Annotated[dict, InjectedState]): ...
+
+    with pytest.raises(ValueError, match="injected argument 'state'"):
+        python_tool([whoami])
+
+
 def test_a_program_cannot_give_an_injected_argument():
     @tool(args_schema={"type": "object", "properties": {"type": {}, "id": {}, "args": {}}})
     def send(type, user: Annotated[str, InjectedToolArg] = "guest", **fields) -> str:
@@ -144,6 +188,32 @@ def test_a_callback_can_refuse_a_programs_call():
     assert "no shouting" in reply_to("shout('a')", *TOOLS, config={"callbacks": [Refuse()]})
 
 
+def test_max_concurrency_leaves_tools_on_their_threads_and_counts_them_all():
+    running = []
+
+    def where():
+        return threading.current_thread().name, len(running)
+
+    async def busy():
+        running.append(None)
+        await asyncio.sleep(0.1)
+        running.pop()
+
+    tools = [where, busy, isolet.Tool(where, name="early", early=True)]
+    code = "import asyncio\ntask = asyncio.ensure_future(busy())\nawait asyncio.sleep(0.03)\nwhere(), early()"
+    reply = python_tool(tools).invoke(code, {"max_concurrency": 1})
+    assert reply == repr(((threading.current_thread().name, 0), ("isolet-tool", 0)))
+
+
+def test_waiting_for_a_slot_ends_with_the_wall_limit():
+    async def hang():
+        await asyncio.Event().wait()
+
+    code = "import asyncio\ntask = asyncio.ensure_future(hang())\nawait asyncio.sleep(0.03)\nlen_of('')"
+    tools = [hang, isolet.Tool(len, name="len_of")]
+    assert "limit" in python_tool(tools, limits=isolet.Limits(wall=0.3)).invoke(code, {"max_concurrency": 1})
+
+
 def test_max_concurrency():
     running = []
 
@@ -159,4 +229,5 @@ for _ in range(3):
         await asyncio.wait_for(count(), 0.01)
 max(await asyncio.gather(*[count() for _ in range(5)]))
 """
-    assert reply_to(code, isolet.Tool(count, awaitable=True), config={"max_concurrency": 2}) == "2"
+    run_python = python_tool([isolet.Tool(count, awaitable=True)])
+    assert asyncio.run(run_python.ainvoke(code, {"max_concurrency": 2})) == "2"
