@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -149,6 +150,7 @@ def _manages_sandboxed(agent: MultiStepAgent) -> bool:
 
 
 _plain_to_dict = CodeAgent.to_dict
+_plain_from_dict = vars(CodeAgent)["from_dict"].__func__
 _plain_create_executor = CodeAgent.create_python_executor
 
 
@@ -168,6 +170,16 @@ def _to_dict(agent: CodeAgent) -> dict[str, Any]:
     return saved
 
 
+@functools.wraps(_plain_from_dict)
+def _from_dict(cls: type[CodeAgent], agent_dict: dict[str, Any], **kwargs: Any) -> Any:
+    """A manager hands down its executor's keywords, which may be for another kind of executor."""
+    if kwargs.get("executor_type", agent_dict.get("executor_type")) == _TYPE:
+        options = (agent_dict.get("executor_kwargs") or {}) | (kwargs.get("executor_kwargs") or {})
+        known = inspect.signature(IsoletExecutor).parameters
+        kwargs["executor_kwargs"] = {name: value for name, value in options.items() if name in known}
+    return _plain_from_dict(cls, agent_dict, **kwargs)
+
+
 @functools.wraps(_plain_create_executor)
 def _create_executor(agent: CodeAgent) -> PythonExecutor:
     if str(agent.executor_type) != _TYPE:
@@ -181,4 +193,5 @@ def _create_executor(agent: CodeAgent) -> PythonExecutor:
 
 
 CodeAgent.to_dict = _to_dict  # type: ignore[method-assign, assignment]
+CodeAgent.from_dict = classmethod(_from_dict)  # type: ignore[method-assign, assignment, arg-type]
 CodeAgent.create_python_executor = _create_executor  # type: ignore[method-assign, assignment]

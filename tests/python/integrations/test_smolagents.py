@@ -158,6 +158,15 @@ def test_a_saved_helper_keeps_its_sandbox_under_a_manager_that_has_none(loadable
     assert "past the limit" in loaded.managed_agents["helper"].python_executor("print('x' * 99)").logs
 
 
+@pytest.mark.parametrize("reload", [through_dict, through_folder])
+def test_a_local_executors_keywords_do_not_reach_a_sandbox(loadable, reload, tmp_path):
+    helper = agent_for(name="helper", description="Helps.", limits=isolet.Limits(output=10))
+    manager = CodeAgent([], Script([]), managed_agents=[helper], executor_kwargs={"timeout_seconds": 5})
+    loaded = reload(manager, tmp_path)
+    assert loaded.python_executor.timeout_seconds == 5
+    assert "past the limit" in loaded.managed_agents["helper"].python_executor("print('x' * 99)").logs
+
+
 def test_only_a_sandboxed_agent_is_saved_as_one():
     assert CodeAgent([], Script([])).to_dict()["executor_type"] == "local"
     assert agent_for().to_dict()["executor_type"] == "isolet"
