@@ -19,13 +19,16 @@ from typing import Any
 import anyio
 from pydantic import TypeAdapter
 from pydantic_ai import ApprovalRequired, CallDeferred, ModelRetry, RunContext, ToolDenied, UserError
+from pydantic_ai._run_context import ToolNamePath, without_tool_name_path
 from pydantic_ai._tool_call_reservations import ToolCallReservation, reserved_tool_calls
+from pydantic_ai._usage_attribution import record_tool_call
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.exceptions import ConcurrencyLimitExceeded, UsageLimitExceeded
 from pydantic_ai.messages import ToolCallPart, ToolReturn
 from pydantic_ai.tool_manager import ToolManager
 from pydantic_ai.tools import AgentDepsT, ToolDefinition
 from pydantic_ai.toolsets import AbstractToolset, CombinedToolset, ToolsetTool, WrapperToolset
+from pydantic_ai.toolsets.function import _exposed_tool_name
 from typing_extensions import Self, TypedDict
 
 from . import _prompt
@@ -74,15 +77,13 @@ class _CodeToolset(WrapperToolset[AgentDepsT]):
     async def _guarded(
         self, tools: _Tools, ctx: RunContext[AgentDepsT]
     ) -> tuple[AbstractToolset[AgentDepsT], _Tools]:
-        """The toolset through which a program calls `tools`, and what that toolset makes of them."""
+        """The toolset through which a program calls `tools`, and what it makes of each, by the same keys."""
         return self.wrapped, tools
 
     async def get_tools(self, ctx: RunContext[AgentDepsT]) -> dict[str, ToolsetTool[AgentDepsT]]:
         tools = await self.wrapped.get_tools(ctx)
         source, guarded = await self._guarded(tools, ctx)
-        inner = {
-            name: tool for name, tool in guarded.items() if name in tools and _is_ordinary(tool.tool_def)
-        }
+        inner = {name: tool for name, tool in guarded.items() if _is_ordinary(tool.tool_def)}
         others = {name: tool for name, tool in tools.items() if name not in inner}
         if self.name in others:
             raise UserError(f"there is already a tool named {self.name!r}: give Isolet's another `name`")
@@ -116,6 +117,7 @@ class _CodeToolset(WrapperToolset[AgentDepsT]):
             cancel=calls.tripwire.cancel,
         )
         calls.tripwire.check()
+        await calls.wait_for_cancelled()
         if not result.ok:
             raise ModelRetry(_prompt.report(result))
         return _prompt.report(result)
@@ -187,28 +189,64 @@ class IsoletToolset(_CodeToolset[AgentDepsT]):
         self, tools: _Tools, ctx: RunContext[AgentDepsT]
     ) -> tuple[AbstractToolset[AgentDepsT], _Tools]:
         layers = self._layers or await _Layers.for_run(ctx)
-        layers.innermost.source = self.wrapped
-        layers.innermost.tools = {name: tool for name, tool in tools.items() if _is_ordinary(tool.tool_def)}
-        return layers.outermost, await layers.outermost.get_tools(ctx)
+        listed = layers.innermost
+        listed.source, listed.path, listed.owner = (
+            self.wrapped,
+            ctx._tool_name_path,
+            ctx._calling_capability_id(),
+        )
+        listed.tools = {name: tool for name, tool in tools.items() if _is_ordinary(tool.tool_def)}
+        return layers.outermost, listed.by_own_names(
+            await layers.outermost.get_tools(without_tool_name_path(ctx))
+        )
 
 
 class _Listed(AbstractToolset[Any]):
-    """The tools that `source` has listed for this step. The agent already starts, stops and visits `source`."""
+    """The tools that `source` has listed for this step, with the names and the owner that they would have for
+    the agent's layers if Isolet were not in between. The agent already starts, stops and visits `source`.
+    """
 
     source: AbstractToolset[Any]
     tools: _Tools
+    path: ToolNamePath  # every renaming between the model and `source`, outermost first
+    owner: str | None
+
+    def __init__(self) -> None:
+        self._shown: _Tools = {}
+        self._own_names: dict[str, str] = {}
 
     @property
     def id(self) -> None:
         return None
 
     async def get_tools(self, ctx: RunContext[Any]) -> _Tools:
-        return self.tools
+        # The layers repeat their own renamings, which are the first in `path`.
+        path = self.path[len(ctx._tool_name_path) :]
+        self._own_names = {_exposed_tool_name(own, path): own for own in self.tools}
+        self._shown = {name: self._as(name, self.tools[own]) for name, own in self._own_names.items()}
+        return self._shown
+
+    def by_own_names(self, guarded: _Tools) -> _Tools:
+        """Leaves out what the layers added. A renamed tool is known by its origin, a rebuilt one by its name."""
+        by_origin = {id(self._shown[name]): own for name, own in self._own_names.items()}
+        by_name = {_exposed_tool_name(own, self.path): own for own in self.tools}
+
+        def own_name(tool: ToolsetTool[Any] | None) -> str | None:
+            if tool is None:
+                return None
+            return by_origin.get(id(tool)) or own_name(getattr(tool, "source_tool", None))
+
+        return {own: tool for name, tool in guarded.items() if (own := own_name(tool) or by_name.get(name))}
+
+    def _as(self, name: str, tool: ToolsetTool[Any]) -> ToolsetTool[Any]:
+        owner = tool.tool_def.capability_id or self.owner
+        return replace(tool, tool_def=replace(tool.tool_def, name=name, capability_id=owner))
 
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
-        return await self.source.call_tool(name, tool_args, ctx, tool)
+        own = self._own_names[name]
+        return await self.source.call_tool(own, tool_args, replace(ctx, tool_name=own), self._as(own, tool))
 
     def apply(self, visitor: object) -> None:
         pass
@@ -241,7 +279,9 @@ class _Calls:
         self.tripwire = Tripwire(UsageLimitExceeded)
         self._ctx = ctx
         agents = ctx.tool_manager or ToolManager(toolset, ctx.root_capability)
-        self._manager = replace(agents, toolset=toolset, ctx=ctx, tools=tools)
+        self._tools = tools
+        by_agents_names = {tool.tool_def.name: tool for tool in tools.values()}
+        self._manager = replace(agents, toolset=toolset, ctx=ctx, tools=by_agents_names)
         self._ids = (f"{ctx.tool_call_id}-{number}" for number in itertools.count(1))
         in_turn = self._manager.get_parallel_execution_mode() == "sequential" or any(
             tool.sequential for tool in self._manager.tool_defs
@@ -250,9 +290,15 @@ class _Calls:
         self._own_slot = asyncio.Lock()
 
     def tools(self, awaitable: bool) -> list[Tool]:
-        return [self._tool(definition, awaitable) for definition in self._manager.tool_defs]
+        return [self._tool(name, tool.tool_def, awaitable) for name, tool in self._tools.items()]
 
-    def _tool(self, definition: ToolDefinition, awaitable: bool) -> Tool:
+    async def wait_for_cancelled(self) -> None:
+        """A cancelled call may run on after its program. It keeps the turn and the slot that `run_code` lent it."""
+        is_limited = self._manager._tool_concurrency_limiter is not None
+        async with self._turn, self._own_slot if is_limited else contextlib.nullcontext():
+            pass
+
+    def _tool(self, name: str, definition: ToolDefinition, awaitable: bool) -> Tool:
         async def call(arguments: dict[str, Any]) -> Any:
             part = ToolCallPart(definition.name, arguments, next(self._ids))
             # Of the `max_tool_concurrency` slots, `run_code` itself holds one, which may be the only one.
@@ -263,7 +309,7 @@ class _Calls:
         returns = definition.return_schema or {}
         return schema_tool(
             call,
-            name=definition.name,
+            name=name,
             description=definition.description,
             schema=definition.parameters_json_schema,
             returns=annotation(returns, returns),
@@ -284,7 +330,10 @@ class _Calls:
 
     @contextlib.contextmanager
     def _counted(self, part: ToolCallPart) -> Iterator[None]:
-        """Checks `tool_calls_limit`. Usage counts a call once it has ended, so until then it is reserved."""
+        """Checks `tool_calls_limit`. Usage counts a call once it has ended, so until then it is reserved.
+
+        A call that the program cancels may have had its effect, so it counts too.
+        """
         usage = self._ctx.usage
         if self._ctx.usage_limits is not None:
             projected = copy.copy(usage)
@@ -293,7 +342,12 @@ class _Calls:
         reservation = ToolCallReservation(usage)
         reservation.hold([part])
         with reservation.running(part):
-            yield
+            try:
+                yield
+            except asyncio.CancelledError:
+                if reservation._held[part.tool_call_id]:
+                    record_tool_call(usage)
+                raise
 
 
 async def _in_first_free(

@@ -75,9 +75,10 @@ class Shop:
         def script(messages, info):
             self.offered = {tool.name: tool for tool in info.function_tools}
             self.replies += [str(part.content) for part in messages[-1].parts if hasattr(part, "tool_name")]
+            name = next((name for name in self.offered if name.endswith("_run_code")), "run_code")
             step = next(remaining, [])
             programs = [step] if isinstance(step, str) else step
-            calls = [ToolCallPart("run_code", {"code": code}) for code in programs]
+            calls = [ToolCallPart(name, {"code": code}) for code in programs]
             return ModelResponse(calls or [TextPart("done")])
 
         toolset = FunctionToolset(tools or [self.read, self.erase, self.slow], id="shop")
@@ -85,9 +86,12 @@ class Shop:
             toolset, added = isolet.pydantic_ai.IsoletToolset(toolset, awaitable=awaitable), []
         else:
             added = [isolet.pydantic_ai.IsoletCapability(awaitable=awaitable)]
+        toolsets = [options.pop("around", lambda toolset: toolset)(toolset)]
+        if owner := options.pop("owner", None):
+            toolsets, added = [], [Capability(id=owner, toolsets=toolsets), *added]
         return await Agent(
             FunctionModel(script),
-            toolsets=[toolset],
+            toolsets=toolsets,
             capabilities=[*capabilities, *added],
             output_type=[str, DeferredToolRequests],
             **(agent or {}),
@@ -122,6 +126,40 @@ async def test_a_hidden_tool_is_neither_shown_nor_run(shop, guard, given_to):
     assert (shop.ran, list(shop.offered)) == (["read"], ["run_code"])
     assert "NameError" in shop.replies[0]
     assert "erase" not in shop.offered["run_code"].description
+
+
+async def test_a_tool_is_hidden_by_its_owner(shop):
+    hide = PrepareTools(
+        lambda ctx, tools: [t for t in tools if (t.capability_id, t.name) != ("admin", "erase")]
+    )
+    await shop.run("read()\nerase()", owner="admin", capabilities=[hide])
+    assert (shop.ran, list(shop.offered)) == (["read"], ["run_code"])
+
+
+class Renaming(WrapperToolset):
+    async def get_tools(self, ctx):
+        tools = await super().get_tools(ctx)
+        return {f"p_{n}": replace(t, tool_def=replace(t.tool_def, name=f"p_{n}")) for n, t in tools.items()}
+
+    async def call_tool(self, name, args, ctx, tool):
+        return await super().call_tool(name[2:], args, ctx, tool)
+
+
+@pytest.mark.parametrize("layer", [lambda toolset: toolset, lambda toolset: toolset.prefixed("p"), Renaming])
+@pytest.mark.parametrize(
+    ("around", "hidden"),
+    [
+        (lambda toolset: toolset, "erase"),
+        (lambda toolset: toolset.prefixed("a"), "a_erase"),
+        (lambda toolset: toolset.renamed({"wipe": "erase"}).prefixed("a"), "a_wipe"),
+    ],
+)
+async def test_guards_see_new_names_and_programs_the_tools_own(around, hidden, layer):
+    shop = Shop("toolset")
+    hide = PrepareTools(lambda ctx, tools: [tool for tool in tools if tool.name != hidden])
+    await shop.run("read()\nerase()", around=around, capabilities=[hide, Wrapping(layer)])
+    assert (shop.ran, len(shop.offered)) == (["read"], 1)
+    assert "'erase' is not defined" in shop.replies[0]
 
 
 async def test_a_tool_is_hidden_step_by_step(shop):
@@ -239,6 +277,29 @@ async def test_tool_calls_limit_ends_the_run_within_a_program(shop, code):
     with pytest.raises(UsageLimitExceeded, match="tool_calls_limit of 4"):
         await shop.run(code, awaitable=True, usage_limits=UsageLimits(tool_calls_limit=4))
     assert len(shop.ran) <= 3
+
+
+async def test_a_cancelled_call_counts_against_tool_calls_limit(shop):
+    async def send() -> None:
+        shop.ran.append("send")
+        await asyncio.Event().wait()
+
+    code = """
+import asyncio, contextlib
+for _ in range(9):
+    with contextlib.suppress(TimeoutError):
+        await asyncio.wait_for(send(), 0.05)
+"""
+    with pytest.raises(UsageLimitExceeded):
+        await shop.run(code, tools=[send], awaitable=True, usage_limits=UsageLimits(tool_calls_limit=4))
+    assert len(shop.ran) <= 3
+
+
+@pytest.mark.parametrize(("sequential", "agent"), [(False, {"max_tool_concurrency": 1}), (True, {})])
+async def test_a_cancelled_call_keeps_its_slot_after_its_program(shop, sequential, agent):
+    code = "import asyncio\ncall = asyncio.ensure_future(slow())\nawait asyncio.sleep(0.02)\ncall.cancel()"
+    await shop.run(*[code] * 4, tools=[Tool(shop.slow, sequential=sequential)], awaitable=True, agent=agent)
+    assert shop.most_running == 1
 
 
 async def test_a_program_may_use_all_of_tool_calls_limit(shop):
