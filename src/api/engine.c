@@ -1,13 +1,44 @@
-/* The public engine: the Python guest's pool and the cache of compiled programs, under one handle. */
-#include "run/engine.h"
-
+/* The public engine, which is the Python guest's pool and the cache of compiled programs under one handle,
+ * and the few public functions that need no engine. */
 #include "base/error.h"
 #include "base/options.h"
 #include "memory/pool.h"
+#include "os/os.h"
 #include "program/programs.h"
+#include "run/run.h"
 #include "session/spine.h"
 
 #include <stdlib.h>
+
+/* ---- Basics ---- */
+
+const char *isolet_version(void)
+{
+    return ISOLET_VERSION;
+}
+
+const char *isolet_last_error(void)
+{
+    return error_last();
+}
+
+isolet_bytes isolet_text(const char *text)
+{
+    return bytes_from(text);
+}
+
+void isolet_buffer_free(isolet_buffer *buffer)
+{
+    if (buffer)
+        buffer_release(buffer);
+}
+
+size_t isolet_cores(void)
+{
+    return os_cores();
+}
+
+/* ---- Engines ---- */
 
 const char *isolet_restore_name(isolet_restore restore)
 {

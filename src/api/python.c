@@ -1,16 +1,36 @@
-/* The public functions that start, answer and save a Python run. */
+/* The public functions for Python: tools, runs, sessions and saved state. A single run is the only turn of a
+ * session that the caller never sees, so both start in the same way. */
 #include "base/error.h"
-#include "base/json.h"
 #include "base/options.h"
 #include "os/os.h"
-#include "run/engine.h"
+#include "run/run.h"
 #include "session/driver.h"
 #include "session/pause.h"
 #include "session/saved.h"
 #include "session/turn.h"
 
 #include <inttypes.h>
-#include <stdio.h>
+
+/* ---- Tools ---- */
+
+isolet_status isolet_tools_new(isolet_tools **out)
+{
+    return tools_new(out);
+}
+
+isolet_status isolet_tools_add(isolet_tools *tools, const isolet_tool *tool)
+{
+    isolet_tool given = ISOLET_TOOL_INIT;
+    TRY(options_read(&given, tool, "isolet_tool"));
+    return tools_add(tools, &given);
+}
+
+void isolet_tools_free(isolet_tools *tools)
+{
+    tools_release(tools);
+}
+
+/* ---- Starting and resuming a turn ---- */
 
 static isolet_status driver_new(isolet_session *session, const isolet_run_options *options,
                                 const isolet_limits *otherwise, bool is_single, struct driver **out)
@@ -33,7 +53,7 @@ static isolet_status driver_new(isolet_session *session, const isolet_run_option
     return ISOLET_OK;
 }
 
-static isolet_status hand_out(struct driver *driver, isolet_status status, isolet_run **out)
+static isolet_status hand_out_run(struct driver *driver, isolet_status status, isolet_run **out)
 {
     if (status != ISOLET_OK) {
         isolet_run_free(driver ? &driver->run : NULL);
@@ -69,7 +89,7 @@ static isolet_status start(isolet_session *session, const isolet_run_options *op
 {
     struct driver *driver = NULL;
     TRY(driver_new(session, options, &session->limits, is_single, &driver));
-    return hand_out(driver, describe_turn(driver, options), out);
+    return hand_out_run(driver, describe_turn(driver, options), out);
 }
 
 static isolet_status resume(isolet_session *session, const isolet_run_options *options, bool is_single,
@@ -84,7 +104,7 @@ static isolet_status resume(isolet_session *session, const isolet_run_options *o
     driver->run.cpu.used = pause.cpu;
     driver->wall_spent = pause.wall;
     driver->paused_digest = pause.digest;
-    return hand_out(driver, pause_load_calls(&pause, &driver->calls), out);
+    return hand_out_run(driver, pause_load_calls(&pause, &driver->calls), out);
 }
 
 static isolet_status read_options(isolet_run_options *ours, const isolet_run_options *theirs)
@@ -100,7 +120,7 @@ isolet_status isolet_run_start(isolet_engine *engine, const isolet_run_options *
     TRY(read_options(&chosen, options));
     TRY(session_new(engine, NULL, chosen.limits, &session));
     isolet_status status = start(session, &chosen, true, out);
-    isolet_session_free(session);
+    session_release(session);
     return status;
 }
 
@@ -123,7 +143,7 @@ isolet_status isolet_run_resume(isolet_engine *engine, isolet_bytes saved, const
     TRY(read_options(&chosen, options));
     TRY(saved_read(engine, saved, NULL, chosen.limits, &session));
     isolet_status status = resume(session, &chosen, true, out);
-    isolet_session_free(session);
+    session_release(session);
     return status;
 }
 
@@ -136,6 +156,8 @@ isolet_status isolet_session_resume(isolet_session *session, const isolet_run_op
     return resume(session, &chosen, false, out);
 }
 
+/* ---- A turn in progress ---- */
+
 static isolet_status check_python(const isolet_run *run)
 {
     return run->kind == &driver_kind ? ISOLET_OK : fail(ISOLET_E_STATE, "only a run of Python can do this");
@@ -144,25 +166,10 @@ static isolet_status check_python(const isolet_run *run)
 static isolet_status answer(isolet_run *run, uint64_t id, isolet_call_state state, isolet_bytes content)
 {
     struct driver *driver = (struct driver *)run;
-    struct buffer reply = BUFFER(SIZE_MAX);
-    char words[160];
     TRY(check_python(run));
     if (run->result.outcome == ISOLET_OUTCOME_PAUSED)
         return fail(ISOLET_E_STATE, "the run is paused: resume it before answering");
-    if (content.size > run->limits.message) {
-        (void)snprintf(words, sizeof words,
-                       "the tool's answer is %zu bytes, past the message limit of %" PRIu64, content.size,
-                       run->limits.message);
-        content = bytes_from(words);
-        state = ISOLET_CALL_FAILED;
-    }
-    if (state == ISOLET_CALL_FAILED) {
-        reply_put_error(&reply, content);
-    } else {
-        TRY(json_check(content, YYJSON_TYPE_NONE, "the answer"));
-        reply_put_value(&reply, content);
-    }
-    return calls_answer(&driver->calls, id, state, &reply);
+    return calls_answer(&driver->calls, id, state, content);
 }
 
 isolet_status isolet_run_answer(isolet_run *run, uint64_t id, isolet_bytes value)
@@ -211,4 +218,88 @@ isolet_status isolet_run_dump(isolet_run *run, uint32_t flags, isolet_buffer *ou
         buffer_check(&pause, "the waiting turn") ?: saved_write(session, buffer_bytes(&pause), flags, out);
     buffer_clear(&pause);
     return status;
+}
+
+/* ---- Sessions ---- */
+
+static isolet_status hand_out_session(isolet_session *session, isolet_status status, isolet_session **out)
+{
+    if (status != ISOLET_OK) {
+        session_release(session);
+        return status;
+    }
+    engine_retain(session->engine);
+    *out = session;
+    return ISOLET_OK;
+}
+
+void isolet_session_free(isolet_session *session)
+{
+    if (!session)
+        return;
+    isolet_engine *engine = session->engine;
+    session_release(session);
+    isolet_engine_free(engine);
+}
+
+isolet_status isolet_session_new(isolet_engine *engine, const isolet_session_options *options,
+                                 isolet_session **out)
+{
+    isolet_session_options chosen = ISOLET_SESSION_OPTIONS_INIT;
+    TRY(options_read(&chosen, options, "isolet_session_options"));
+    isolet_session *session = NULL;
+    TRY(session_new(engine, chosen.tools, chosen.limits, &session));
+    return hand_out_session(session, ISOLET_OK, out);
+}
+
+bool isolet_session_is_paused(const isolet_session *session)
+{
+    return session->pause.size && !session->is_busy;
+}
+
+/* The twin shares the checkpoint, and gets a guest of its own when it is first used. */
+isolet_status isolet_session_fork(isolet_session *session, isolet_session **out)
+{
+    isolet_session *twin = NULL;
+    TRY(session_check_free(session));
+    TRY(session_checkpoint(session, 0));
+    TRY(session_new(session->engine, session->tools, &session->limits, &twin));
+    twin->ceiling = session->ceiling;
+    twin->pause = buffer_copy(buffer_bytes(&session->pause));
+    isolet_status status =
+        history_copy(&session->history, &twin->history) ?: buffer_check(&twin->pause, "the paused turn");
+    return hand_out_session(twin, status, out);
+}
+
+isolet_status isolet_session_dump(isolet_session *session, uint32_t flags, isolet_buffer *out)
+{
+    TRY(session_check_free(session));
+    TRY(session_checkpoint(session, flags & ISOLET_DUMP_NOT_PORTABLE ? 0 : 1));
+    return saved_write(session, buffer_bytes(&session->pause), flags, out);
+}
+
+static isolet_status rebuild(isolet_session *session)
+{
+    isolet_run *run = NULL;
+    struct replay replay = {0};
+    TRY(run_new_bare(session->engine, &session->ceiling, &run));
+    isolet_status status =
+        replay_begin(&replay, session->engine->pool, &session->history, &session->ceiling, GUEST_PROGRAM);
+    if (status == ISOLET_OK)
+        status = replay_finish(&replay, run);
+    if (status == ISOLET_OK)
+        status = session_adopt(session, &replay);
+    guest_free(replay.guest);
+    isolet_run_free(run);
+    return status;
+}
+
+isolet_status isolet_session_load(isolet_engine *engine, isolet_bytes saved,
+                                  const isolet_session_options *options, isolet_session **out)
+{
+    isolet_session_options chosen = ISOLET_SESSION_OPTIONS_INIT;
+    isolet_session *session = NULL;
+    TRY(options_read(&chosen, options, "isolet_session_options"));
+    TRY(saved_read(engine, saved, chosen.tools, chosen.limits, &session));
+    return hand_out_session(session, chosen.flags & ISOLET_SESSION_LAZY ? ISOLET_OK : rebuild(session), out);
 }

@@ -65,6 +65,13 @@ void buffer_put_bytes(struct buffer *buffer, isolet_bytes bytes)
     buffer_put(buffer, bytes.data, bytes.size);
 }
 
+struct buffer buffer_copy(isolet_bytes bytes)
+{
+    struct buffer copy = BUFFER(bytes.size);
+    buffer_put_bytes(&copy, bytes);
+    return copy;
+}
+
 void buffer_printf(struct buffer *buffer, const char *format, ...)
 {
     va_list arguments;

@@ -31,6 +31,16 @@ struct buffer {
 /* For what no guest or client can make larger, such as the parts of an image. */
 #define TRUSTED_BUFFER BUFFER(SIZE_MAX)
 
+/* A ceiling of `count` times `each`, plus `extra`. A limit may be any number, so this stops at the largest.
+ */
+static inline size_t buffer_bound(uint64_t count, size_t each, size_t extra)
+{
+    return count > (SIZE_MAX - extra) / each ? SIZE_MAX : count * each + extra;
+}
+
+/* A buffer that holds `bytes` and cannot grow. Check its status. */
+struct buffer buffer_copy(isolet_bytes bytes);
+
 /* Adds `size` bytes for the caller to fill; NULL on failure. There is always room for a NUL after them. */
 char *buffer_extend(struct buffer *buffer, size_t size);
 /* Gives an empty buffer room for `size` bytes that read as zeros, and take no memory until they are written.

@@ -5,8 +5,7 @@
 #include "base/time.h"
 #include "program/execution.h"
 #include "program/world.h"
-#include "run/engine.h"
-#include "run/files.h"
+#include "run/run.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -102,7 +101,7 @@ static isolet_status check_verdict(const struct program *program)
 static isolet_status finish(struct execution *execution, enum ending ending, isolet_event *event)
 {
     report_ending(execution, ending);
-    TRY(run_collect_files(&execution->run, execution->isolate.wasi));
+    TRY(run_collect_files(&execution->run, execution->isolate.wasi, execution->run.limits.files));
     execution_close(execution);
     *event = (isolet_event){.type = ISOLET_EVENT_DONE};
     return ISOLET_OK;

@@ -7,7 +7,7 @@
 #include "program/reply.h"
 #include "program/request.h"
 #include "program/traps.h"
-#include "run/engine.h"
+#include "run/run.h"
 
 #include <math.h>
 

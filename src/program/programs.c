@@ -9,7 +9,7 @@
 #include "engine/runtime.h"
 #include "os/os.h"
 #include "program/program.h"
-#include "run/engine.h"
+#include "run/run.h"
 
 #include <search.h>
 #include <stdlib.h>

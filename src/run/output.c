@@ -1,3 +1,5 @@
+/* Keeps a run's output, and reports it in the order written. Each stream is one buffer, which the result
+ * lends. A list of stretches says where the writing changed from one stream to the other. */
 #include "run/output.h"
 
 #include "base/utf8.h"
@@ -9,10 +11,10 @@ struct stretch {
 
 void output_init(struct output *output, uint64_t limit, bool events)
 {
-    *output = (struct output){.streams = {BUFFER(SIZE_MAX), BUFFER(SIZE_MAX)},
+    *output = (struct output){.streams = {BUFFER(limit), BUFFER(limit)},
                               .room = limit,
                               .events = events,
-                              .order = BUFFER(SIZE_MAX)};
+                              .order = BUFFER(buffer_bound(limit, sizeof(struct stretch), 0))};
 }
 
 void output_clear(struct output *output)

@@ -1,11 +1,15 @@
+/* What every kind of run shares: its limits and clocks, the loop that runs a guest between ticks, and the
+ * parts of its result. */
 #include "run/run.h"
 
 #include "base/error.h"
+#include "base/utf8.h"
 #include "engine/runtime.h"
 #include "engine/signals.h"
-#include "os/os.h"
-#include "run/engine.h"
+#include "fs/fs.h"
+#include "wasi/wasi.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #define WAIT_MAX (3600 * SECOND)
@@ -29,7 +33,6 @@ isolet_status run_new(isolet_engine *engine, const struct run_kind *kind, size_t
     run->slice = time_from_seconds(slice);
     run->cpu.budget = time_from_seconds(checked.cpu);
     output_init(&run->output, checked.output, flags & ISOLET_RUN_OUTPUT_EVENTS);
-    run->value = run->error_text = run->files = run->deleted = run->file_bytes = BUFFER(SIZE_MAX);
     run->result.error_type = run->result.error_message = run->result.traceback = LITERAL("");
     *out = run;
     return ISOLET_OK;
@@ -39,6 +42,8 @@ isolet_status run_new_bare(isolet_engine *engine, const isolet_limits *limits, i
 {
     return run_new(engine, NULL, sizeof(isolet_run), limits, 0, 1, out);
 }
+
+/* ---- Time ---- */
 
 void run_start_wall(isolet_run *run, int64_t spent)
 {
@@ -59,9 +64,9 @@ isolet_outcome run_overdue(const isolet_run *run)
     return overdue_at(run, time_now());
 }
 
-/* The thread's CPU clock costs a system call, as much as a whole tool call. So a stretch is timed by the
- * monotonic clock until it has lasted to a tick. If that shows far longer, the thread was kept off its core.
- */
+/* Reading the thread's CPU clock is a system call, which costs as much as a whole tool call. So we time guest
+ * code by the monotonic clock, and change to the CPU clock only once it has run until a tick. A stretch that
+ * seems to last over two ticks was kept off its core, and is charged for two. */
 enum isolate_state run_poll(isolet_run *run, struct isolate *isolate, struct meter *meter)
 {
     for (;;) {
@@ -90,105 +95,79 @@ isolet_event run_wait_event(const isolet_run *run, int64_t deadline)
     return (isolet_event){.type = ISOLET_EVENT_WAIT, .timeout = time_to_seconds(left > 0 ? left : 0)};
 }
 
+/* ---- The result ---- */
+
 isolet_status run_check_memory(const isolet_run *run)
 {
     return run->value.status || run->error_text.status || run->output.is_starved ? fail_nomem() : ISOLET_OK;
 }
 
-static void complete_result(isolet_run *run)
+void run_set_error(isolet_run *run, isolet_outcome outcome, isolet_bytes type, isolet_bytes message,
+                   isolet_bytes traceback)
 {
-    isolet_result *result = &run->result;
-    if (!result->value.data)
-        result->value = result->outcome == ISOLET_OUTCOME_OK && run->value.size ? buffer_bytes(&run->value)
-                                                                                : LITERAL("null");
-    result->out = output_bytes(&run->output, ISOLET_STDOUT);
-    result->err = output_bytes(&run->output, ISOLET_STDERR);
-    result->truncated = run->output.truncated;
-    result->stats = &run->stats;
-    run->stats.cpu = time_to_seconds(run->cpu.used);
-    run->stats.wall = time_to_seconds(time_now() - run->began);
+    const isolet_bytes given[] = {type, message, traceback};
+    isolet_bytes *kept[] = {&run->result.error_type, &run->result.error_message, &run->result.traceback};
+    size_t starts[COUNT_OF(given) + 1] = {0};
+    buffer_truncate(&run->error_text, 0);
+    /* A byte that is not UTF-8 becomes three. */
+    run->error_text.ceiling = 3 * (type.size + message.size + traceback.size);
+    for (size_t i = 0; i < COUNT_OF(given); i++) {
+        utf8_put_lossy(&run->error_text, given[i]);
+        starts[i + 1] = run->error_text.size;
+    }
+    for (size_t i = 0; i < COUNT_OF(given); i++)
+        *kept[i] = (isolet_bytes){buffer_bytes(&run->error_text).data + starts[i], starts[i + 1] - starts[i]};
+    run->result.outcome = outcome;
+    run->result.exit_code = 1;
 }
 
-static isolet_status step(isolet_run *run)
+isolet_bytes run_describe_memory(const isolet_run *run, char *words, size_t size)
 {
-    TRY(runtime_enter());
-    /* A slice can only end on a tick, so one that is nearly over ends on this one. */
-    run->slice_end = time_now() + run->slice - (run->slice <= TICK ? run->slice : TICK) / 2;
-    isolet_status status = run->kind->step(run, &run->held);
-    runtime_leave();
-    TRY(status);
-    TRY(run_check_memory(run));
-    run->holding = true;
-    if (run->held.type == ISOLET_EVENT_DONE)
-        complete_result(run);
+    (void)snprintf(words, size, "the program needed more than its memory limit of %g MiB",
+                   (double)run->limits.memory / (1 << 20));
+    return bytes_from(words);
+}
+
+void run_set_stopped(isolet_run *run, isolet_outcome outcome)
+{
+    char message[160] = "the run was cancelled";
+    const char *type = "Cancelled";
+    if (outcome == ISOLET_OUTCOME_CPU) {
+        type = "TimeoutError";
+        (void)snprintf(message, sizeof message, "the program computed for longer than its cpu limit of %g s",
+                       run->limits.cpu);
+    } else if (outcome == ISOLET_OUTCOME_WALL) {
+        type = "TimeoutError";
+        (void)snprintf(message, sizeof message,
+                       "the run, with its sleeps and tools, passed its wall limit of %g s", run->limits.wall);
+    } else if (outcome == ISOLET_OUTCOME_MEMORY) {
+        type = "MemoryError";
+        run_describe_memory(run, message, sizeof message);
+    }
+    run_set_error(run, outcome, bytes_from(type), bytes_from(message), LITERAL(""));
+}
+
+isolet_status run_collect_files(isolet_run *run, struct wasi *wasi, uint64_t limit)
+{
+    /* Every entry may have been deleted, and as many made. */
+    run->file_bytes = BUFFER(buffer_bound(limit, 1, (size_t)2 * FS_ENTRIES_MAX * RUN_FILE_OVERHEAD));
+    run->files = BUFFER(FS_ENTRIES_MAX * sizeof(isolet_file));
+    run->deleted = BUFFER(FS_ENTRIES_MAX * sizeof(const char *));
+    TRY(wasi_changes(wasi, &run->file_bytes));
+    for (struct reader reader = {buffer_bytes(&run->file_bytes), false}; reader.rest.size;) {
+        isolet_file file = {.path = reader_string(&reader)};
+        if (reader_number(&reader)) {
+            file.content = reader_field(&reader);
+            buffer_put(&run->files, &file, sizeof file);
+        } else {
+            buffer_put(&run->deleted, (const void *)&file.path, sizeof file.path);
+        }
+    }
+    TRY(buffer_check(&run->files, "the list of files"));
+    TRY(buffer_check(&run->deleted, "the list of deleted files"));
+    run->result.files = (const isolet_file *)run->files.data;
+    run->result.file_count = run->files.size / sizeof(isolet_file);
+    run->result.deleted = (const char *const *)run->deleted.data;
+    run->result.deleted_count = run->deleted.size / sizeof(const char *);
     return ISOLET_OK;
-}
-
-isolet_status isolet_run_next(isolet_run *run, isolet_event *event)
-{
-    if (run->failure)
-        return fail(ISOLET_E_STATE, "this run has failed, and can only be freed");
-    if (!run->holding) {
-        if (output_next(&run->output, false, event))
-            return ISOLET_OK;
-        run->failure = step(run);
-        TRY(run->failure);
-    }
-    isolet_event_type type = run->held.type;
-    if (output_next(&run->output, type == ISOLET_EVENT_DONE, event)) {
-        /* An answer may come before the next call, and then there is nothing to wait for. */
-        run->holding = type != ISOLET_EVENT_WAIT;
-        return ISOLET_OK;
-    }
-    *event = run->held;
-    run->done = type == ISOLET_EVENT_DONE;
-    run->holding = run->done;
-    return ISOLET_OK;
-}
-
-void isolet_run_cancel(isolet_run *run)
-{
-    os_latch_raise(&run->cancelled);
-}
-
-void isolet_run_sleep(isolet_run *run, double timeout)
-{
-    if (timeout > 0)
-        os_latch_sleep(&run->cancelled, time_from_seconds(timeout));
-}
-
-isolet_status isolet_run_finish(isolet_run *run, isolet_handler handler, void *context)
-{
-    for (;;) {
-        isolet_event event;
-        TRY(isolet_run_next(run, &event));
-        if (event.type == ISOLET_EVENT_DONE)
-            return ISOLET_OK;
-        if (event.type == ISOLET_EVENT_WAIT)
-            isolet_run_sleep(run, event.timeout);
-        else if (event.type == ISOLET_EVENT_CALL && !handler)
-            return fail(ISOLET_E_ARGUMENT, "the program called '%s', but there is no handler",
-                        event.call->name);
-        else if (handler && (event.type == ISOLET_EVENT_CALL || event.type == ISOLET_EVENT_OUTPUT))
-            TRY(handler(context, run, &event));
-    }
-}
-
-const isolet_result *isolet_run_result(const isolet_run *run)
-{
-    return run->done ? &run->result : NULL;
-}
-
-void isolet_run_free(isolet_run *run)
-{
-    if (!run)
-        return;
-    if (run->kind)
-        run->kind->destroy(run);
-    output_clear(&run->output);
-    struct buffer *buffers[] = {&run->value, &run->error_text, &run->files, &run->deleted, &run->file_bytes};
-    for (size_t i = 0; i < COUNT_OF(buffers); i++)
-        buffer_clear(buffers[i]);
-    isolet_engine_free(run->engine);
-    free(run);
 }

@@ -3,10 +3,31 @@
 #define ISOLET_RUN_RUN_H
 
 #include "engine/isolate.h"
+#include "fs/archive.h"
 #include "run/limits.h"
 #include "run/output.h"
 
 #include <stdatomic.h>
+
+/* More than a file's path and lengths take, where files are listed as bytes. */
+enum { RUN_FILE_OVERHEAD = 4200 };
+
+struct pool;
+struct programs;
+
+/* Each run, and each session that the caller holds, has a reference. Only src/api gives them back. */
+struct isolet_engine {
+    atomic_size_t references;
+    struct pool *pool;         /* the Python guest */
+    struct archive archive;    /* the files of its image */
+    struct programs *programs; /* compiled programs */
+};
+
+static inline isolet_engine *engine_retain(isolet_engine *engine)
+{
+    atomic_fetch_add(&engine->references, 1);
+    return engine;
+}
 
 struct run_kind {
     /* Works until there is an event. Output is not its concern: that is reported first. */
@@ -39,7 +60,7 @@ struct isolet_run {
     isolet_result result;
     isolet_stats stats;
     struct buffer value, error_text;
-    struct buffer files, deleted, file_bytes; /* see run/files.h */
+    struct buffer files, deleted, file_bytes; /* the result's two lists, and the bytes that they point into */
 };
 
 /* Allocates `size` zeroed bytes that start with a run. The wall clock does not run yet. */
@@ -64,6 +85,9 @@ isolet_status run_check_memory(const isolet_run *run);
 
 /* A WAIT event that lasts until `deadline` or the wall limit. */
 isolet_event run_wait_event(const isolet_run *run, int64_t deadline);
+
+/* Copies what wasi_changes reports into the result. `limit` is the highest `files` limit that it has had. */
+isolet_status run_collect_files(isolet_run *run, struct wasi *wasi, uint64_t limit);
 
 /* Sets the result's outcome and error. The exit code becomes 1. */
 void run_set_error(isolet_run *run, isolet_outcome outcome, isolet_bytes type, isolet_bytes message,

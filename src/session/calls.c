@@ -1,10 +1,14 @@
 #include "session/calls.h"
 
 #include "base/error.h"
+#include "base/json.h"
 #include "base/time.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
+
+enum { QUOTED_MAX = 6 }; /* bytes that JSON can make of one */
 
 struct call_event {
     isolet_event_type type;
@@ -32,7 +36,7 @@ void calls_clear(struct calls *calls)
     struct buffer *lists[] = {&calls->all, &calls->active, &calls->arrived, &calls->events, &calls->recent};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         buffer_clear(lists[i]);
-    isolet_tools_free(calls->tools);
+    tools_release(calls->tools);
 }
 
 static double seconds_in(const struct calls *calls)
@@ -175,10 +179,26 @@ static isolet_status accept(struct calls *calls, uint64_t id, isolet_call_state 
     return ISOLET_OK;
 }
 
-isolet_status calls_answer(struct calls *calls, uint64_t id, isolet_call_state state, struct buffer *reply)
+isolet_status calls_answer(struct calls *calls, uint64_t id, isolet_call_state state, isolet_bytes content)
 {
-    isolet_status status = accept(calls, id, state, reply);
-    buffer_clear(reply);
+    uint64_t limit = calls->run->limits.message;
+    char words[160];
+    struct buffer reply = BUFFER(QUOTED_MAX * (limit + sizeof words));
+    if (content.size > limit) {
+        (void)snprintf(words, sizeof words,
+                       "the tool's answer is %zu bytes, past the message limit of %" PRIu64, content.size,
+                       limit);
+        content = bytes_from(words);
+        state = ISOLET_CALL_FAILED;
+    }
+    if (state == ISOLET_CALL_FAILED) {
+        reply_put_error(&reply, content);
+    } else {
+        TRY(json_check(content, YYJSON_TYPE_NONE, "the answer"));
+        reply_put_value(&reply, content);
+    }
+    isolet_status status = accept(calls, id, state, &reply);
+    buffer_clear(&reply);
     return status;
 }
 

@@ -54,8 +54,8 @@ void calls_cancel(struct calls *calls, struct call *call);
 /* Moves an answered call that has a handle to `arrived`. */
 void calls_arrive(struct calls *calls, struct call *call);
 
-/* Takes over `reply`, whatever the outcome. */
-isolet_status calls_answer(struct calls *calls, uint64_t id, isolet_call_state state, struct buffer *reply);
+/* `content` is a JSON value for ISOLET_CALL_ANSWERED, and a message for ISOLET_CALL_FAILED. */
+isolet_status calls_answer(struct calls *calls, uint64_t id, isolet_call_state state, isolet_bytes content);
 
 /* Gives the answers that have arrived to a blocked guest, and records them. `journal` may be NULL. */
 void calls_deliver(struct calls *calls, struct guest *guest, struct buffer *journal);

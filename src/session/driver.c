@@ -2,8 +2,7 @@
 
 #include "base/error.h"
 #include "base/time.h"
-#include "run/engine.h"
-#include "run/files.h"
+#include "run/run.h"
 #include "session/claims.h"
 #include "session/ending.h"
 #include "session/pause.h"
@@ -101,7 +100,7 @@ static isolet_status conclude(struct driver *driver)
         run->stats.memory = session->guest->instance->slot.size;
         run->stats.calls = session->guest->calls;
         if (is_kept || pauses || driver->is_single)
-            TRY(run_collect_files(run, session->guest->instance->isolate.wasi));
+            TRY(run_collect_files(run, session->guest->instance->isolate.wasi, session->ceiling.files));
     }
     if (pauses) {
         driver_save_pause(driver, &session->pause);
@@ -233,8 +232,8 @@ static isolet_status refuse_to_pause(struct driver *driver)
     for (size_t i = driver->calls.active.size / sizeof(struct call *); i--;) {
         const struct call *call = ((struct call **)driver->calls.active.data)[i];
         if (call->handle)
-            TRY(isolet_run_fail(
-                &driver->run, call->public.id,
+            TRY(calls_answer(
+                &driver->calls, call->public.id, ISOLET_CALL_FAILED,
                 LITERAL("the run has outgrown its journal limit, so it cannot pause for this tool")));
     }
     return ISOLET_OK;
@@ -352,7 +351,7 @@ static void destroy(isolet_run *run)
     abandon(driver);
     calls_clear(&driver->calls);
     buffer_clear(&driver->body);
-    isolet_session_free(driver->session);
+    session_release(driver->session);
 }
 
 const struct run_kind driver_kind = {step, destroy};

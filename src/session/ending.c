@@ -128,7 +128,7 @@ isolet_status ending_report(struct guest *guest, isolet_run *run)
         run_set_error(run, ISOLET_OUTCOME_EXCEPTION, LITERAL("ValueError"), LITERAL(REPEATS),
                       LITERAL("ValueError: " REPEATS "\n"));
     } else {
-        buffer_put_bytes(&run->value, ending.value);
+        run->value = buffer_copy(ending.value);
         run->result.value_is_repr = has(&ending, "repr");
     }
     yyjson_doc_free(ending.doc);

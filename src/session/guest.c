@@ -76,7 +76,7 @@ isolet_status guest_free(struct guest *guest)
     }
     guest_end_turn(guest);
     buffer_clear(&guest->request);
-    isolet_tools_free(guest->tools);
+    tools_release(guest->tools);
     free(guest);
     return status;
 }
@@ -111,7 +111,7 @@ static isolet_status begin(struct guest *guest, const struct turn *turn, isolet_
     if (tools || !guest->tools) {
         isolet_tools *last = guest->tools;
         guest->tools = tools_retain(tools);
-        isolet_tools_free(last);
+        tools_release(last);
     }
     guest->limits = turn->limits;
     guest->instance->slot.limit = turn->limits.memory;

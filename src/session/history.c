@@ -70,7 +70,7 @@ static isolet_status take_checkpoint(struct history *history, struct guest *gues
     history->checkpoint_at = history->turn_at = history->journal.size;
     history->cost = 0;
     /* A replay from here will not know the tools, so the next turn declares them again. */
-    isolet_tools_free(guest->tools);
+    tools_release(guest->tools);
     guest->tools = NULL;
     return ISOLET_OK;
 }

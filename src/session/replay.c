@@ -42,7 +42,7 @@ static isolet_status begin_turn(struct replay *replay, const struct record *reco
     bool is_whole = replay->cursor.at < replay->history->turn_at;
     isolet_status status =
         guest_begin(replay->guest, record, tools, replay->ceiling, is_whole ? GUEST_PROGRAM : replay->role);
-    isolet_tools_free(tools);
+    tools_release(tools);
     /* A forged turn can cost the host much, in tools and files, and the guest nothing. */
     replay->meter.used += time_read(CLOCK_THREAD_CPUTIME_ID) - start;
     if (status == ISOLET_OK || status == ISOLET_E_NOMEM)

@@ -1,8 +1,7 @@
 #include "session/saved.h"
 
 #include "base/error.h"
-#include "base/options.h"
-#include "run/engine.h"
+#include "run/run.h"
 #include "session/replay.h"
 
 #include <inttypes.h>
@@ -103,13 +102,6 @@ isolet_status saved_write(const isolet_session *session, isolet_bytes pause, uin
     if (!saved.status)
         saved_seal(saved.data, saved.size);
     return buffer_finish(&saved, "the saved state", out);
-}
-
-isolet_status isolet_session_dump(isolet_session *session, uint32_t flags, isolet_buffer *out)
-{
-    TRY(session_check_free(session));
-    TRY(session_checkpoint(session, flags & ISOLET_DUMP_NOT_PORTABLE ? 0 : 1));
-    return saved_write(session, buffer_bytes(&session->pause), flags, out);
 }
 
 static isolet_status check_header(isolet_bytes saved)
@@ -223,37 +215,6 @@ isolet_status saved_read(isolet_engine *engine, isolet_bytes saved, isolet_tools
     if (status == ISOLET_OK)
         *out = session;
     else
-        isolet_session_free(session);
-    return status;
-}
-
-static isolet_status rebuild(isolet_session *session)
-{
-    isolet_run *run = NULL;
-    struct replay replay = {0};
-    TRY(run_new_bare(session->engine, &session->ceiling, &run));
-    isolet_status status =
-        replay_begin(&replay, session->engine->pool, &session->history, &session->ceiling, GUEST_PROGRAM);
-    if (status == ISOLET_OK)
-        status = replay_finish(&replay, run);
-    if (status == ISOLET_OK)
-        status = session_adopt(session, &replay);
-    guest_free(replay.guest);
-    isolet_run_free(run);
-    return status;
-}
-
-isolet_status isolet_session_load(isolet_engine *engine, isolet_bytes saved,
-                                  const isolet_session_options *options, isolet_session **out)
-{
-    isolet_session_options chosen = ISOLET_SESSION_OPTIONS_INIT;
-    isolet_session *session = NULL;
-    TRY(options_read(&chosen, options, "isolet_session_options"));
-    TRY(saved_read(engine, saved, chosen.tools, chosen.limits, &session));
-    isolet_status status = chosen.flags & ISOLET_SESSION_LAZY ? ISOLET_OK : rebuild(session);
-    if (status == ISOLET_OK)
-        *out = session;
-    else
-        isolet_session_free(session);
+        session_release(session);
     return status;
 }

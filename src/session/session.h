@@ -6,7 +6,7 @@
 
 struct isolet_session {
     atomic_size_t references;
-    isolet_engine *engine;
+    isolet_engine *engine; /* kept alive by the run or the caller that holds the session */
     isolet_tools *tools;   /* for turns that name none */
     isolet_limits limits;  /* likewise */
     isolet_limits ceiling; /* on a replay: the highest that this host has given */
@@ -21,6 +21,8 @@ struct isolet_session {
 /* `limits` may be NULL. */
 isolet_status session_new(isolet_engine *engine, isolet_tools *tools, const isolet_limits *limits,
                           isolet_session **out);
+
+void session_release(isolet_session *session);
 
 /* ISOLET_E_STATE while a turn is unfinished. */
 isolet_status session_check_free(const isolet_session *session);

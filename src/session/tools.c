@@ -2,8 +2,8 @@
 
 #include "base/error.h"
 #include "base/json.h"
-#include "base/options.h"
 #include "base/utf8.h"
+#include "memory/image.h"
 
 #include <stdlib.h>
 
@@ -21,13 +21,14 @@ struct row {
 
 static isolet_tools no_tools = {.frozen = true};
 
-isolet_status isolet_tools_new(isolet_tools **out)
+isolet_status tools_new(isolet_tools **out)
 {
     isolet_tools *tools = calloc(1, sizeof *tools);
     if (!tools)
         return fail_nomem();
     tools->references = 1;
-    tools->rows = tools->json = tools->saved = BUFFER(SIZE_MAX);
+    tools->rows = BUFFER(TOOLS_MAX * sizeof(struct row));
+    tools->json = tools->saved = BUFFER(GUEST_MEMORY_MAX); /* no guest could be told of more */
     *out = tools;
     return ISOLET_OK;
 }
@@ -41,7 +42,7 @@ isolet_tools *tools_retain(isolet_tools *tools)
     return tools;
 }
 
-void isolet_tools_free(isolet_tools *tools)
+void tools_release(isolet_tools *tools)
 {
     if (!tools || tools == &no_tools || atomic_fetch_sub(&tools->references, 1) > 1)
         return;
@@ -103,41 +104,40 @@ static void append(isolet_tools *tools, const isolet_tool *tool)
     buffer_put_bytes(&tools->json, LITERAL("]"));
 }
 
-isolet_status isolet_tools_add(isolet_tools *tools, const isolet_tool *tool)
+isolet_status tools_add(isolet_tools *tools, const isolet_tool *tool)
 {
-    isolet_tool given = ISOLET_TOOL_INIT;
-    TRY(options_read(&given, tool, "isolet_tool"));
-    TRY(check(tools, &given));
+    TRY(check(tools, tool));
     size_t sizes[] = {tools->rows.size, tools->json.size, tools->saved.size};
-    append(tools, &given);
-    if (tools->rows.status || tools->json.status || tools->saved.status) {
+    append(tools, tool);
+    isolet_status status = buffer_check(&tools->rows, "the list of tools") ?: buffer_check(&tools->json, "the text of the tools") ?: buffer_check(&tools->saved, "the text of the tools");
+    if (status != ISOLET_OK) {
         buffer_truncate(&tools->rows, sizes[0]);
         buffer_truncate(&tools->json, sizes[1]);
         buffer_truncate(&tools->saved, sizes[2]);
-        return fail_nomem();
+        return status;
     }
-    tools->any_early |= (given.flags & ISOLET_TOOL_EARLY) != 0;
-    tools->any_pauses |= (given.flags & ISOLET_TOOL_PAUSES) != 0;
+    tools->any_early |= (tool->flags & ISOLET_TOOL_EARLY) != 0;
+    tools->any_pauses |= (tool->flags & ISOLET_TOOL_PAUSES) != 0;
     return ISOLET_OK;
 }
 
 isolet_status tools_load(isolet_bytes saved, isolet_tools **out)
 {
     isolet_tools *tools = NULL;
-    isolet_status status = isolet_tools_new(&tools);
+    isolet_status status = tools_new(&tools);
     for (struct reader reader = {saved, false}; status == ISOLET_OK && reader.rest.size;) {
         isolet_tool tool = ISOLET_TOOL_INIT;
         tool.name = reader_string(&reader);
         tool.flags = reader_number(&reader) & GUEST_FLAGS;
         tool.signature = reader_string(&reader);
         tool.description = reader_string(&reader);
-        status = isolet_tools_add(tools, &tool);
+        status = tools_add(tools, &tool);
     }
     if (status == ISOLET_OK) {
         *out = tools;
         return ISOLET_OK;
     }
-    isolet_tools_free(tools);
+    tools_release(tools);
     return status == ISOLET_E_NOMEM ? status
                                     : fail(ISOLET_E_SAVED, "the saved tools are wrong: %s", error_last());
 }

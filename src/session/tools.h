@@ -18,8 +18,12 @@ struct isolet_tools {
     struct buffer saved; /* the same, as the journal holds it */
 };
 
+isolet_status tools_new(isolet_tools **out);
+isolet_status tools_add(isolet_tools *tools, const isolet_tool *tool);
+
 /* Freezes the set and adds a reference. NULL stands for the empty set, and gives it. */
 isolet_tools *tools_retain(isolet_tools *tools);
+void tools_release(isolet_tools *tools);
 
 /* The tool's number, or NO_TOOL. */
 size_t tools_find(const isolet_tools *tools, const char *name);

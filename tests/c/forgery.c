@@ -71,7 +71,7 @@ isolet_buffer forge_saved(isolet_engine *engine, isolet_bytes saved, isolet_byte
     forge_history(&session->history, session->pause.size, edits);
     uint32_t flags = session->history.is_partial ? ISOLET_DUMP_NOT_PORTABLE : 0;
     assert_works(saved_write(session, buffer_bytes(&session->pause), flags, &forged));
-    isolet_session_free(session);
+    session_release(session);
 
     struct buffer body = BUFFER(SIZE_MAX);
     buffer_put(&body, forged.data + HEADER, forged.size - HEADER);

@@ -1,8 +1,8 @@
 #include "puppet.h"
 
+#include "api/images.h"
 #include "fs/archive.h"
 #include "script.h"
-#include "session/maker.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>

@@ -2,7 +2,7 @@
 #include "memory/pool.h"
 #include "program/execution.h"
 #include "puppet.h"
-#include "run/engine.h"
+#include "run/run.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* Modules that cannot become an image, and image files that are damaged. */
+#include "api/images.h"
 #include "os/sealed.h"
 #include "puppet.h"
-#include "session/maker.h"
 
 #include <unistd.h>
 

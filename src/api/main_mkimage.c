@@ -1,8 +1,8 @@
 /* isolet-mkimage IMAGE GUEST.wasm PYTHON-VERSION [FOLDER MOUNT]...
  * Writes an image, and its native code beside it. Each folder is laid over the ones before it. */
+#include "api/images.h"
 #include "base/error.h"
 #include "fs/archive.h"
-#include "session/maker.h"
 
 #include <fcntl.h>
 #include <libgen.h>
@@ -45,7 +45,7 @@ static isolet_status make(int count, char **arguments, struct buffer *archive)
 
 int main(int count, char **arguments)
 {
-    struct buffer archive = BUFFER(SIZE_MAX);
+    struct buffer archive = TRUSTED_BUFFER;
     isolet_status status = make(count, arguments, &archive);
     buffer_clear(&archive);
     if (status != ISOLET_OK)
