@@ -1,4 +1,5 @@
-"""Checks that includes and imports follow the layers of docs/architecture.md, and form no cycle."""
+"""Checks that includes and imports follow the layers of docs/architecture.md, and form no cycle,
+and that only src/os uses what Linux alone has."""
 
 import ast
 import graphlib
@@ -24,6 +25,11 @@ ALLOWED = {
     **{folder: LIBRARY.split()[:place] for place, folder in enumerate(LIBRARY.split())},
     **{folder: others.split() for folder, others in CLIENTS.items()},
 }
+LINUX_ONLY = re.compile(
+    r"<linux/.+>|<sys/(auxv|epoll|eventfd|inotify|prctl|random|sendfile|signalfd|syscall|timerfd)\.h>"
+    r'|"/proc/|"/sys/|\b(MADV_\w+|MAP_NORESERVE)\b'
+    r"|\b(close_range|getrandom|gettid|madvise|memfd_create|mremap|pidfd_\w+|prctl|sched_get\w+|syscall)\("
+)
 SEARCHED = ("src", "app", "codec", ".")
 
 Graph = dict[str, set[str]]
@@ -33,15 +39,20 @@ def layer_of(path: Path) -> str:
     return next((str(folder) for folder in path.parents if str(folder) in ALLOWED), str(path.parent))
 
 
-def includes(root: Path) -> Iterator[tuple[Path, Path]]:
-    """Each file of the product with each header that it includes. The profile's tools are not in the product."""
+def sources(root: Path) -> Iterator[Path]:
+    """The C files of the product. The profile's tools are not in it."""
     for top in ("src", "wire", "app", "sdk", "codec", "guest"):
-        for file in sorted(path.relative_to(root) for path in (root / top).rglob("*.[ch]")):
-            for name in re.findall(r'^#include "(.+)"', (root / file).read_text(), re.MULTILINE):
-                places = (Path(folder, name) for folder in (file.parent, *SEARCHED))
-                header = next((place for place in places if (root / place).exists()), None)
-                if header and "profile" not in file.parts:
-                    yield file, (root / header).resolve().relative_to(root.resolve())
+        files = sorted(path.relative_to(root) for path in (root / top).rglob("*.[ch]"))
+        yield from (file for file in files if "profile" not in file.parts)
+
+
+def includes(root: Path) -> Iterator[tuple[Path, Path]]:
+    """Each file of the product with each header that it includes."""
+    for file in sources(root):
+        for name in re.findall(r'^#include "(.+)"', (root / file).read_text(), re.MULTILINE):
+            places = (Path(folder, name) for folder in (file.parent, *SEARCHED))
+            if header := next((place for place in places if (root / place).exists()), None):
+                yield file, (root / header).resolve().relative_to(root.resolve())
 
 
 def imports(package: Path) -> Graph:
@@ -82,6 +93,9 @@ def faults(root: Path) -> Iterator[str]:
             yield f"{file} includes {header}, but {outer} may not use {inner}"
         if file.with_suffix("") != header.with_suffix(""):  # a source and its header are one module
             modules.setdefault(str(file.with_suffix("")), set()).add(str(header.with_suffix("")))
+    for file in sources(root):
+        if layer_of(file) != "src/os" and (found := LINUX_ONLY.search((root / file).read_text())):
+            yield f"{file} uses {found[0]}, which only Linux has: that belongs in src/os"
     yield from cycles(modules)
     yield from cycles(imports(root / "sdk/python/isolet"))
 

@@ -1,3 +1,4 @@
+/* Growable bytes with a ceiling, and the reader for the numbers and fields that they encode. */
 #include "base/buffer.h"
 
 #include "base/error.h"
@@ -14,7 +15,7 @@ void buffer_release(isolet_buffer *buffer)
     *buffer = (isolet_buffer){0};
 }
 
-static bool reserve(struct buffer *buffer, size_t needed)
+static bool grow_capacity(struct buffer *buffer, size_t needed)
 {
     size_t capacity = buffer->capacity ? buffer->capacity * 2 : FIRST_CAPACITY;
     if (capacity > buffer->ceiling)
@@ -37,7 +38,8 @@ char *buffer_extend(struct buffer *buffer, size_t size)
         buffer->status = ISOLET_E_LIMIT;
         return NULL;
     }
-    if ((!buffer->data || buffer->size + size > buffer->capacity) && !reserve(buffer, buffer->size + size)) {
+    if ((!buffer->data || buffer->size + size > buffer->capacity) &&
+        !grow_capacity(buffer, buffer->size + size)) {
         buffer->status = ISOLET_E_NOMEM;
         return NULL;
     }

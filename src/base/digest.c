@@ -1,3 +1,4 @@
+/* Hashes, from OpenSSL and xxHash. */
 #include "base/digest.h"
 
 /* OpenSSL 3's EVP interface would load providers and a configuration file at every process start. */

@@ -1,3 +1,4 @@
+/* SHA-256 for what must not be forged, and a fast checksum for what must not be damaged. */
 #ifndef ISOLET_BASE_DIGEST_H
 #define ISOLET_BASE_DIGEST_H
 

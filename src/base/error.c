@@ -1,3 +1,4 @@
+/* Keeps each thread's latest error message, as one line of whole characters. */
 #include "base/error.h"
 
 #include "base/buffer.h"

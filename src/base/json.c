@@ -1,3 +1,4 @@
+/* Checks, splits and quotes JSON with yyjson, and keeps no tree. */
 #include "base/json.h"
 
 #include "base/error.h"
@@ -52,7 +53,7 @@ static isolet_status find_repeats(yyjson_doc *doc, bool *found)
 }
 
 /* Most messages are small, and are checked without touching the heap. `has_repeats` may be NULL. */
-static struct parsed parse(isolet_bytes text, yyjson_read_flag flags, bool *has_repeats)
+static struct parsed parse_json(isolet_bytes text, yyjson_read_flag flags, bool *has_repeats)
 {
     char pool[SMALL_POOL];
     yyjson_alc small;
@@ -77,7 +78,7 @@ static bool is_starved(const struct parsed *parsed)
 
 isolet_status json_check(isolet_bytes text, yyjson_type type, const char *what)
 {
-    struct parsed parsed = parse(text, 0, NULL);
+    struct parsed parsed = parse_json(text, 0, NULL);
     if (is_starved(&parsed))
         return fail_nomem();
     if (parsed.type == YYJSON_TYPE_NONE)
@@ -96,7 +97,7 @@ isolet_status json_split(isolet_bytes text, isolet_bytes *elements, size_t count
     for (size_t i = 0; i < count; i++) {
         if (*reader_take(&reader, 1).data != (i ? ',' : '['))
             return ISOLET_E_ARGUMENT;
-        struct parsed parsed = parse(reader.rest, YYJSON_READ_STOP_WHEN_DONE, has_repeats);
+        struct parsed parsed = parse_json(reader.rest, YYJSON_READ_STOP_WHEN_DONE, has_repeats);
         if (is_starved(&parsed))
             return ISOLET_E_NOMEM;
         if (parsed.type == YYJSON_TYPE_NONE || *reader.rest.data <= ' ')
@@ -108,7 +109,7 @@ isolet_status json_split(isolet_bytes text, isolet_bytes *elements, size_t count
 
 void json_quote(struct buffer *buffer, isolet_bytes text)
 {
-    struct buffer repaired = BUFFER(SIZE_MAX);
+    struct buffer repaired = BUFFER(3 * text.size); /* U+FFFD takes three bytes */
     if (!text.data || !utf8_is_valid(text)) {
         utf8_put_lossy(&repaired, text);
         text = buffer_bytes(&repaired);

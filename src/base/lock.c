@@ -18,14 +18,17 @@ static void release_all(void)
         lock_release(lock);
 }
 
-/* At load time, since a fork() that interrupted a later set-up could leave the child with these twice. */
-__attribute__((constructor)) static void watch_forks(void)
+static void watch_forks(void)
 {
     pthread_atfork(take_all, release_all, release_all);
 }
 
+/* fork() runs the newest handlers first. Ours must be newer than malloc's, since a lock's holder may
+ * allocate, so they are added at first use and not when the library is loaded. */
 void lock_take(enum lock lock)
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_forks);
     pthread_mutex_lock(&locks[lock].mutex);
 }
 

@@ -1,3 +1,4 @@
+/* An option struct starts with its size and only grows at its end, so an older one is a prefix of ours. */
 #include "base/options.h"
 
 #include "base/error.h"

@@ -1,3 +1,4 @@
+/* Reads the option structs of the public API. */
 #ifndef ISOLET_BASE_OPTIONS_H
 #define ISOLET_BASE_OPTIONS_H
 

@@ -1,3 +1,4 @@
+/* Checks and repairs UTF-8, by one function that measures the sequence at a place. */
 #include "base/utf8.h"
 
 struct sequence {

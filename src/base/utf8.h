@@ -1,3 +1,4 @@
+/* UTF-8 from a guest, which may be invalid or cut in the middle of a character. */
 #ifndef ISOLET_BASE_UTF8_H
 #define ISOLET_BASE_UTF8_H
 

@@ -1,3 +1,7 @@
+/* The clock thread, which lets the host stop any guest. Every tick advances the epoch of each engine of
+ * compiled programs, and sets a flag for each instance of the Python guest. Guest code checks the one or the
+ * other, and returns to the host when it has changed. The thread sleeps while no guest has run for a while.
+ */
 #include "engine/runtime.h"
 
 #include "base/buffer.h"
@@ -13,15 +17,19 @@ enum {
     FLAGS_MAX = 1 << 16, /* twice the isolates that fit an address space */
 };
 
+/* All but the atomic ones are under LOCK_CLOCK. */
 static pthread_cond_t roused = PTHREAD_COND_INITIALIZER;
-static struct buffer engines = {.ceiling = SIZE_MAX};
+static struct buffer engines = {.ceiling = SIZE_MAX}; /* pointers to those with epochs */
 static bool thread_exists;
 static atomic_bool ticking;
-static atomic_uint entered;
+static atomic_uint entered; /* threads between runtime_enter and runtime_leave */
 static atomic_uchar flags[FLAGS_MAX];
 static uint16_t free_flags[FLAGS_MAX];
 static size_t flag_count, free_flag_count;
 
+/* ---- The thread ---- */
+
+/* The child has no clock thread, so its next runtime_enter starts one. */
 static void after_fork_in_child(void)
 {
     thread_exists = false;
@@ -30,14 +38,14 @@ static void after_fork_in_child(void)
     roused = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
 }
 
-__attribute__((constructor)) static void watch_forks(void)
+__attribute__((constructor)) static void restart_clock_after_fork(void)
 {
     pthread_atfork(NULL, NULL, after_fork_in_child);
 }
 
 /* `ticking` is cleared before `entered` is read, and runtime_enter does the reverse, so one sees the other.
  */
-static void rest(void)
+static void sleep_until_roused(void)
 {
     ticking = false;
     if (entered)
@@ -58,36 +66,12 @@ static void *tick_for_ever(void *unused)
             atomic_store_explicit(&flags[i], 1, memory_order_relaxed);
         idle = entered ? 0 : idle + 1;
         if (idle > TICKS_BEFORE_REST) {
-            rest();
+            sleep_until_roused();
             idle = 0;
         }
         lock_release(LOCK_CLOCK);
     }
     return unused;
-}
-
-atomic_uchar *runtime_flag_new(void)
-{
-    atomic_uchar *flag = NULL;
-    lock_take(LOCK_CLOCK);
-    if (free_flag_count)
-        flag = &flags[free_flags[--free_flag_count]];
-    else if (flag_count < FLAGS_MAX)
-        flag = &flags[flag_count++];
-    lock_release(LOCK_CLOCK);
-    return flag;
-}
-
-void runtime_flag_free(atomic_uchar *flag)
-{
-    lock_take(LOCK_CLOCK);
-    free_flags[free_flag_count++] = (uint16_t)(flag - flags);
-    lock_release(LOCK_CLOCK);
-}
-
-uintptr_t runtime_flags_end(void)
-{
-    return (uintptr_t)(flags + FLAGS_MAX);
 }
 
 bool runtime_spawn(void *(*function)(void *), void *argument)
@@ -126,6 +110,34 @@ void runtime_leave(void)
     signals_leave();
     entered--;
 }
+
+/* ---- Flags ---- */
+
+atomic_uchar *runtime_flag_new(void)
+{
+    atomic_uchar *flag = NULL;
+    lock_take(LOCK_CLOCK);
+    if (free_flag_count)
+        flag = &flags[free_flags[--free_flag_count]];
+    else if (flag_count < FLAGS_MAX)
+        flag = &flags[flag_count++];
+    lock_release(LOCK_CLOCK);
+    return flag;
+}
+
+void runtime_flag_free(atomic_uchar *flag)
+{
+    lock_take(LOCK_CLOCK);
+    free_flags[free_flag_count++] = (uint16_t)(flag - flags);
+    lock_release(LOCK_CLOCK);
+}
+
+uintptr_t runtime_flags_end(void)
+{
+    return (uintptr_t)(flags + FLAGS_MAX);
+}
+
+/* ---- Engines ---- */
 
 size_t runtime_fiber_size(size_t wasm_stack)
 {

@@ -19,11 +19,11 @@ isolet_status runtime_new_with_epochs(wasm_config_t *config, wasm_engine_t **out
 void runtime_free(wasm_engine_t *engine);
 
 /* Guest code runs only between these two, and the host's code does not. The clock ticks while any thread is
- * there. It is started, also after fork(), when needed. */
+ * between them. runtime_enter starts it if need be, also in the child of a fork(). */
 isolet_status runtime_enter(void);
 void runtime_leave(void);
 
-/* A byte that every tick sets to 1, for a guest without epochs. NULL if there are no more. */
+/* A byte that every tick sets to 1, for the polls of the Python guest. NULL if there are no more. */
 atomic_uchar *runtime_flag_new(void);
 void runtime_flag_free(atomic_uchar *flag);
 /* The address after the last of them. */

@@ -1,9 +1,10 @@
-/* Whenever we find a handler of the host's, we put a *front* in its place. A front offers a guest's fault to
- * Wasmtime, and passes all else to the handler behind it.
+/* Keeps our handler of fault signals ahead of the host's. Whenever we find a handler of the host's, we put a
+ * *front* in its place: a function that offers a guest's fault to Wasmtime, and passes all else to the
+ * handler behind it.
  *
- * Hosts keep the handler that they replace, to call it or to put it back, as Python's faulthandler does. So a
- * front has to stand for the same handler from then on, and there is a function for each. With a single one,
- * a handler that passed a fault on would get it back for ever. */
+ * A host may keep the handler that it replaces, to call it or to put it back, as Python's faulthandler does.
+ * So a front must always stand for the same handler, and each handler gets a front of its own. If they shared
+ * one, a handler that passed a fault on would get it back for ever. */
 #include "engine/signals.h"
 
 #include "base/lock.h"
@@ -14,13 +15,13 @@
 
 typedef void handler_fn(int number, siginfo_t *info, void *context);
 
-static void dispatch(size_t front, int number, siginfo_t *info, void *context);
+static void handle_fault(size_t front, int number, siginfo_t *info, void *context);
 
 #define EACH_FRONT(X) X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11) X(12) X(13) X(14) X(15)
 #define DEFINE_FRONT(n)                                                                                      \
     static void front_##n(int number, siginfo_t *info, void *context)                                        \
     {                                                                                                        \
-        dispatch(n, number, info, context);                                                                  \
+        handle_fault(n, number, info, context);                                                              \
     }
 #define NAME_FRONT(n) front_##n,
 EACH_FRONT(DEFINE_FRONT)
@@ -67,7 +68,7 @@ static bool take_trap(const struct fault *fault, siginfo_t info, void *context)
     return info.si_signo != 0;
 }
 
-static void dispatch(size_t front, int number, siginfo_t *info, void *context)
+static void handle_fault(size_t front, int number, siginfo_t *info, void *context)
 {
     const struct fault *fault = faults;
     while (fault->number != number)

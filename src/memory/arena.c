@@ -1,7 +1,11 @@
+/* An arena is a range of address space between guards, of which only the start can be used. Growing it allows
+ * more of it, and counts against its isolate's limit. When Wasmtime lets go of one, its pages go back to the
+ * kernel, and the range is kept as a spare for a later run. */
 #include "memory/arena.h"
 
 #include "base/lock.h"
 #include "os/os.h"
+#include "wasm/walk.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -10,7 +14,6 @@
 
 enum {
     GUARD = 32 << 20,
-    WASM_PAGE = 64 << 10,
     HUGE_PAGE = 2 << 20,
     SPARES_MAX = 16,
     /* Short-lived objects then stay in the processor's caches. The heap grows with what survives. */
@@ -21,11 +24,11 @@ enum {
     STACK_KEPT = 32 << 10,
 };
 
-enum kind { MEMORY, HEAP, STACK, KINDS };
+enum arena_kind { MEMORY, HEAP, STACK, KINDS };
 
 struct arena {
     struct guest_memory open; /* the part that can be read and written */
-    enum kind kind;
+    enum arena_kind kind;
     void *mapping;
     size_t span;
     size_t huge_from;
@@ -40,7 +43,9 @@ static struct {
     size_t count;
 } spares[KINDS];
 
-static void destroy(struct arena *arena)
+/* ---- Making and reusing arenas ---- */
+
+static void arena_destroy(struct arena *arena)
 {
     munmap(arena->mapping, arena->span);
     free(arena);
@@ -51,7 +56,7 @@ static void use_huge_pages(struct arena *arena, size_t from)
     os_prefer_huge_pages(arena->open.base + from, RESERVATION - from);
 }
 
-static struct arena *create(enum kind kind, size_t capacity)
+static struct arena *arena_create(enum arena_kind kind, size_t capacity)
 {
     struct arena *arena = calloc(1, sizeof *arena);
     if (!arena)
@@ -72,7 +77,7 @@ static struct arena *create(enum kind kind, size_t capacity)
     return arena;
 }
 
-static bool resize(struct arena *arena, size_t size)
+static bool arena_resize(struct arena *arena, size_t size)
 {
     struct guest_memory *open = &arena->open;
     if (size > open->size &&
@@ -86,21 +91,21 @@ static bool resize(struct arena *arena, size_t size)
     return true;
 }
 
-static struct arena *acquire(enum kind kind, size_t size)
+static struct arena *arena_acquire(enum arena_kind kind, size_t size)
 {
     lock_take(LOCK_ARENAS);
     struct arena *arena = spares[kind].count ? spares[kind].all[--spares[kind].count] : NULL;
     lock_release(LOCK_ARENAS);
     if (!arena)
-        arena = create(kind, kind == STACK ? size : RESERVATION);
-    if (!arena || resize(arena, size))
+        arena = arena_create(kind, kind == STACK ? size : RESERVATION);
+    if (!arena || arena_resize(arena, size))
         return arena;
-    destroy(arena);
+    arena_destroy(arena);
     return NULL;
 }
 
 /* The kernel takes back every page that a guest can read. Guests cannot read a fiber stack. */
-static void release(void *context)
+static void arena_release(void *context)
 {
     struct arena *arena = context;
     size_t size = arena->open.size - (arena->kind == STACK ? STACK_KEPT : 0);
@@ -111,8 +116,10 @@ static void release(void *context)
         spares[arena->kind].all[spares[arena->kind].count++] = arena;
     lock_release(LOCK_ARENAS);
     if (!kept)
-        destroy(arena);
+        arena_destroy(arena);
 }
+
+/* ---- What Wasmtime calls ---- */
 
 static void consider_huge_pages(struct arena *arena)
 {
@@ -122,7 +129,7 @@ static void consider_huge_pages(struct arena *arena)
     }
 }
 
-static bool has_room(const struct arenas *arenas, size_t from, size_t to)
+static bool is_within_limit(const struct arenas *arenas, size_t from, size_t to)
 {
     return to <= RESERVATION && to - from <= arenas->limit - arenas->used;
 }
@@ -135,17 +142,17 @@ static uint8_t *describe_memory(void *context, size_t *size, size_t *capacity)
     return arena->open.base;
 }
 
-/* Four times as much or more if there is room, and always by doubling, so that later growth can still reach
- * the limit. */
+/* A heap grows to at least four times its size if there is room. The factor is a power of two, so that later
+ * growth can still reach the limit. */
 static size_t next_heap_size(const struct arena *arena, size_t needed)
 {
     size_t before = arena->open.size;
     size_t size = 4 * before;
     while (size && size < needed && size < RESERVATION)
         size *= 2;
-    if (!has_room(arena->owner, before, size))
+    if (!is_within_limit(arena->owner, before, size))
         size /= 2;
-    return size >= needed && has_room(arena->owner, before, size) ? size : needed;
+    return size >= needed && is_within_limit(arena->owner, before, size) ? size : needed;
 }
 
 static wasmtime_error_t *grow_memory(void *context, size_t size)
@@ -154,7 +161,7 @@ static wasmtime_error_t *grow_memory(void *context, size_t size)
     size_t before = arena->open.size;
     if (arena->kind == HEAP)
         size = next_heap_size(arena, size);
-    if (!has_room(arena->owner, before, size) || !resize(arena, size)) {
+    if (!is_within_limit(arena->owner, before, size) || !arena_resize(arena, size)) {
         arena->owner->refused |= arena->kind == MEMORY;
         return wasmtime_error_new("the memory limit is reached");
     }
@@ -181,15 +188,15 @@ static wasmtime_error_t *new_memory(void *unused, const wasm_memorytype_t *type,
     if (reserved > RESERVATION || guard > GUARD)
         return wasmtime_error_new("the engine expects more address space than an arena has");
     struct arenas *arenas = isolate_current()->owner;
-    enum kind kind = minimum == 0 && arenas->empty_is_heap ? HEAP : MEMORY;
+    enum arena_kind kind = minimum == 0 && arenas->empty_is_heap ? HEAP : MEMORY;
     size_t size = kind == HEAP ? first_heap_size(arenas) : minimum;
     if (arenas->count == ARENAS_MAX)
         return wasmtime_error_new("the module has too many memories");
-    if (!has_room(arenas, 0, size)) {
+    if (!is_within_limit(arenas, 0, size)) {
         arenas->refused = true;
         return wasmtime_error_new("the module's initial memory is past the memory limit");
     }
-    struct arena *arena = acquire(kind, size);
+    struct arena *arena = arena_acquire(kind, size);
     if (!arena)
         return wasmtime_error_new("the host has no address space for another isolate");
     arena->owner = arenas;
@@ -197,7 +204,7 @@ static wasmtime_error_t *new_memory(void *unused, const wasm_memorytype_t *type,
     consider_huge_pages(arena);
     arenas->used += size;
     arenas->all[arenas->count++] = arena;
-    *out = (wasmtime_linear_memory_t){arena, describe_memory, grow_memory, release};
+    *out = (wasmtime_linear_memory_t){arena, describe_memory, grow_memory, arena_release};
     return NULL;
 }
 
@@ -211,10 +218,10 @@ static uint8_t *describe_stack(void *context, size_t *size)
 static wasmtime_error_t *new_stack(void *unused, size_t size, bool zeroed, wasmtime_stack_memory_t *out)
 {
     (void)unused, (void)zeroed;
-    struct arena *arena = acquire(STACK, size);
+    struct arena *arena = arena_acquire(STACK, size);
     if (!arena)
         return wasmtime_error_new("the host has no address space for another stack");
-    *out = (wasmtime_stack_memory_t){arena, describe_stack, release};
+    *out = (wasmtime_stack_memory_t){arena, describe_stack, arena_release};
     return NULL;
 }
 

@@ -1,3 +1,5 @@
+/* Reads and writes image files. A file has a header, the module and its data segments, the archive, and the
+ * snapshot. The last two start on page boundaries, so that a slot can map the snapshot from the file. */
 #include "memory/image.h"
 
 #include "base/error.h"
@@ -22,7 +24,7 @@ static size_t padding_after(size_t size)
 
 static bool is_memory_size(uint64_t size)
 {
-    return size && size <= GUEST_MEMORY_MAX && size % WASM_PAGE_SIZE == 0;
+    return size && size <= GUEST_MEMORY_MAX && size % WASM_PAGE == 0;
 }
 
 isolet_status image_parse(struct image *image, isolet_bytes bytes)
@@ -76,7 +78,7 @@ isolet_status image_write(const struct image *image, isolet_bytes memory, const 
     while (start < end && memcmp(memory.data + end - PAGE, zero_page, PAGE) == 0)
         end -= PAGE;
 
-    struct buffer file = BUFFER(SIZE_MAX);
+    struct buffer file = TRUSTED_BUFFER;
     buffer_put_field(&file, LITERAL(MAGIC));
     buffer_put_number(&file, FORMAT);
     buffer_put_string(&file, image->python_version);

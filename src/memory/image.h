@@ -3,10 +3,10 @@
 #define ISOLET_MEMORY_IMAGE_H
 
 #include "base/digest.h"
+#include "os/home.h"
 #include "os/os.h"
-#include "os/sealed.h"
+#include "wasm/walk.h"
 
-enum { WASM_PAGE_SIZE = 1 << 16 };
 #define GUEST_MEMORY_MAX (UINT64_C(1) << 31)
 
 struct image {

@@ -1,10 +1,15 @@
+/* Lends instances of the Python guest to runs. An instance is a Wasmtime instance over a slot. When a run
+ * gives one back, the pool restores its slot to the image at once and keeps it on a list, so that the next
+ * run can start without any set-up. */
 #include "memory/pool.h"
 
 #include "base/error.h"
 #include "base/lock.h"
 #include "engine/runtime.h"
+#include "engine/signals.h"
 #include "os/home.h"
 #include "os/os.h"
+#include "wasm/code.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -16,6 +21,196 @@ enum {
     /* Freeing more growth than this would delay the end of a run past the time that limits promise. */
     SLOW_TO_FREE = 32 << 20,
 };
+
+/* ---- The blueprint ----
+ * Wasmtime makes no memory or stack of its own for the guest: it asks for them here, and gets the slot's. */
+
+static struct slot *slot_of(struct isolate *isolate)
+{
+    return &((struct instance *)isolate)->slot;
+}
+
+static struct guest_memory memory_of(struct isolate *isolate)
+{
+    return (struct guest_memory){slot_of(isolate)->base, slot_of(isolate)->size};
+}
+
+static const struct isolate_host host = {.memory = memory_of};
+
+static uint8_t *get_slot_memory(void *slot, size_t *size, size_t *capacity)
+{
+    *size = ((struct slot *)slot)->size;
+    *capacity = SLOT_RESERVATION;
+    return ((struct slot *)slot)->base;
+}
+
+/* The guest sees an error as a failed memory.grow. */
+static wasmtime_error_t *grow_slot_memory(void *slot, size_t size)
+{
+    return slot_grow(slot, size) ? NULL : wasmtime_error_new("the memory limit is reached");
+}
+
+/* The polls' memory claims a whole Wasm page, but they read only its first byte, which is the flag. */
+static uint8_t *get_flag(void *flag, size_t *size, size_t *capacity)
+{
+    *size = WASM_PAGE;
+    *capacity = SLOT_RESERVATION;
+    return flag;
+}
+
+static int32_t on_tick(struct isolate *isolate, const wasmtime_val_raw_t *unused)
+{
+    (void)unused;
+    atomic_store_explicit(((struct instance *)isolate)->ticked, 0, memory_order_relaxed);
+    isolate_yield(isolate);
+    return 0;
+}
+
+static wasmtime_error_t *lend_memory(void *unused, const wasm_memorytype_t *type, size_t minimum,
+                                     size_t maximum, size_t reserved, size_t guard,
+                                     wasmtime_linear_memory_t *out)
+{
+    (void)unused;
+    struct instance *instance = (struct instance *)isolate_current();
+    struct slot *slot = &instance->slot;
+    if (instance->memories++) {
+        /* The second memory is the polls'. No instruction grows it. */
+        *out = (wasmtime_linear_memory_t){
+            .env = (void *)instance->ticked, .get_memory = get_flag, .grow_memory = grow_slot_memory};
+        return NULL;
+    }
+    if (wasmtime_memorytype_is64(type) || minimum > slot->size || maximum < slot->size ||
+        reserved > SLOT_RESERVATION || guard > SLOT_GUARD)
+        return wasmtime_error_new("the module's memory does not match the image");
+    *out = (wasmtime_linear_memory_t){
+        .env = slot, .get_memory = get_slot_memory, .grow_memory = grow_slot_memory};
+    return NULL;
+}
+
+static uint8_t *get_slot_stack(void *slot, size_t *size)
+{
+    return slot_stack(slot, size);
+}
+
+static wasmtime_error_t *lend_stack(void *unused, size_t size, bool zeroed, wasmtime_stack_memory_t *out)
+{
+    (void)unused, (void)size, (void)zeroed;
+    *out = (wasmtime_stack_memory_t){.env = slot_of(isolate_current()), .get_stack_memory = get_slot_stack};
+    return NULL;
+}
+
+static isolet_status link_imports(struct blueprint *blueprint, define_imports_fn define)
+{
+    wasmtime_linker_t *linker = wasmtime_linker_new(blueprint->engine);
+    static const struct import clock = {"tick", ":", on_tick, true};
+    isolet_status status = define(linker) ?: imports_define(linker, "clock", &clock, 1);
+    if (status == ISOLET_OK)
+        status = check_wasmtime(wasmtime_linker_instantiate_pre(linker, blueprint->module, &blueprint->pre),
+                                ISOLET_E_IMAGE, "cannot link the guest");
+    wasmtime_linker_delete(linker);
+    return status;
+}
+
+static isolet_status blueprint_init(struct blueprint *blueprint, const struct image *image,
+                                    const isolet_engine_options *options, define_imports_fn define)
+{
+    wasm_config_t *config = runtime_config(SLOT_WASM_STACK);
+    code_configure(config);
+    wasmtime_config_memory_reservation_set(config, SLOT_RESERVATION);
+    wasmtime_config_memory_guard_size_set(config, SLOT_GUARD);
+    wasmtime_config_memory_may_move_set(config, false);
+    wasmtime_config_memory_init_cow_set(config, false);
+    wasmtime_config_host_memory_creator_set(config, &(wasmtime_memory_creator_t){.new_memory = lend_memory});
+    wasmtime_config_host_stack_creator_set(config, &(wasmtime_stack_creator_t){.new_stack = lend_stack});
+    blueprint->engine = signals_new_engine(config);
+    TRY(code_load(blueprint->engine, image->module, &image->module_digest, options, &blueprint->module));
+    return link_imports(blueprint, define);
+}
+
+static void blueprint_clear(struct blueprint *blueprint)
+{
+    if (blueprint->pre)
+        wasmtime_instance_pre_delete(blueprint->pre);
+    if (blueprint->module)
+        wasmtime_module_delete(blueprint->module);
+    if (blueprint->engine)
+        wasm_engine_delete(blueprint->engine);
+}
+
+/* ---- Instances ---- */
+
+static const struct {
+    const char *name;
+    uint8_t parameters, results;
+} exports[EXPORT_COUNT] = {
+    [EXPORT_INITIALIZE] = {"_initialize", 0, 0},
+    [EXPORT_INIT] = {"init", 0, 1},
+    [EXPORT_ALLOC] = {"alloc", 1, 1},
+    [EXPORT_RELEASE] = {"release", 1, 0},
+    [EXPORT_EXECUTE] = {"execute", 2, 1},
+    [EXPORT_PREFIX_BEGIN] = {"prefix_begin", 2, 1},
+    [EXPORT_PREFIX_FEED] = {"prefix_feed", 2, 1},
+};
+
+static isolet_status instantiate(struct instance *instance, const struct blueprint *blueprint)
+{
+    struct isolate *isolate = &instance->isolate;
+    isolate_instantiate(isolate, blueprint->pre);
+    enum isolate_state state = isolate_poll(isolate);
+    if (state != ISOLATE_RETURNED) {
+        struct buffer cause = TRUSTED_BUFFER;
+        if (state == ISOLATE_TRAPPED)
+            isolate_describe_trap(isolate, &cause);
+        error_set("cannot instantiate the guest: %.*s", (int)cause.size, buffer_bytes(&cause).data);
+        buffer_clear(&cause);
+        return ISOLET_E_IMAGE;
+    }
+    for (size_t i = 0; i < EXPORT_COUNT; i++)
+        if (!isolate_export(isolate, exports[i].name, &instance->exports[i]))
+            return fail(ISOLET_E_IMAGE, "the guest does not export the function '%s'", exports[i].name);
+    return ISOLET_OK;
+}
+
+/* Instantiates over the slot as it is, unless that is done already. No guest code runs. */
+static isolet_status instance_start(struct instance *instance, const struct blueprint *blueprint)
+{
+    if (instance->isolate.store)
+        return ISOLET_OK;
+    instance->ticked = instance->ticked ?: runtime_flag_new();
+    if (!instance->ticked)
+        return fail(ISOLET_E_NOMEM, "too many isolates are alive");
+    instance->memories = 0;
+    instance->isolate.host = &host;
+    isolate_open(&instance->isolate, blueprint->engine);
+    isolet_status status = instantiate(instance, blueprint);
+    if (status != ISOLET_OK)
+        isolate_close(&instance->isolate);
+    return status;
+}
+
+static void instance_free(struct instance *instance)
+{
+    isolate_close(&instance->isolate);
+    slot_close(&instance->slot);
+    if (instance->ticked)
+        runtime_flag_free(instance->ticked);
+    free(instance);
+}
+
+void instance_call(struct instance *instance, enum guest_export export, uint32_t a, uint32_t b)
+{
+    isolate_call(&instance->isolate, instance->exports[export], exports[export].parameters, a, b,
+                 exports[export].results);
+}
+
+/* Whether every call has returned, which leaves the stack pointer where the image has it. */
+static bool instance_is_at_rest(const struct instance *instance)
+{
+    const struct isolate *isolate = &instance->isolate;
+    return !isolate->future && !isolate->trap && !isolate->error && !isolate->aborted;
+}
+
+/* ---- Opening a pool ---- */
 
 static isolet_status find_image(const char *image, char path[PATH_MAX])
 {
@@ -32,7 +227,7 @@ static isolet_status find_image(const char *image, char path[PATH_MAX])
     return ISOLET_OK;
 }
 
-static void describe(struct pool *pool)
+static void write_descriptions(struct pool *pool)
 {
     pool->info = (isolet_engine_info){.image_path = pool->path,
                                       .image_id = pool->id,
@@ -58,7 +253,7 @@ static isolet_status open_pool(struct pool *pool, const isolet_engine_options *o
     pool->verify = options->verify;
     pool->restore = options->restore;
     pool->lacks_scan = pool->restore == ISOLET_RESTORE_RESET && !os_scan_works();
-    describe(pool);
+    write_descriptions(pool);
     return ISOLET_OK;
 }
 
@@ -115,7 +310,10 @@ enum slot_content pool_content(const struct pool *pool)
     return pool->restore == ISOLET_RESTORE_COPY ? SLOT_COPIED : SLOT_MAPPED;
 }
 
-/* The latest that this core has used, whose pages are still in its caches; else the latest. */
+/* ---- Lending instances ---- */
+
+/* Prefers the instance that this core used last, whose pages are still in its caches, to the latest of all.
+ */
 static struct instance *take_idle(struct pool *pool)
 {
     int core = os_current_core();
@@ -147,8 +345,8 @@ static bool put_idle(struct pool *pool, struct instance *instance)
     return has_room;
 }
 
-static isolet_status prepare(struct pool *pool, struct instance *instance, enum slot_content content,
-                             isolet_bytes pages, uint64_t memory_limit)
+static isolet_status prepare_instance(struct pool *pool, struct instance *instance, enum slot_content content,
+                                      isolet_bytes pages, uint64_t memory_limit)
 {
     struct slot *slot = &instance->slot;
     if (!slot->base) {
@@ -174,7 +372,7 @@ isolet_status pool_acquire(struct pool *pool, enum slot_content content, isolet_
         instance = calloc(1, sizeof *instance);
     if (!instance)
         return fail_nomem();
-    isolet_status status = prepare(pool, instance, content, pages, memory_limit);
+    isolet_status status = prepare_instance(pool, instance, content, pages, memory_limit);
     if (status != ISOLET_OK) {
         instance_free(instance);
         return status;

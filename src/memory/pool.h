@@ -2,9 +2,42 @@
 #ifndef ISOLET_MEMORY_POOL_H
 #define ISOLET_MEMORY_POOL_H
 
-#include "memory/instance.h"
+#include "engine/isolate.h"
+#include "memory/slot.h"
 
-#include <limits.h>
+enum guest_export {
+    EXPORT_INITIALIZE,
+    EXPORT_INIT,
+    EXPORT_ALLOC,
+    EXPORT_RELEASE,
+    EXPORT_EXECUTE,
+    EXPORT_PREFIX_BEGIN,
+    EXPORT_PREFIX_FEED,
+    EXPORT_COUNT,
+};
+
+/* An instance of the Python guest, whose memory and fiber stack are a slot. */
+struct instance {
+    struct isolate isolate; /* first, so that host functions can get back here */
+    struct slot slot;
+    wasmtime_func_t exports[EXPORT_COUNT];
+    atomic_uchar *ticked; /* what the polls read; see polls.h */
+    unsigned memories;    /* made so far */
+    struct instance *next_idle;
+    int core; /* that it became idle on */
+};
+
+/* What instances of one image share. */
+struct blueprint {
+    wasm_engine_t *engine;
+    wasmtime_module_t *module;
+    wasmtime_instance_pre_t *pre;
+};
+
+typedef isolet_status (*define_imports_fn)(wasmtime_linker_t *linker);
+
+/* Begins a call; the arguments that the export does not take are ignored. */
+void instance_call(struct instance *instance, enum guest_export export, uint32_t a, uint32_t b);
 
 struct archive;
 
@@ -17,7 +50,7 @@ struct pool {
     /* A description is lent for the engine's life, so it cannot change when `cow` takes over. */
     isolet_engine_info info, fallback_info;
     bool verify;
-    struct instance *idle;
+    struct instance *idle; /* this and its count are under LOCK_POOLS */
     size_t idle_count;
     _Atomic size_t in_use;
     char path[PATH_MAX], id[17];

@@ -1,3 +1,6 @@
+/* The memory of one Python guest. A slot maps the image privately, so the kernel copies a page when the guest
+ * first writes it, and can list the pages that it has copied. Restoring, parking and saving a slot all work
+ * from that list, so they take time only for what a run has written. */
 #include "memory/slot.h"
 
 #include "base/error.h"
@@ -5,27 +8,14 @@
 #include "os/os.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 
-enum {
-    /* Copying a page back is several times cheaper than a fault on it, but an idle slot holds on to it. */
-    KEPT_PAGES_MAX = 2048,
-    /* Every private page is scanned and copied by every later reset. So one reset in so many is a sweep,
-     * which counts the private pages that its run did not write, and so is every reset of a slot with many.
-     */
-    SWEEP_EVERY = 8,
-    MANY_PAGES = 512,
-    /* A run writes some pages and leaves them as they were. Past this many more than half of
-     * those kept, the next sweep gives them back. */
-    SPARE_PAGES_MAX = 24,
-    /* Pages that were only read slow the scan too. */
-    DROP_EVERY = 4096,
-    /* Taking pages one fault at a time pays only in a slot that goes on being used. */
-    SPARSE_FROM = 64,
-    STACK_KEPT = 128 << 10,
-    /* Growth past this is for real work, where huge pages save most of the faults. */
-    SMALL_GROWTH = 16 << 20,
-};
+/* ---- Opening and growing ---- */
+
+/* Growth past this is for real work, where huge pages save most of the faults. Below it pages stay small,
+ * since a huge one would turn one written byte into 512 pages to restore. */
+enum { SMALL_GROWTH = 16 << 20 };
 
 /* A slot is a guard, the memory's reservation, a guard and the fiber stack. With the stack last, the second
  * guard is the stack's too, and a slot takes few mappings. No correct code reaches the first guard: it is
@@ -46,7 +36,7 @@ uint8_t *slot_stack(const struct slot *slot, size_t *size)
     return slot_start(slot) + slot_span();
 }
 
-static bool allow(uint8_t *start, size_t size)
+static bool allow_access(uint8_t *start, size_t size)
 {
     return mprotect(start, size, PROT_READ | PROT_WRITE) == 0;
 }
@@ -71,11 +61,11 @@ static isolet_status write_segments(const struct slot *slot)
     return ISOLET_OK;
 }
 
-static isolet_status fill(struct slot *slot)
+static isolet_status fill_slot(struct slot *slot)
 {
     size_t stack_size = 0;
     uint8_t *stack_top = slot_stack(slot, &stack_size);
-    if (!allow(slot->base, slot->size) || !allow(stack_top - stack_size, stack_size) ||
+    if (!allow_access(slot->base, slot->size) || !allow_access(stack_top - stack_size, stack_size) ||
         (slot->content == SLOT_MAPPED && !map_snapshot(slot)))
         return fail(ISOLET_E_NOMEM, "cannot map the memory of another isolate (see vm.max_map_count): %m");
     if (slot->content == SLOT_COPIED)
@@ -87,7 +77,7 @@ static isolet_status fill(struct slot *slot)
 /* The polls' memory is only a flag, but Wasmtime takes it to have a whole reservation too, and aborts on a
  * fault that lies in both. So where the kernel hands out addresses upwards, the first free range will not do.
  */
-static uint8_t *reserve(void)
+static uint8_t *reserve_slot(void)
 {
     uint8_t *first = os_reserve(slot_span());
     if (!first || (uintptr_t)first - runtime_flags_end() >= SLOT_RESERVATION)
@@ -99,7 +89,7 @@ static uint8_t *reserve(void)
 
 isolet_status slot_open(struct slot *slot, const struct image *image, enum slot_content content)
 {
-    uint8_t *start = reserve();
+    uint8_t *start = reserve_slot();
     if (!start)
         return fail(ISOLET_E_NOMEM, "cannot reserve 4 GiB of address space for another isolate: %m");
     *slot = (struct slot){.image = image,
@@ -107,7 +97,7 @@ isolet_status slot_open(struct slot *slot, const struct image *image, enum slot_
                           .base = start + SLOT_GUARD,
                           .size = content == SLOT_BLANK ? image->module_memory : image->memory_size,
                           .limit = GUEST_MEMORY_MAX};
-    isolet_status status = fill(slot);
+    isolet_status status = fill_slot(slot);
     if (status != ISOLET_OK)
         slot_close(slot);
     return status;
@@ -131,7 +121,7 @@ bool slot_grow(struct slot *slot, size_t size)
     size_t small_end = slot->image->memory_size + SMALL_GROWTH;
     if (slot->size <= small_end && size > small_end)
         os_prefer_huge_pages(slot->base + small_end, SLOT_RESERVATION - small_end);
-    if (!allow(slot->base + slot->size, size - slot->size)) {
+    if (!allow_access(slot->base + slot->size, size - slot->size)) {
         slot->is_starved = true;
         return false;
     }
@@ -139,7 +129,29 @@ bool slot_grow(struct slot *slot, size_t size)
     return true;
 }
 
-static bool shrink(struct slot *slot)
+/* ---- Restoring ----
+ * A reset copies the image's bytes over each written page. The page stays private, so the next run takes no
+ * fault on it, which would cost several times as much as the copy. But every later reset then has to scan and
+ * copy it too, whether or not a run still writes it. So some resets are *sweeps*: they compare each private
+ * page with the image first, and count those that are unchanged as *spare*. If there are many spare pages,
+ * the next reset gives them back to the kernel. */
+
+enum {
+    KEPT_PAGES_MAX = 2048, /* past this many private pages, a reset gives all of them back */
+    SWEEP_EVERY = 8,
+    MANY_PAGES = 512, /* with more private pages than this, every reset is a sweep */
+    /* A run writes some pages and leaves them as they were, so this many may be spare, and half of those
+       kept. */
+    SPARE_PAGES_MAX = 24,
+    /* Pages that were only read slow the scan too, so now and then a reset gives everything back. */
+    DROP_EVERY = 4096,
+    /* From this reset on, a read maps only its own page. That takes more faults at first and makes scans
+     * faster, so it pays only in a slot that goes on being used. */
+    SPARSE_FROM = 64,
+    STACK_KEPT = 128 << 10,
+};
+
+static bool shrink_to_image(struct slot *slot)
 {
     size_t size = slot->image->memory_size;
     size_t grown = slot->size - size;
@@ -150,8 +162,9 @@ static bool shrink(struct slot *slot)
            (os_discard_pages(slot->base + size, grown) && mprotect(slot->base + size, grown, PROT_NONE) == 0);
 }
 
-/* The guest cannot read this stack, so this only saves memory. Any frame that reaches the page below the
- * kept part leaves a return address in it, or is so large that it is rare. */
+/* Gives back all but the top of the fiber stack, if a run went deeper than that. The page below the top
+ * tells: nearly any frame there leaves a return address in it. A miss only costs memory, since the guest
+ * cannot read this stack. */
 static void trim_stack(const struct slot *slot)
 {
     size_t size = 0;
@@ -164,7 +177,7 @@ bool slot_drop(struct slot *slot)
 {
     slot->kept = slot->spare = 0;
     trim_stack(slot);
-    return shrink(slot) && os_discard_pages(slot->base, slot->size);
+    return shrink_to_image(slot) && os_discard_pages(slot->base, slot->size);
 }
 
 struct reset {
@@ -206,23 +219,19 @@ static bool restore_range(void *context, size_t offset, size_t size, bool zero)
     return true;
 }
 
-static bool starts_afresh(const struct slot *slot)
-{
-    const struct image *image = slot->image;
-    if (slot->resets == SPARSE_FROM)
-        return os_stop_reading_around(slot->base + image->snapshot_start, image->snapshot.size);
-    return slot->resets % DROP_EVERY == 0;
-}
-
-/* Restored pages stay private, so the next run takes no faults on them. */
 bool slot_reset(struct slot *slot)
 {
+    const struct image *image = slot->image;
     bool discarding = slot->spare > SPARE_PAGES_MAX + slot->kept / 2;
     bool sweeping = ++slot->resets % SWEEP_EVERY == 0 || slot->kept > MANY_PAGES || discarding;
     struct reset reset = {.slot = slot, .sweeping = sweeping, .discarding = discarding};
-    if (!shrink(slot))
+    if (!shrink_to_image(slot))
         return false;
-    if (starts_afresh(slot) || !os_scan_written(slot->base, slot->size, restore_range, &reset))
+    /* The neighbours that earlier reads brought in go only with a drop. */
+    if (slot->resets == SPARSE_FROM &&
+        os_stop_reading_around(slot->base + image->snapshot_start, image->snapshot.size))
+        return slot_drop(slot);
+    if (slot->resets % DROP_EVERY == 0 || !os_scan_written(slot->base, slot->size, restore_range, &reset))
         return slot_drop(slot);
     slot->kept = reset.pages;
     slot->spare = discarding ? 0 : reset.spare;
@@ -239,5 +248,146 @@ isolet_status slot_verify(const struct slot *slot)
         if (!is_unchanged(slot, offset))
             return fail(ISOLET_E_VERIFY, "a restored slot differs from the image in the page at %#zx",
                         offset);
+    return ISOLET_OK;
+}
+
+/* ---- Parking ----
+ * Most pages that a run writes differ from the image in only a few counters. So a slot that waits keeps just
+ * the 64-byte lines that differ, and gives its pages back to the kernel. */
+
+enum {
+    LINE = PAGE / 64,
+    /* More than this is mostly the program's own data, which would take long to copy and get no smaller. */
+    PARKED_PAGES_MAX = 512,
+};
+
+/* Followed by the lines whose bits are set. */
+struct parked_page {
+    uint64_t offset, lines;
+};
+
+struct parking {
+    const struct slot *slot;
+    struct buffer bytes;
+    size_t pages;
+};
+
+static void park_page(struct parking *parking, size_t offset)
+{
+    const uint8_t *page = parking->slot->base + offset;
+    const uint8_t *original = image_page(parking->slot->image, offset);
+    struct parked_page header = {.offset = offset};
+    for (size_t at = 0; at < PAGE; at += LINE)
+        header.lines |= (uint64_t)(memcmp(page + at, original + at, LINE) != 0) << at / LINE;
+    buffer_put(&parking->bytes, &header, sizeof header);
+    for (uint64_t lines = header.lines; lines; lines &= lines - 1)
+        buffer_put(&parking->bytes, page + (size_t)__builtin_ctzll(lines) * LINE, LINE);
+}
+
+static bool park_range(void *context, size_t offset, size_t size, bool zero)
+{
+    struct parking *parking = context;
+    (void)zero;
+    parking->pages += size / PAGE;
+    if (parking->pages > PARKED_PAGES_MAX)
+        return false;
+    for (size_t end = offset + size; offset < end; offset += PAGE)
+        park_page(parking, offset);
+    return true;
+}
+
+void slot_park(struct slot *slot)
+{
+    if (slot->content != SLOT_MAPPED || slot->parked.data)
+        return;
+    struct parking parking = {slot, BUFFER(PARKED_PAGES_MAX * (sizeof(struct parked_page) + PAGE)), 0};
+    bool packed = os_scan_written(slot->base, slot->size, park_range, &parking) && !parking.bytes.status;
+    size_t size = parking.bytes.size;
+    char *exact = packed && size ? malloc(size) : NULL;
+    if (exact) {
+        slot->parked = (isolet_buffer){memcpy(exact, parking.bytes.data, size), size};
+        /* Unparking is right for a page that stays, too. */
+        os_discard_pages(slot->base, slot->size);
+    }
+    buffer_clear(&parking.bytes);
+}
+
+void slot_unpark(struct slot *slot)
+{
+    for (size_t at = 0; at < slot->parked.size;) {
+        struct parked_page header;
+        memcpy(&header, slot->parked.data + at, sizeof header);
+        at += sizeof header;
+        for (uint64_t lines = header.lines; lines; lines &= lines - 1, at += LINE)
+            memcpy(slot->base + header.offset + (size_t)__builtin_ctzll(lines) * LINE, slot->parked.data + at,
+                   LINE);
+    }
+    buffer_release(&slot->parked);
+}
+
+/* ---- Saving and loading ----
+ * A page is saved as its XOR with the image's page, which is mostly zeros and compresses well. */
+
+struct saving {
+    const struct slot *slot;
+    struct buffer *out;
+};
+
+static void xor_pages(uint8_t *restrict out, const uint8_t *restrict a, const uint8_t *restrict b)
+{
+    for (size_t i = 0; i < PAGE; i++)
+        out[i] = a[i] ^ b[i];
+}
+
+static bool save_range(void *context, size_t offset, size_t size, bool zero)
+{
+    const struct saving *saving = context;
+    (void)zero;
+    for (size_t end = offset + size; offset < end; offset += PAGE) {
+        const uint8_t *page = saving->slot->base + offset;
+        const uint8_t *original = image_page(saving->slot->image, offset);
+        if (memcmp(page, original, PAGE) == 0)
+            continue;
+        buffer_put_number(saving->out, offset / PAGE);
+        uint8_t *room = (uint8_t *)buffer_extend(saving->out, PAGE);
+        if (room)
+            xor_pages(room, page, original);
+    }
+    return true;
+}
+
+void slot_save(struct slot *slot, struct buffer *out)
+{
+    slot_unpark(slot);
+    struct saving saving = {slot, out};
+    buffer_put_number(out, slot->size);
+    size_t start = out->size;
+    if (out->status ||
+        (slot->content == SLOT_MAPPED && os_scan_written(slot->base, slot->size, save_range, &saving)))
+        return;
+    buffer_truncate(out, start);
+    save_range(&saving, 0, slot->size, false);
+}
+
+isolet_status slot_load(struct slot *slot, isolet_bytes saved)
+{
+    struct reader reader = {saved, false};
+    uint64_t size = reader_number(&reader);
+    if (size < slot->size || size % WASM_PAGE)
+        return fail(ISOLET_E_SAVED, "the saved memory has an impossible size");
+    if (!slot_grow(slot, size))
+        return slot->was_refused ? fail(ISOLET_E_SAVED,
+                                        "the saved memory is %" PRIu64 " bytes, past the memory limit "
+                                        "of %" PRIu64,
+                                        size, slot->limit)
+                                 : fail_nomem();
+    while (reader.rest.size) {
+        uint64_t number = reader_number(&reader);
+        isolet_bytes page = reader_take(&reader, PAGE);
+        if (reader.failed || number >= size / PAGE)
+            return fail(ISOLET_E_SAVED, "a saved page is cut short or outside the memory");
+        xor_pages(slot->base + number * PAGE, (const uint8_t *)page.data,
+                  image_page(slot->image, number * PAGE));
+    }
     return ISOLET_OK;
 }

@@ -94,7 +94,8 @@ static int open_faults(void)
     return -1;
 }
 
-/* The inherited one is left open: the child may have closed it and used its number again. */
+/* Opens it once in each process. One that was inherited is left open: the child may have closed it and used
+ * its number again. */
 static int own_descriptor(enum descriptor which)
 {
     if (!own_descriptors || !own_descriptors[which]) {
@@ -109,8 +110,8 @@ static int own_descriptor(enum descriptor which)
     return own_descriptors ? own_descriptors[which] - 1 : -1;
 }
 
-/* The kernel does no fault-around in a range that is registered for write protection. Nothing is protected.
- */
+/* The kernel reads no neighbours in a range that is registered with userfaultfd for write protection. We
+ * only register it, and never protect a page. */
 bool os_stop_reading_around(const uint8_t *base, size_t size)
 {
     struct uffdio_register request = {.range = {(uintptr_t)base, size}, .mode = UFFDIO_REGISTER_MODE_WP};
@@ -245,7 +246,7 @@ bool os_own_folder(char folder[PATH_MAX])
 
 enum version { V1, V2, VERSIONS };
 
-static size_t least(size_t a, size_t b)
+static size_t fewer(size_t a, size_t b)
 {
     return a < b ? a : b;
 }
@@ -257,7 +258,7 @@ static FILE *open_in(const char *folder, const char *name)
 }
 
 /* The file's word at `index`, as a number. 0 for a missing file, and for "max". */
-static long long read_number(const char *folder, const char *name, int index)
+static long long number_in_file(const char *folder, const char *name, int index)
 {
     char text[64];
     FILE *file = open_in(folder, name);
@@ -272,11 +273,11 @@ static long long read_number(const char *folder, const char *name, int index)
 
 static size_t quota_of(const char *folder, enum version version)
 {
-    long long time = read_number(folder, version == V2 ? "cpu.max" : "cpu.cfs_quota_us", 0);
+    long long time = number_in_file(folder, version == V2 ? "cpu.max" : "cpu.cfs_quota_us", 0);
     if (time <= 0)
         return SIZE_MAX;
     long long period =
-        version == V2 ? read_number(folder, "cpu.max", 1) : read_number(folder, "cpu.cfs_period_us", 0);
+        version == V2 ? number_in_file(folder, "cpu.max", 1) : number_in_file(folder, "cpu.cfs_period_us", 0);
     return period > 0 ? (size_t)((time - 1) / period + 1) : SIZE_MAX;
 }
 
@@ -292,7 +293,7 @@ static size_t quota_in_mount(const char *point, const char *root, const char *gr
     size_t cores = SIZE_MAX;
     for (char *slash = NULL; (slash = strrchr(folder + strlen(point), '/'));) {
         *slash = '\0';
-        cores = least(cores, quota_of(folder, version));
+        cores = fewer(cores, quota_of(folder, version));
     }
     return cores;
 }
@@ -323,7 +324,7 @@ static void read_groups(FILE *file, char *groups[VERSIONS])
 }
 
 /* The kernel writes a space or a backslash in a path as a backslash and three octal digits. */
-static char *unescape(char *path)
+static char *unescape_path(char *path)
 {
     char *out = path;
     for (const char *in = path; *in; out++) {
@@ -349,7 +350,8 @@ static size_t quota_in_line(char *line, char *const groups[VERSIONS])
         strsep(&line, " ");
     char *root = strsep(&line, " ");
     char *point = strsep(&line, " ");
-    return point ? quota_in_mount(unescape(point), unescape(root), groups[version], version) : SIZE_MAX;
+    return point ? quota_in_mount(unescape_path(point), unescape_path(root), groups[version], version)
+                 : SIZE_MAX;
 }
 
 size_t os_cores_by_quota(const char *process)
@@ -364,7 +366,7 @@ size_t os_cores_by_quota(const char *process)
     char *line = NULL;
     file = open_in(process, "mountinfo");
     for (size_t capacity = 0; file && getline(&line, &capacity, file) > 0;)
-        cores = least(cores, quota_in_line(line, groups));
+        cores = fewer(cores, quota_in_line(line, groups));
     if (file)
         (void)fclose(file);
     free(line);
@@ -379,7 +381,7 @@ size_t os_cores(void)
     cpu_set_t allowed[8];
     if (sched_getaffinity(0, sizeof allowed, allowed) != 0)
         return 1;
-    return least((size_t)CPU_COUNT_S(sizeof allowed, allowed), os_cores_by_quota("/proc/self"));
+    return fewer((size_t)CPU_COUNT_S(sizeof allowed, allowed), os_cores_by_quota("/proc/self"));
 }
 
 int os_current_core(void)

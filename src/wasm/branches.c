@@ -1,17 +1,17 @@
+/* Reads the profile of branches, whose text branches.h describes. */
 #include "wasm/branches.h"
 
 #include "base/digest.h"
-#include "wasm/opcodes.h"
+#include "wasm/walk.h"
 
 #include <stdio.h>
 
 uint32_t branches_shape(isolet_bytes body)
 {
     uint64_t shape = 0;
-    for (struct reader code = opcodes_of(body); code.rest.size;) {
-        uint32_t opcode = opcode_read(&code);
-        shape = checksum_of((isolet_bytes){(const char *)&opcode, sizeof opcode}, shape);
-    }
+    struct instruction each;
+    for (struct reader code = instructions_of(body); instructions_next(&code, &each);)
+        shape = checksum_of((isolet_bytes){(const char *)&each.opcode, sizeof each.opcode}, shape);
     return (uint32_t)shape;
 }
 

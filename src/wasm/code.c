@@ -1,8 +1,10 @@
+/* The cache of the Python guest's native code. A file of code is named after the module's digest, the version
+ * of the polls and the build of Wasmtime. We look in the installation, then in the user's cache, and compile
+ * only if neither has one that this processor can run. */
 #include "wasm/code.h"
 
 #include "base/error.h"
 #include "os/home.h"
-#include "os/sealed.h"
 #include "wasm/polls.h"
 
 #include <stdio.h>
@@ -82,7 +84,7 @@ static isolet_status write_code(wasmtime_module_t *module, const char *path)
     return status;
 }
 
-static void tell(const isolet_engine_options *options, const char *message)
+static void give_notice(const isolet_engine_options *options, const char *message)
 {
     if (options->notice)
         options->notice(options->notice_context, message);
@@ -91,16 +93,16 @@ static void tell(const isolet_engine_options *options, const char *message)
 }
 
 /* The code is cached under the digest, so a false one would put this module in the place of another. */
-static isolet_status compile(wasm_engine_t *engine, isolet_bytes module, const struct sha256 *digest,
-                             wasmtime_module_t **out)
+static isolet_status compile_guest(wasm_engine_t *engine, isolet_bytes module, const struct sha256 *digest,
+                                   wasmtime_module_t **out)
 {
     struct sha256 actual = sha256_of(module);
     if (memcmp(&actual, digest, sizeof actual) != 0)
         return fail(ISOLET_E_IMAGE, "the image's module does not match its digest");
-    /* Valid without the polls' memory and import, it cannot name them. */
+    /* A module that is valid before the polls' memory and import are added cannot name them. */
     TRY(check_wasmtime(wasmtime_module_validate(engine, (const uint8_t *)module.data, module.size),
                        ISOLET_E_IMAGE, "cannot compile the guest"));
-    struct buffer polled = BUFFER(SIZE_MAX);
+    struct buffer polled = TRUSTED_BUFFER;
     isolet_status status = polls_insert(module, &polled);
     if (status == ISOLET_OK)
         status = check_wasmtime(wasmtime_module_new(engine, (const uint8_t *)polled.data, polled.size, out),
@@ -124,10 +126,10 @@ isolet_status code_load(wasm_engine_t *engine, isolet_bytes module, const struct
     bool can_cache = home_cache_path(name, path);
     if (can_cache && read_code(engine, path, out) == ISOLET_OK)
         return ISOLET_OK;
-    tell(options, message);
-    TRY(compile(engine, module, digest, out));
+    give_notice(options, message);
+    TRY(compile_guest(engine, module, digest, out));
     if (!can_cache || write_code(*out, path) != ISOLET_OK)
-        tell(options, "the compiled guest cannot be cached; set ISOLET_CACHE to a folder of your own");
+        give_notice(options, "the compiled guest cannot be cached; set ISOLET_CACHE to a folder of your own");
     return ISOLET_OK;
 }
 

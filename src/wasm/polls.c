@@ -1,8 +1,11 @@
+/* The pass that adds polls to a module; polls.h says where they go. It first weighs each function, to find
+ * the direct calls that need one. Then it writes the module again with a second memory, one more import, and
+ * hints for its branches. The import takes a function number, so all later numbers go up by one. */
 #include "wasm/polls.h"
 
 #include "base/error.h"
 #include "wasm/branches.h"
-#include "wasm/opcodes.h"
+#include "wasm/walk.h"
 
 #include <stdlib.h>
 
@@ -22,13 +25,15 @@ struct function {
 };
 
 struct pass {
-    isolet_bytes sections[SECTION_COUNT];
+    struct reader sections[SECTION_COUNT];
     isolet_bytes profile;
     uint64_t imported, count;
     struct function *functions;
     struct buffer hints;
     bool failed;
 };
+
+/* ---- Weighing ---- */
 
 /* The function that a call names, unless it is imported. */
 static struct function *callee(const struct pass *pass, uint64_t index)
@@ -44,15 +49,16 @@ static uint64_t renumber(const struct pass *pass, uint64_t index)
     return index + (index >= pass->imported);
 }
 
+/* A function that is seen but not yet weighed is in a recursion, and one past DEPTH_MAX may be. Calls of
+ * those are polled, and so are calls of a heavy one. */
 static void weigh(const struct pass *pass, struct function *function, unsigned depth)
 {
     function->is_seen = true;
-    for (struct reader code = opcodes_of(function->body); code.rest.size; function->weight++) {
-        struct reader at = code;
-        if (opcode_read(&code) != OP_CALL)
+    struct reader code = instructions_of(function->body);
+    for (struct instruction each; instructions_next(&code, &each); function->weight++) {
+        if (each.opcode != OP_CALL)
             continue;
-        reader_take(&at, 1);
-        struct function *called = callee(pass, reader_number(&at));
+        struct function *called = callee(pass, reader_number(&each.immediates));
         if (called && !called->is_seen && depth < DEPTH_MAX)
             weigh(pass, called, depth + 1);
         if (called && !called->is_weighed)
@@ -63,6 +69,8 @@ static void weigh(const struct pass *pass, struct function *function, unsigned d
     function->is_weighed = true;
     function->is_polled |= function->weight > LIGHT;
 }
+
+/* ---- Rewriting a function ---- */
 
 /* One function's entries in the standard section of branch hints. */
 struct hints {
@@ -91,68 +99,73 @@ static void put_poll(const struct pass *pass, struct buffer *body, struct hints 
 }
 
 /* `blocks` has the opcode of each block that is open, the innermost last. */
-static bool may_go_back(uint32_t opcode, struct reader at, const struct buffer *blocks)
+static bool may_go_back(struct instruction branch, const struct buffer *blocks)
 {
-    if (opcode < OP_BR || opcode > OP_BR_TABLE)
+    if (branch.opcode < OP_BR || branch.opcode > OP_BR_TABLE)
         return false;
-    reader_take(&at, 1);
-    for (uint64_t labels = opcode == OP_BR_TABLE ? reader_number(&at) + 1 : 1; labels; labels--) {
-        uint64_t depth = reader_number(&at);
+    uint64_t labels = branch.opcode == OP_BR_TABLE ? reader_number(&branch.immediates) + 1 : 1;
+    for (; labels; labels--) {
+        uint64_t depth = reader_number(&branch.immediates);
         if (depth < blocks->size && blocks->data[blocks->size - 1 - depth] == OP_LOOP)
             return true;
     }
     return false;
 }
 
-static void put_function(struct pass *pass, uint64_t number, struct buffer *out)
+/* Copies an instruction, and says whether a poll must follow it. */
+static bool put_instruction(const struct pass *pass, struct instruction each, struct buffer *body)
 {
-    isolet_bytes original = pass->functions[number].body;
-    struct buffer body = BUFFER(SIZE_MAX);
-    struct hints hints = {BUFFER(SIZE_MAX), 0};
-    struct buffer blocks = BUFFER(SIZE_MAX);
-    struct branches branches = branches_of(pass->profile, original);
-    struct reader code = opcodes_of(original);
-    buffer_put(&body, original.data, original.size - code.rest.size);
-    for (bool is_due = false; code.rest.size;) {
-        struct reader at = code;
-        uint32_t opcode = opcode_read(&code);
-        if (is_due || may_go_back(opcode, at, &blocks))
-            put_poll(pass, &body, &hints);
-        if (opcode_is_conditional(opcode))
-            put_hint(&hints, &body, branches_next(&branches));
-        buffer_put_bytes(&body, reader_take(&at, opcode == OP_CALL ? 1 : at.rest.size - code.rest.size));
-        is_due = opcode == OP_CALL_INDIRECT || opcode == OP_MEMORY_COPY || opcode == OP_MEMORY_FILL;
-        if (opcode == OP_CALL) {
-            uint64_t index = reader_number(&at);
-            const struct function *called = callee(pass, index);
-            buffer_put_number(&body, renumber(pass, index));
-            is_due = !called || called->is_polled;
-        } else if (opcode >= OP_BLOCK && opcode <= OP_IF) {
-            buffer_put(&blocks, &(char){(char)opcode}, 1);
-        } else if (opcode == OP_END && blocks.size && !blocks.status) {
-            buffer_truncate(&blocks, blocks.size - 1);
-        }
+    if (each.opcode != OP_CALL) {
+        buffer_put_bytes(body, each.bytes);
+        return each.opcode == OP_CALL_INDIRECT || each.opcode == OP_MEMORY_COPY ||
+               each.opcode == OP_MEMORY_FILL;
     }
-    buffer_put_field(out, buffer_bytes(&body));
+    uint64_t index = reader_number(&each.immediates);
+    const struct function *called = callee(pass, index);
+    buffer_put_number(body, OP_CALL);
+    buffer_put_number(body, renumber(pass, index));
+    return !called || called->is_polled;
+}
+
+static void put_function(void *context, uint64_t number, isolet_bytes original, struct buffer *body)
+{
+    struct pass *pass = context;
+    struct hints hints = {TRUSTED_BUFFER, 0};
+    struct buffer blocks = TRUSTED_BUFFER;
+    struct branches branches = branches_of(pass->profile, original);
+    struct reader code = instructions_of(original);
+    bool is_due = false;
+    for (struct instruction each; instructions_next(&code, &each);) {
+        if (is_due || may_go_back(each, &blocks))
+            put_poll(pass, body, &hints);
+        if (opcode_is_conditional(each.opcode))
+            put_hint(&hints, body, branches_next(&branches));
+        is_due = put_instruction(pass, each, body);
+        if (each.opcode >= OP_BLOCK && each.opcode <= OP_IF)
+            buffer_put_number(&blocks, each.opcode);
+        else if (each.opcode == OP_END && blocks.size && !blocks.status)
+            buffer_truncate(&blocks, blocks.size - 1);
+    }
     buffer_put_number(&pass->hints, renumber(pass, pass->imported + number));
     buffer_put_number(&pass->hints, hints.count);
     buffer_put_bytes(&pass->hints, buffer_bytes(&hints.entries));
-    out->status = out->status ?: body.status ?: hints.entries.status ?: blocks.status;
+    body->status = body->status ?: hints.entries.status ?: blocks.status;
     pass->failed |= code.failed;
-    buffer_clear(&body);
     buffer_clear(&hints.entries);
     buffer_clear(&blocks);
 }
 
-static struct reader open_section(const struct pass *pass, enum section id, uint64_t *count)
+/* ---- Rewriting the sections ---- */
+
+static struct reader open_section(const struct pass *pass, enum section_id id, uint64_t *count)
 {
-    struct reader reader = {pass->sections[id], false};
+    struct reader reader = pass->sections[id];
     *count = reader.rest.size ? reader_number(&reader) : 0;
     return reader;
 }
 
 /* Copies the section, with room in its count for one more entry, which the caller appends. */
-static uint64_t put_longer(const struct pass *pass, enum section id, struct buffer *out)
+static uint64_t put_longer(const struct pass *pass, enum section_id id, struct buffer *out)
 {
     uint64_t count = 0;
     isolet_bytes entries = open_section(pass, id, &count).rest;
@@ -180,8 +193,9 @@ static void put_elements(struct pass *pass, struct buffer *out)
     struct reader elements = open_section(pass, SECTION_ELEMENT, &count);
     for (buffer_put_number(out, count); count && !pass->failed; count--) {
         struct reader start = elements;
-        pass->failed = reader_number(&elements) != 0 || opcode_read(&elements) != OP_I32_CONST ||
-                       reader_number(&elements) != OP_END;
+        struct instruction offset;
+        pass->failed = reader_number(&elements) != 0 || !instructions_next(&elements, &offset) ||
+                       offset.opcode != OP_I32_CONST || reader_number(&elements) != OP_END;
         uint64_t length = reader_number(&elements);
         buffer_put(out, start.rest.data, start.rest.size - elements.rest.size);
         for (; length && !elements.failed; length--)
@@ -189,7 +203,7 @@ static void put_elements(struct pass *pass, struct buffer *out)
     }
 }
 
-static void put_content(struct pass *pass, enum section id, struct buffer *out)
+static void put_content(struct pass *pass, enum section_id id, struct buffer *out)
 {
     uint64_t types = 0;
     switch (id) {
@@ -216,38 +230,32 @@ static void put_content(struct pass *pass, enum section id, struct buffer *out)
     case SECTION_CODE:
         buffer_put_field(&pass->hints, LITERAL("metadata.code.branch_hint"));
         buffer_put_number(&pass->hints, pass->count);
-        buffer_put_number(out, pass->count);
-        for (uint64_t i = 0; i < pass->count; i++)
-            put_function(pass, i, out);
+        bodies_rewrite(pass->sections[id], put_function, pass, out);
         break;
     case SECTION_START:
-        pass->failed |= pass->sections[id].size > 0;
+        pass->failed |= pass->sections[id].rest.size > 0;
         break;
     default:
-        buffer_put_bytes(out, pass->sections[id]);
+        buffer_put_bytes(out, pass->sections[id].rest);
     }
 }
 
-static void put_section(struct buffer *out, enum section id, struct buffer *content)
+static void flush_section(struct buffer *out, enum section_id id, struct buffer *content)
 {
-    if (content->size) {
-        buffer_put_number(out, id);
-        buffer_put_field(out, buffer_bytes(content));
-    }
+    if (content->size)
+        section_put(out, id, buffer_bytes(content));
     out->status = out->status ?: content->status;
     buffer_clear(content);
 }
 
-static isolet_status read_module(struct pass *pass, struct reader *file)
+static isolet_status index_module(struct pass *pass, isolet_bytes module)
 {
-    while (file->rest.size) {
-        uint64_t id = reader_number(file);
-        isolet_bytes content = reader_field(file);
-        pass->failed |= id > SECTION_CODE;
-        pass->sections[id % SECTION_COUNT] = content;
-        struct reader named = {content, false};
-        if (id == SECTION_CUSTOM && bytes_equal(reader_field(&named), BRANCHES_SECTION))
-            pass->profile = named.rest;
+    struct reader sections = sections_of(module);
+    for (struct section section; sections_next(&sections, &section);) {
+        pass->failed |= section.id > SECTION_CODE;
+        pass->sections[section.id % SECTION_COUNT] = section.content;
+        if (section.id == SECTION_CUSTOM && bytes_equal(reader_field(&section.content), BRANCHES_SECTION))
+            pass->profile = section.content.rest;
     }
     struct reader imports = open_section(pass, SECTION_IMPORT, &pass->imported);
     for (uint64_t i = 0; i < pass->imported && !pass->failed; i++) {
@@ -256,29 +264,29 @@ static isolet_status read_module(struct pass *pass, struct reader *file)
         pass->failed = reader_number(&imports) != 0; /* not a function */
         reader_number(&imports);
     }
-    struct reader code = open_section(pass, SECTION_CODE, &pass->count);
+    struct bodies bodies = bodies_of(pass->sections[SECTION_CODE]);
+    pass->count = bodies.left;
     pass->functions = calloc(pass->count + 1, sizeof *pass->functions);
     if (!pass->functions)
         return fail_nomem();
-    for (uint64_t i = 0; i < pass->count; i++)
-        pass->functions[i].body = reader_field(&code);
+    for (struct function *function = pass->functions; bodies_next(&bodies, &function->body);)
+        function++;
     return ISOLET_OK;
 }
 
 isolet_status polls_insert(isolet_bytes module, struct buffer *out)
 {
-    struct pass pass = {.hints = BUFFER(SIZE_MAX)};
-    struct reader file = {module, false};
-    buffer_put_bytes(out, reader_take(&file, sizeof WASM_HEADER - 1));
-    TRY(read_module(&pass, &file));
+    struct pass pass = {.hints = TRUSTED_BUFFER};
+    buffer_put_bytes(out, WASM_HEADER);
+    TRY(index_module(&pass, module));
     for (uint64_t i = 0; i < pass.count; i++)
         if (!pass.functions[i].is_seen)
             weigh(&pass, &pass.functions[i], 0);
-    for (enum section id = SECTION_TYPE; id <= SECTION_CODE && !pass.failed; id++) {
-        struct buffer content = BUFFER(SIZE_MAX);
+    for (enum section_id id = SECTION_TYPE; id <= SECTION_CODE && !pass.failed; id++) {
+        struct buffer content = TRUSTED_BUFFER;
         put_content(&pass, id, &content);
-        put_section(out, SECTION_CUSTOM, &pass.hints);
-        put_section(out, id, &content);
+        flush_section(out, SECTION_CUSTOM, &pass.hints);
+        flush_section(out, id, &content);
     }
     free(pass.functions);
     if (pass.failed)

@@ -1,9 +1,10 @@
+/* Checks that a guest module keeps all of its state in its memory, and takes its data segments out. */
 #include "wasm/strip.h"
 
 #include "base/error.h"
-#include "wasm/opcodes.h"
+#include "wasm/walk.h"
 
-enum { I32 = 0x7f, WASM_PAGE = 1 << 16 };
+enum { I32 = 0x7f };
 
 static isolet_status refuse(const char *reason)
 {
@@ -27,21 +28,25 @@ static isolet_status check_globals(struct reader *section)
         uint64_t type = reader_number(section);
         if (reader_number(section) && (++mutable > 1 || type != I32))
             return refuse("it has a mutable global besides the stack pointer");
-        while (opcode_read(section) != OP_END && !section->failed)
+        struct instruction last = {0};
+        while (last.opcode != OP_END && instructions_next(section, &last))
             ;
+        section->failed |= last.opcode != OP_END;
     }
     return ISOLET_OK;
 }
 
-/* opcode_read knows no other instruction that changes a table or drops a segment. */
+/* The walk knows no other instruction that changes a table or drops a segment. */
 static isolet_status check_code(struct reader *section)
 {
-    for (uint64_t count = reader_number(section); count && !section->failed; count--) {
-        struct reader body = opcodes_of(reader_field(section));
-        while (body.rest.size)
-            if (opcode_read(&body) == OP_TABLE_SET || body.failed)
+    struct bodies bodies = bodies_of(*section);
+    for (isolet_bytes body; bodies_next(&bodies, &body);) {
+        struct reader code = instructions_of(body);
+        for (struct instruction each; instructions_next(&code, &each);)
+            if (each.opcode == OP_TABLE_SET || code.failed)
                 return refuse("it has an instruction that may change a table or a segment");
     }
+    *section = bodies.section;
     return ISOLET_OK;
 }
 
@@ -78,23 +83,18 @@ static isolet_status read_section(uint64_t id, struct reader *section, struct st
 
 isolet_status strip_module(isolet_bytes wasm, struct stripped *out)
 {
-    *out = (struct stripped){BUFFER(SIZE_MAX), BUFFER(SIZE_MAX), 0};
-    struct reader file = {wasm, false};
-    isolet_bytes header = reader_take(&file, 8);
-    if (!bytes_equal(header, LITERAL(WASM_HEADER)))
+    *out = (struct stripped){TRUSTED_BUFFER, TRUSTED_BUFFER, 0};
+    struct reader sections = sections_of(wasm);
+    if (sections.failed)
         return refuse("it is not WebAssembly");
-    buffer_put_bytes(&out->module, header);
-    while (file.rest.size) {
-        uint64_t id = reader_number(&file);
-        isolet_bytes content = reader_field(&file);
-        struct reader section = {content, file.failed};
-        TRY(read_section(id, &section, out));
-        if (section.failed)
+    buffer_put_bytes(&out->module, WASM_HEADER);
+    for (struct section section; sections_next(&sections, &section);) {
+        struct reader content = section.content;
+        TRY(read_section(section.id, &content, out));
+        if (content.failed)
             return refuse("it is cut short");
-        if (id != SECTION_DATA && id != SECTION_DATA_COUNT) {
-            buffer_put_number(&out->module, id);
-            buffer_put_field(&out->module, content);
-        }
+        if (section.id != SECTION_DATA && section.id != SECTION_DATA_COUNT)
+            section_put(&out->module, section.id, section.content.rest);
     }
     if (!out->memory_size)
         return refuse("it has no memory");

@@ -2,8 +2,8 @@
 #include "runs.h"
 
 #include "wasm/branches.h"
-#include "wasm/opcodes.h"
 #include "wasm/polls.h"
+#include "wasm/walk.h"
 
 #include <wasmtime.h>
 

@@ -1,6 +1,6 @@
 /* Modules that cannot become an image, and image files that are damaged. */
 #include "api/images.h"
-#include "os/sealed.h"
+#include "os/home.h"
 #include "puppet.h"
 
 #include <unistd.h>

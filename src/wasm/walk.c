@@ -1,6 +1,67 @@
-#include "wasm/opcodes.h"
+/* The one walk through a module that every pass uses. It only finds where each part ends, and validates
+ * nothing. */
+#include "wasm/walk.h"
 
-/* A run of opcodes whose immediates are some LEB128 numbers and then some bytes. */
+/* ---- Sections ---- */
+
+struct reader sections_of(isolet_bytes module)
+{
+    struct reader sections = {module, false};
+    bool is_wasm = bytes_equal(reader_take(&sections, WASM_HEADER.size), WASM_HEADER);
+    return is_wasm ? sections : (struct reader){LITERAL(""), true};
+}
+
+bool sections_next(struct reader *sections, struct section *out)
+{
+    if (!sections->rest.size)
+        return false;
+    out->id = reader_number(sections);
+    out->content.rest = reader_field(sections);
+    out->content.failed = sections->failed;
+    return true;
+}
+
+void section_put(struct buffer *out, uint64_t id, isolet_bytes content)
+{
+    buffer_put_number(out, id);
+    buffer_put_field(out, content);
+}
+
+/* ---- Function bodies ---- */
+
+struct bodies bodies_of(struct reader code_section)
+{
+    uint64_t count = reader_number(&code_section);
+    return (struct bodies){code_section, count};
+}
+
+bool bodies_next(struct bodies *bodies, isolet_bytes *out)
+{
+    if (!bodies->left)
+        return false;
+    bodies->left--;
+    *out = reader_field(&bodies->section);
+    return !bodies->section.failed;
+}
+
+void bodies_rewrite(struct reader code_section, rewrite_fn rewrite, void *context, struct buffer *out)
+{
+    struct bodies bodies = bodies_of(code_section);
+    isolet_bytes original;
+    buffer_put_number(out, bodies.left);
+    for (uint64_t number = 0; bodies_next(&bodies, &original); number++) {
+        struct buffer body = TRUSTED_BUFFER;
+        buffer_put(&body, original.data, original.size - instructions_of(original).rest.size);
+        rewrite(context, number, original, &body);
+        buffer_put_field(out, buffer_bytes(&body));
+        out->status = out->status ?: body.status;
+        buffer_clear(&body);
+    }
+}
+
+/* ---- Instructions ---- */
+
+/* A range of opcodes whose immediates are some LEB128 numbers and then some bytes. */
 static const struct form {
     uint32_t first, last;
     uint8_t numbers, bytes;
@@ -41,7 +102,7 @@ static void skip_numbers(struct reader *code, uint64_t count)
         reader_number(code);
 }
 
-struct reader opcodes_of(isolet_bytes body)
+struct reader instructions_of(isolet_bytes body)
 {
     struct reader code = {body, false};
     skip_numbers(&code, 2 * reader_number(&code));
@@ -54,24 +115,34 @@ static bool names_memory(const struct form *form, struct reader code)
     return form->numbers == 2 && form->first != OP_CALL_INDIRECT && reader_number(&code) >= NAMES_MEMORY;
 }
 
-uint32_t opcode_read(struct reader *code)
+static void skip_immediates(struct reader *code, uint32_t opcode)
 {
-    uint32_t opcode = (uint8_t)*reader_take(code, 1).data;
-    if (opcode >= FIRST_PREFIX) {
-        uint64_t number = reader_number(code);
-        opcode = PREFIXED(opcode, number < UINT16_MAX ? (uint32_t)number : UINT16_MAX);
-    }
     if (opcode == OP_BR_TABLE) {
         skip_numbers(code, reader_number(code) + 1);
-        return opcode;
+        return;
     }
     for (const struct form *form = forms; form < forms + COUNT_OF(forms); form++) {
         if (opcode >= form->first && opcode <= form->last && !names_memory(form, *code)) {
             skip_numbers(code, form->numbers);
             reader_take(code, form->bytes);
-            return opcode;
+            return;
         }
     }
-    reader_take(code, UINT64_MAX);
-    return opcode;
+    reader_take(code, UINT64_MAX); /* an unknown opcode fails the reader */
+}
+
+bool instructions_next(struct reader *code, struct instruction *out)
+{
+    isolet_bytes start = code->rest;
+    if (!start.size)
+        return false;
+    out->opcode = (uint8_t)*reader_take(code, 1).data;
+    if (out->opcode >= FIRST_PREFIX) {
+        uint64_t number = reader_number(code);
+        out->opcode = PREFIXED(out->opcode, number < UINT16_MAX ? (uint32_t)number : UINT16_MAX);
+    }
+    out->immediates = *code;
+    skip_immediates(code, out->opcode);
+    out->bytes = (isolet_bytes){start.data, start.size - code->rest.size};
+    return true;
 }
