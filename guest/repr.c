@@ -1,10 +1,10 @@
 /* The repr that stands in for a program's value when that cannot cross the sandbox.
  *
- * The value may be huge, very deep, or the same list a billion times over. So Python's own containers are
+ * The value may be huge, very deep, or the same list a billion times over. So containers are
  * written piece by piece, and the writing stops as soon as there is enough. */
 #include "guest.h"
 
-enum { DEEPEST = 100 };
+enum { DEEPEST = 100, TRIAL_BYTES = 1 << 16 };
 
 /* A container that is being written, inside those of `outer`. */
 struct open_container {
@@ -48,63 +48,87 @@ static PyObject *own_repr(PyObject *value)
 }
 
 /* An item's repr may change the container, so this iterates as Python would. */
-static bool put_items(PyObject **text, const struct open_container *container)
+static bool put_items(PyObject **text, PyObject *contents, const struct open_container *container)
 {
-    bool is_dict = PyDict_CheckExact(container->value);
-    PyObject *source =
-        is_dict ? PyObject_CallMethod(container->value, "items", NULL) : Py_NewRef(container->value);
-    PyObject *items = source ? PyObject_GetIter(source) : NULL;
+    bool is_dict = PyDict_Check(contents);
+    PyObject *items = is_dict ? PyDict_Type.tp_iter(contents) : PyObject_GetIter(contents);
     bool goes_on = items != NULL;
     for (bool is_first = true; goes_on; is_first = false) {
         PyObject *item = PyIter_Next(items);
         if (!item)
             break;
-        goes_on =
-            (is_first || put_ascii(text, ", ")) &&
-            put_value(text, is_dict ? PyTuple_GET_ITEM(item, 0) : item, container) &&
-            (!is_dict || (put_ascii(text, ": ") && put_value(text, PyTuple_GET_ITEM(item, 1), container)));
+        PyObject *value = is_dict ? Py_XNewRef(PyDict_GetItem(contents, item)) : NULL;
+        goes_on = (is_first || put_ascii(text, ", ")) && put_value(text, item, container) &&
+                  (!value || (put_ascii(text, ": ") && put_value(text, value, container)));
+        Py_XDECREF(value);
         Py_DECREF(item);
     }
     Py_XDECREF(items);
-    Py_XDECREF(source);
     if (PyErr_Occurred())
         Py_CLEAR(*text);
     return goes_on && *text;
 }
 
-static bool put_container(PyObject **text, const struct open_container *container)
+static bool put_contents(PyObject **text, PyObject *contents, const struct open_container *container)
 {
-    PyObject *value = container->value;
-    bool is_tuple = PyTuple_CheckExact(value);
+    bool is_tuple = PyTuple_Check(contents);
+    bool has_braces = PyDict_Check(contents) || PyAnySet_Check(contents);
     bool is_cut = container->depth == DEEPEST;
     for (const struct open_container *outer = container->outer; outer; outer = outer->outer)
-        is_cut |= outer->value == value;
-    return put_ascii(text, PyList_CheckExact(value) ? "["
-                           : is_tuple               ? "("
-                                                    : "{") &&
-           (is_cut ? put_ascii(text, "...") : put_items(text, container)) &&
-           (is_cut || !is_tuple || PyTuple_GET_SIZE(value) > 1 || put_ascii(text, ",")) &&
-           put_ascii(text, PyList_CheckExact(value) ? "]"
-                           : is_tuple               ? ")"
-                                                    : "}");
+        is_cut |= outer->value == container->value;
+    const char *opening = is_tuple ? "(" : "[";
+    const char *closing = is_tuple ? ")" : "]";
+    return put_ascii(text, has_braces ? "{" : opening) &&
+           (is_cut ? put_ascii(text, "...") : put_items(text, contents, container)) &&
+           (is_cut || !is_tuple || PyTuple_GET_SIZE(contents) > 1 || put_ascii(text, ",")) &&
+           put_ascii(text, has_braces ? "}" : closing);
 }
 
-static bool has_items(PyObject *value)
+/* Whether it is large, deep or has a cycle, by a trial that stops early. */
+static bool is_unwieldy(PyObject *value)
 {
-    return (PyList_CheckExact(value) || PyTuple_CheckExact(value) || PyDict_CheckExact(value) ||
-            PyAnySet_CheckExact(value)) &&
-           PyObject_Length(value) > 0;
+    struct codec_text trial = {.limit = Py_MIN(guest.message_limit, TRIAL_BYTES)};
+    bool is_too_much = codec_encode(&trial, value, "value") < 0 && repr_is_too_much();
+    codec_text_clear(&trial);
+    PyErr_Clear();
+    return is_too_much;
+}
+
+/* What to show in place of the repr of another kind of container, such as a Counter or a dataclass, since
+ * that could take for ever. NULL if its own repr will do. */
+static PyObject *unwieldy_contents(PyObject *value)
+{
+    bool is_sequence = PyType_HasFeature(Py_TYPE(value), Py_TPFLAGS_SEQUENCE) && !PyRange_Check(value);
+    if (is_sequence || PyDict_Check(value) || PyAnySet_Check(value))
+        return is_unwieldy(value) ? Py_NewRef(value) : NULL;
+    bool has_fields = strcmp(_PyType_Name(Py_TYPE(value)), "SimpleNamespace") == 0 ||
+                      PyObject_HasAttrStringWithError((PyObject *)Py_TYPE(value), "__dataclass_fields__") > 0;
+    PyErr_Clear();
+    if (!has_fields || !is_unwieldy(value))
+        return NULL;
+    PyObject *fields = PyObject_GenericGetDict(value, NULL);
+    PyErr_Clear();
+    return fields ? fields : PyList_New(0); /* it has slots */
 }
 
 static bool put_value(PyObject **text, PyObject *value, const struct open_container *outer)
 {
     const struct open_container container = {outer, value, outer ? outer->depth + 1 : 0};
-    if (!has_items(value))
-        return put(text, own_repr(value));
-    if (!PyFrozenSet_CheckExact(value))
-        return put_container(text, &container);
-    return put_ascii(text, "frozenset") && put_ascii(text, "(") && put_container(text, &container) &&
-           put_ascii(text, ")");
+    bool is_builtin = PyList_CheckExact(value) || PyTuple_CheckExact(value) || PyDict_CheckExact(value) ||
+                      PyAnySet_CheckExact(value);
+    PyObject *contents = is_builtin ? Py_NewRef(value) : unwieldy_contents(value);
+    bool goes_on = false;
+    if (!contents)
+        goes_on = put(text, own_repr(value));
+    else if (PyObject_Length(contents) == 0)
+        goes_on = put(text, is_builtin ? PyObject_Repr(value) : PyBaseObject_Type.tp_repr(value));
+    else if (is_builtin && !PyFrozenSet_CheckExact(value))
+        goes_on = put_contents(text, contents, &container);
+    else
+        goes_on = put_ascii(text, _PyType_Name(Py_TYPE(value))) && put_ascii(text, "(") &&
+                  put_contents(text, contents, &container) && put_ascii(text, ")");
+    Py_XDECREF(contents);
+    return goes_on;
 }
 
 bool repr_is_too_much(void)

@@ -38,7 +38,8 @@ ENDINGS = [
     ("while True: echo(1)", {"calls": 20}, "exception"),
     ("with open('bomb', 'w') as f:\n    while True: f.write(secret * 999)", {"files": 1 << 20}, "exception"),
     ("print(secret * 999)", {"output": 100}, "ok"),
-    ("secret * 99_999", {"message": 1 << 20}, "exception"),
+    ("secret * 99_999", {"message": 1 << 20}, "ok"),
+    ("echo(secret * 99_999)", {"message": 1 << 20}, "exception"),
     ("import os; os.abort()", {}, "crash"),
     ("cancel()\nwhile True: pass", {}, "cancelled"),
 ]

@@ -96,7 +96,7 @@ BOMBS = {
     "one file": ("f = open('f', 'wb')\nwhile True: f.write(b'x' * 99_999)", "OSError"),
     "a far seek": ("f = open('f', 'wb', 0)\nf.seek(1 << 40)\nf.write(b'x')", "OSError"),
     "empty files": ("for i in range(10**6): open(str(i), 'wb', 0).close()", "OSError"),
-    "a repeated list": ("[list(range(10_000))] * 100_000", "ValueError"),
+    "a repeated list": ("size([list(range(10_000))] * 100_000)", "ValueError"),
     "arguments": ("x = 'x' * 999_999\nwhile True: size(x)", "cpu"),
     "replies": ("while True: big()", "cpu"),
     "open calls": (

@@ -88,7 +88,7 @@ def shown(source, **options):
         "a = []; a.append(a)",
         "a = {}; a['me'] = ([a], a)",
         "a = ([],); a[0].append(a)",
-        "import collections; a = collections.deque(); a.append([a])",
+        "import collections as c; a = [len, c.Counter('ab'), c.deque([1]), c.namedtuple('P', 'x')(len)]",
         "a = range(10**9)",
     ],
 )
@@ -121,10 +121,39 @@ def test_a_deep_value_is_shown_to_a_depth_of_100():
 
 
 @pytest.mark.parametrize(
+    ("pair", "start"),
+    [
+        ("Node(a, a)", "Node({'left': Node({'left': "),
+        ("Slotted(a, a)", "<__main__.Slotted object at "),
+        ("types.SimpleNamespace(x=a, y=a)", "SimpleNamespace({'x': SimpleNamespace({'x': "),
+        ("collections.defaultdict(list, x=a, y=a)", "defaultdict({'x': defaultdict({'x': "),
+        ("collections.deque([a, a])", "deque([deque([deque(["),
+    ],
+)
+def test_other_containers_are_not_asked_for_a_repr_that_would_never_end(pair, start):
+    source = f"""import collections, dataclasses, types
+Node = dataclasses.make_dataclass("Node", ["left", "right"])
+Slotted = dataclasses.make_dataclass("Slotted", ["left", "right"], slots=True)
+a = None
+for _ in range(60): a = {pair}
+a"""
+    assert shown(source, limits=isolet.Limits(message=100_000)).startswith(start)
+
+
+def test_a_graph_of_dataclasses_is_shown():
+    source = """import dataclasses
+Node = dataclasses.make_dataclass("Node", ["near"])
+nodes = [Node([]) for _ in range(30)]
+for node in nodes: node.near += nodes
+nodes[0]"""
+    assert shown(source).startswith("Node({'near': [Node({...}), Node({'near': [")
+
+
+@pytest.mark.parametrize(
     ("source", "start"),
     [
         ("[len, 10**5000]", "[<built-in function len>, <int object at "),
-        ("import types\na = 1\nfor _ in range(50_000): a = types.SimpleNamespace(a=a)\na", "<types.Simple"),
+        ("class A:\n def __repr__(self): return repr(self)\nA()", "<__main__.A object at "),
     ],
 )
 def test_an_object_that_python_will_not_show_is_named(source, start):
