@@ -85,16 +85,13 @@ static size_t risky_length(const unsigned char *at)
     return at[0] == 0x7f;
 }
 
-/* `text` is the inside of a JSON string. Its escapes get lower-case digits, as the codec gives them. */
-static void put_escaping_risks(struct gatherer *writer, char *text, size_t size)
+/* `text` is UTF-8 that is JSON or part of it, where such characters can only be inside a string. */
+static void put_escaping_risks(struct gatherer *writer, const char *text, size_t size)
 {
     static const char digits[] = "0123456789abcdef";
     const unsigned char *bytes = (const unsigned char *)text;
     size_t copied = 0;
     for (size_t i = 0; i < size; i++) {
-        if (text[i] == '\\' && text[++i] == 'u')
-            for (size_t digit = i + 1; digit <= i + 4; digit++)
-                text[digit] = (char)tolower(bytes[digit]);
         size_t length = bytes[i] < 0x7f ? 0 : risky_length(bytes + i);
         if (!length)
             continue;
@@ -118,6 +115,14 @@ static isolet_bytes take_piece(isolet_bytes *text)
     return piece;
 }
 
+/* The codec writes the digits of an escape in lower case, and yyjson in upper case. */
+static void lower_escapes(char *text)
+{
+    for (char *at = strchr(text, '\\'); at; at = strchr(at + 2, '\\'))
+        for (int digit = 2; at[1] == 'u' && digit < ESCAPE_MAX; digit++)
+            at[digit] = (char)tolower((unsigned char)at[digit]);
+}
+
 /* Writes it without quotes. False if it is not UTF-8 and `flags` do not allow that. */
 static bool put_piece(struct gatherer *writer, isolet_bytes piece, yyjson_write_flag flags)
 {
@@ -128,9 +133,11 @@ static bool put_piece(struct gatherer *writer, isolet_bytes piece, yyjson_write_
     yyjson_alc_pool_init(&allocator, pool, sizeof pool);
     yyjson_mut_set_strn(&string, piece.data, piece.size);
     char *quoted = yyjson_mut_val_write_opts(&string, flags, &allocator, &size, NULL);
-    if (quoted)
-        put_escaping_risks(writer, quoted + 1, size - 2);
-    return quoted != NULL;
+    if (!quoted)
+        return false;
+    lower_escapes(quoted);
+    put_escaping_risks(writer, quoted + 1, size - 2);
+    return true;
 }
 
 static void put_string(struct gatherer *writer, isolet_bytes text)
@@ -217,7 +224,7 @@ static bool put_tree(struct gatherer *writer, yyjson_val *value, size_t tuples_f
     return true;
 }
 
-/* The text is known to be JSON, so only a lack of memory can keep it from being parsed. */
+/* The library has parsed this text in the same way, so only a lack of memory can make that fail here. */
 static void rewrite(struct sink out, isolet_bytes json, size_t tuples_from)
 {
     struct gatherer writer;
@@ -232,7 +239,10 @@ static void rewrite(struct sink out, isolet_bytes json, size_t tuples_from)
 
 void json_put_text(struct sink out, isolet_bytes json)
 {
-    rewrite(out, json, SIZE_MAX);
+    struct gatherer writer;
+    start_writing(&writer, &out);
+    put_escaping_risks(&writer, json.data, json.size);
+    flush(&writer);
 }
 
 void json_put_value(struct sink out, isolet_bytes value)

@@ -17,9 +17,12 @@ void json_put_string(struct sink out, isolet_bytes text);
 
 void json_put_parsed(struct sink out, yyjson_val *value);
 
-/* These three take text that is known to be JSON. The last two take the library's tagged JSON, and write each
- * tuple as an array. Empty `arguments`, which a result did not keep, are written as null. */
+/* Writes one line of JSON that the host has built. It is not parsed, and may hold escapes of lone surrogates.
+ */
 void json_put_text(struct sink out, isolet_bytes json);
+
+/* These write a guest's tagged JSON, with each tuple as an array. Empty `arguments`, which a result did not
+ * keep, are written as null. */
 void json_put_value(struct sink out, isolet_bytes value);
 void json_put_arguments(struct sink out, isolet_bytes arguments);
 

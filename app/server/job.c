@@ -100,6 +100,14 @@ static void shed(uint64_t excess)
     }
 }
 
+/* What a session's turn takes, it may keep for as long as the session lives, while all new work is refused.
+ */
+static bool would_crowd_out_others(const struct job *job)
+{
+    return job->work.entry && job->work.entry->is_session && job->touched > config.memory_max / 2 &&
+           memory_is_tight();
+}
+
 /* ---- Coming back from a worker ---- */
 
 static bool wants_events(const struct request *request)
@@ -135,7 +143,7 @@ static void remember(struct entry *entry, const struct job *job)
     const struct work *work = &job->work;
     if (work->has_result && *work->ids[ID_RUN].text) {
         reply_release(entry->reply);
-        entry->reply = reply_share(work->reply);
+        entry->reply = work->status < STATUS_BAD_REQUEST ? reply_share(work->reply) : NULL;
         entry->answered = job->digest;
         store_name(entry, ID_RUN, &work->ids[ID_RUN]);
     }
@@ -211,6 +219,8 @@ static void come_back(struct task *task)
         finish(job);
         return;
     }
+    if (!job->is_cancelled && would_crowd_out_others(job))
+        job->is_shed = job->is_cancelled = true;
     if (event->type == ISOLET_EVENT_CALL || event->type == ISOLET_EVENT_DROP)
         commands_handle(&job->commands, event);
     if (event->type != ISOLET_EVENT_WAIT || job->is_cancelled ||

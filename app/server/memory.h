@@ -17,7 +17,8 @@ bool memory_is_tight(void);
 /* The bytes to give up at once, or 0. */
 uint64_t memory_excess(void);
 
-/* What one more reply may cost. Any thread may call it. */
+/* The most that a reply may ever cost, and what one more may cost now. Any thread may call these. */
+uint64_t memory_for_any_reply(void);
 uint64_t memory_for_a_reply(void);
 
 #endif

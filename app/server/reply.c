@@ -33,6 +33,11 @@ bool reply_is_whole(const struct reply *reply)
     return reply->packed_size <= reply->most;
 }
 
+bool reply_was_crowded_out(const struct reply *reply)
+{
+    return !reply_is_whole(reply) && reply->most < memory_for_any_reply();
+}
+
 static void pack_piece(struct reply *reply)
 {
     const size_t room = ZSTD_COMPRESSBOUND(PIECE);

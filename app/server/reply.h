@@ -22,6 +22,9 @@ void reply_restart(struct reply *reply, bool is_bounded);
 /* False if it has stopped keeping. */
 bool reply_is_whole(const struct reply *reply);
 
+/* Whether it stopped because the memory was in use for other things, so that it might fit later. */
+bool reply_was_crowded_out(const struct reply *reply);
+
 void reply_seal(struct reply *reply);
 
 struct reply *reply_share(struct reply *reply);

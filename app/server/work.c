@@ -365,6 +365,15 @@ static void put_result(struct work *work, const isolet_result *result)
     work->outcome = result->outcome;
 }
 
+static void set_status(struct work *work, enum status status)
+{
+    work->status = status;
+    if (status < STATUS_BAD_REQUEST)
+        return;
+    reply_release(work->reply);
+    work->reply = status_refusal(status);
+}
+
 static void blame_memory(isolet_result *result, const char *message)
 {
     result->outcome = ISOLET_OUTCOME_MEMORY;
@@ -412,6 +421,13 @@ static void write_result(struct work *work)
     put_result(work, &result);
     if (reply_is_whole(work->reply))
         return;
+    if (is_paused && *named.text && reply_was_crowded_out(work->reply)) {
+        problem(
+            "the run is waiting again, but the service is short of memory for its result; send it an empty "
+            "list of answers later to get its pending calls and files");
+        set_status(work, STATUS_OVERLOADED);
+        return;
+    }
     work->ids[ID_RUN] = named;
     work->is_unanswerable = is_paused;
     put_outline(work, result);
@@ -455,15 +471,6 @@ static void write_isolated(struct work *work, const isolet_isolated_reply *isola
 /* ---- Steps ---- */
 
 #define SLICE_SECONDS 0.002
-
-static void set_status(struct work *work, enum status status)
-{
-    work->status = status;
-    if (status < STATUS_BAD_REQUEST)
-        return;
-    reply_release(work->reply);
-    work->reply = status_refusal(status);
-}
 
 static void end(struct work *work)
 {

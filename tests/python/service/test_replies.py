@@ -130,3 +130,27 @@ def test_slow_readers_give_way_when_memory_is_short():
         assert peak(server) < 320 * MIB
         with pytest.raises(http.client.IncompleteRead):
             [reader.read() for reader in readers]
+
+
+def test_other_clients_do_not_end_a_waiting_run(small):
+    waiting = small.run(LINKS.format(55) + "f()", tools=tools("f"))
+    path = f"/v1/runs/{waiting['run']}/answers"
+    with contextlib.ExitStack() as stack:
+        for _ in range(100):
+            reader = stack.enter_context(
+                contextlib.closing(small.begin("POST", "/v1/run", {"source": LINKS.format(15)}))
+            )
+            if stack.enter_context(reader.getresponse()).status == 429:
+                break
+        assert "waiting again" in small.post(path, answers=[]).refusal(429)
+    wait_until(lambda: small.metric("memory_bytes") < 64 * MIB)
+    assert "given up" in small.post(path, answers=[]).refusal(409)
+    assert small.post(path, answers=[]).json(200, "Result")["files"] == waiting["files"]
+    assert small.answer(waiting, 7)["value"] == 7
+
+
+def test_one_turn_cannot_keep_new_work_out(small):
+    source = "import os\nwith open('/tmp/x', 'wb') as x:\n for _ in range(225): x.write(os.urandom(1 << 20))"
+    turn = small.turn(small.session(), source, limits={"journal": 1})
+    assert (turn["error"]["kind"], turn["rolled_back"]) == ("memory", True)
+    wait_until(lambda: small.post("/v1/run", source="1").status == 200)

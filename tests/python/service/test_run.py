@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from cli.command import isolated_request, result
+from cli.command import isolated_request, isolet, result
 from service.client import EVENTS, Server, answers, tools
 
 
@@ -142,6 +142,13 @@ def test_an_isolated_run(server):
     request = isolated_request(input={"args": ["copy", "/a", "/响应/b"], "files": {"/a": "你好"}})
     ran = server.request("POST", "/v1/isolated-run", request).json(200, "IsolatedResult")
     assert ran == {"ok": True, "stdout": "", "stderr": "", "exitCode": 0, "files": {"/响应/b": "你好"}}
+
+
+def test_an_isolated_run_keeps_a_lone_surrogate_in_a_path(server):
+    request = isolated_request(input=r'{"files":{"/\u6570\u636e/\udc00":"\u2028"}}')
+    text = server.request("POST", "/v1/isolated-run", request).text
+    assert text.endswith('"files":{"/数据/\\udc00":"\\u2028"}}\n')
+    assert isolet("isolated", "--request", "-", stdin=request).stdout == text
 
 
 @pytest.mark.parametrize(
