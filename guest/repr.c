@@ -94,6 +94,15 @@ static bool is_unwieldy(PyObject *value)
     return is_too_much;
 }
 
+static bool has_fields(PyTypeObject *type)
+{
+    for (; type; type = type->tp_base)
+        if (strcmp(_PyType_Name(type), "SimpleNamespace") == 0 ||
+            (type->tp_dict && PyDict_GetItemString(type->tp_dict, "__dataclass_fields__")))
+            return true;
+    return false;
+}
+
 /* What to show in place of the repr of another kind of container, such as a Counter or a dataclass, since
  * that could take for ever. NULL if its own repr will do. */
 static PyObject *unwieldy_contents(PyObject *value)
@@ -101,10 +110,7 @@ static PyObject *unwieldy_contents(PyObject *value)
     bool is_sequence = PyType_HasFeature(Py_TYPE(value), Py_TPFLAGS_SEQUENCE) && !PyRange_Check(value);
     if (is_sequence || PyDict_Check(value) || PyAnySet_Check(value))
         return is_unwieldy(value) ? Py_NewRef(value) : NULL;
-    bool has_fields = strcmp(_PyType_Name(Py_TYPE(value)), "SimpleNamespace") == 0 ||
-                      PyObject_HasAttrStringWithError((PyObject *)Py_TYPE(value), "__dataclass_fields__") > 0;
-    PyErr_Clear();
-    if (!has_fields || !is_unwieldy(value))
+    if (!has_fields(Py_TYPE(value)) || !is_unwieldy(value))
         return NULL;
     PyObject *fields = PyObject_GenericGetDict(value, NULL);
     PyErr_Clear();
