@@ -19,7 +19,7 @@ set_property(SOURCE src/wasm/code.c PROPERTY COMPILE_DEFINITIONS WASMTIME_BUILD=
 file(READ deps/wasmtime/Cargo.lock locked)
 string(REGEX MATCH "name = \"wasmtime\"\nversion = (\"[0-9.]+\")" unused "${locked}")
 set_property(SOURCE src/memory/pool.c PROPERTY COMPILE_DEFINITIONS WASMTIME_RELEASE=${CMAKE_MATCH_1})
-set_property(SOURCE src/program/bridge.c PROPERTY OBJECT_DEPENDS ${CMAKE_SOURCE_DIR}/src/program/bridge.wat)
+set_property(SOURCE src/program/yuyan.c PROPERTY OBJECT_DEPENDS ${CMAKE_SOURCE_DIR}/src/program/bridge.wat)
 
 # Results, calls and limits as JSON. It needs only the library's public functions, so any program can link it.
 add_library(wire STATIC wire/read.c wire/write.c)

@@ -4,7 +4,7 @@
 #include "base/options.h"
 #include "memory/pool.h"
 #include "os/os.h"
-#include "program/programs.h"
+#include "program/cache.h"
 #include "run/run.h"
 #include "session/spine.h"
 

@@ -124,7 +124,7 @@ struct item {
     bool is_folder;
 };
 
-static size_t item_count(const struct buffer *items)
+static size_t count_items(const struct buffer *items)
 {
     return items->size / sizeof(struct item);
 }
@@ -155,9 +155,9 @@ static isolet_status fail_to_read(const char *path)
 }
 
 /* Takes the item's strings, also on failure. */
-static isolet_status add_item(struct buffer *items, struct item item)
+static isolet_status append_item(struct buffer *items, struct item item)
 {
-    item.order = item_count(items);
+    item.order = count_items(items);
     if (item.path)
         buffer_put(items, &item, sizeof item);
     if (!item.path || items->status) {
@@ -183,7 +183,7 @@ static isolet_status add_base(struct buffer *items, const struct archive *base)
             return fail(ISOLET_E_IMAGE, "the base image's archive of files is damaged");
         struct item item = child_of(item_at(items, entry.parent), entry.name, entry.is_folder);
         item.content = entry.content;
-        TRY(add_item(items, item));
+        TRY(append_item(items, item));
     }
     return ISOLET_OK;
 }
@@ -192,7 +192,7 @@ static isolet_status add_host_entry(struct buffer *items, size_t parent, const c
 {
     struct item item = child_of(item_at(items, parent), bytes_from(name), false);
     item.source = path_below(item_at(items, parent)->source, bytes_from(name));
-    TRY(add_item(items, item));
+    TRY(append_item(items, item));
     if (!item.source)
         return fail_nomem();
     struct stat status;
@@ -200,7 +200,7 @@ static isolet_status add_host_entry(struct buffer *items, size_t parent, const c
         return fail_to_read(item.source);
     if (!S_ISDIR(status.st_mode) && !S_ISREG(status.st_mode))
         return fail(ISOLET_E_ARGUMENT, "%s is neither a file nor a folder", item.source);
-    item_at(items, item_count(items) - 1)->is_folder = S_ISDIR(status.st_mode);
+    item_at(items, count_items(items) - 1)->is_folder = S_ISDIR(status.st_mode);
     return ISOLET_OK;
 }
 
@@ -227,18 +227,18 @@ static isolet_status add_host_folder(struct buffer *items, size_t index)
 
 static isolet_status add_root(struct buffer *items)
 {
-    return add_item(items, (struct item){.path = strdup(""), .is_folder = true});
+    return append_item(items, (struct item){.path = strdup(""), .is_folder = true});
 }
 
 /* Adds each folder on the way to `path`, and `path` itself, below the item `parent`. */
 static isolet_status add_path_items(struct buffer *items, size_t parent, const char *what, const char *path)
 {
     isolet_bytes rest = bytes_from(path);
-    for (path_skip_slashes(&rest); rest.size; parent = item_count(items) - 1) {
+    for (path_skip_slashes(&rest); rest.size; parent = count_items(items) - 1) {
         isolet_bytes name = path_take_name(&rest);
         if (!name_is_valid(name))
             return fail(ISOLET_E_ARGUMENT, "the %s \"%s\" has a part that is not a name", what, path);
-        TRY(add_item(items, child_of(item_at(items, parent), name, true)));
+        TRY(append_item(items, child_of(item_at(items, parent), name, true)));
     }
     return ISOLET_OK;
 }
@@ -249,8 +249,8 @@ static isolet_status add_files(struct buffer *items, size_t top, const struct ar
         if (!file->path || !file->path[0] || file->path[0] == '/')
             return fail(ISOLET_E_ARGUMENT, "a file for %s needs a relative path", layer->mount);
         TRY(add_path_items(items, top, "path", file->path));
-        item_at(items, item_count(items) - 1)->is_folder = false;
-        item_at(items, item_count(items) - 1)->content = file->content;
+        item_at(items, count_items(items) - 1)->is_folder = false;
+        item_at(items, count_items(items) - 1)->content = file->content;
     }
     return ISOLET_OK;
 }
@@ -260,14 +260,14 @@ static isolet_status add_layer(struct buffer *items, const struct archive_layer 
     if (*layer->mount != '/')
         return fail(ISOLET_E_ARGUMENT, "the mount point \"%s\" is not an absolute path", layer->mount);
     TRY(add_root(items));
-    TRY(add_path_items(items, item_count(items) - 1, "mount point", layer->mount));
-    size_t top = item_count(items) - 1;
+    TRY(add_path_items(items, count_items(items) - 1, "mount point", layer->mount));
+    size_t top = count_items(items) - 1;
     if (!layer->folder)
         return add_files(items, top, layer);
     item_at(items, top)->source = strdup(layer->folder);
     if (!item_at(items, top)->source)
         return fail_nomem();
-    for (size_t index = top; index < item_count(items); index++)
+    for (size_t index = top; index < count_items(items); index++)
         if (item_at(items, index)->is_folder)
             TRY(add_host_folder(items, index));
     return ISOLET_OK;
@@ -290,7 +290,7 @@ static int compare_items(const void *left, const void *right)
 static isolet_status keep_latest(struct buffer *items)
 {
     struct item *all = item_at(items, 0);
-    size_t count = item_count(items), kept = 0;
+    size_t count = count_items(items), kept = 0;
     qsort(all, count, sizeof *all, compare_items);
     for (size_t i = 1; i < count; i++)
         if (all[i].is_folder != all[i - 1].is_folder && strcmp(all[i].path, all[i - 1].path) == 0)
@@ -330,7 +330,7 @@ static void put_names(struct buffer *out, size_t origin, const struct buffer *it
                       struct archive_record *records)
 {
     records[0].is_folder = true;
-    for (uint32_t index = 1, parent = 0; index < item_count(items); index++) {
+    for (uint32_t index = 1, parent = 0; index < count_items(items); index++) {
         const struct item *item = item_at(items, index);
         while (!is_parent(item_at(items, parent), item))
             parent++;
@@ -348,7 +348,7 @@ static void put_names(struct buffer *out, size_t origin, const struct buffer *it
 static isolet_status put_contents(struct buffer *out, size_t origin, const struct buffer *items,
                                   struct archive_record *records)
 {
-    for (size_t index = 0; index < item_count(items); index++) {
+    for (size_t index = 0; index < count_items(items); index++) {
         const struct item *item = item_at(items, index);
         if (item->is_folder)
             continue;
@@ -367,7 +367,7 @@ static isolet_status put_contents(struct buffer *out, size_t origin, const struc
 
 static isolet_status put_archive(struct buffer *out, const struct buffer *items)
 {
-    struct archive_header header = {ARCHIVE_MAGIC, (uint32_t)item_count(items)};
+    struct archive_header header = {ARCHIVE_MAGIC, (uint32_t)count_items(items)};
     struct archive_record *records = calloc(header.count, sizeof *records);
     if (!records)
         return fail_nomem();
@@ -400,7 +400,7 @@ isolet_status archive_write(struct buffer *out, const struct archive *base,
     isolet_status status = gather_items(&items, base, layers, count);
     if (status == ISOLET_OK)
         status = put_archive(out, &items);
-    for (size_t i = 0; i < item_count(&items); i++)
+    for (size_t i = 0; i < count_items(&items); i++)
         item_free(item_at(&items, i));
     buffer_clear(&items);
     return status;

@@ -162,7 +162,10 @@ static wasmtime_error_t *grow_memory(void *context, size_t size)
     if (arena->kind == HEAP)
         size = next_heap_size(arena, size);
     if (!is_within_limit(arena->owner, before, size) || !arena_resize(arena, size)) {
-        arena->owner->refused |= arena->kind == MEMORY;
+        if (arena->kind == HEAP)
+            arena->owner->refused_heap_growth = size - before;
+        else
+            arena->owner->refused = true;
         return wasmtime_error_new("the memory limit is reached");
     }
     arena->owner->used += size - before;

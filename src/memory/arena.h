@@ -14,8 +14,9 @@ struct arenas {
     uint64_t limit, used;
     /* Wasmtime asks for a heap just as for a memory of no pages. Set if the module has none of those. */
     bool empty_is_heap;
-    bool dense;   /* much of the initial memory will be written */
-    bool refused; /* a linear memory could not be made or grown within the limit */
+    bool dense;                   /* much of the initial memory will be written */
+    bool refused;                 /* a linear memory could not be made or grown within the limit */
+    uint64_t refused_heap_growth; /* the bytes of the last growth that the heap was refused, or 0 */
     struct arena *all[ARENAS_MAX];
     size_t count;
 };

@@ -1,5 +1,5 @@
 ;; The imports of a Yuyan program. The C API moves an array one element at a time and cannot be interrupted,
-;; so this module checks and copies values, and hands the host plain numbers and bytes. See bridge.c.
+;; so this module checks and copies values, and hands the host plain numbers and bytes. See yuyan.c.
 (module
   (type $bytes (array (mut i8)))
   (type $tuple (array (mut eqref)))
@@ -136,7 +136,7 @@
           (br $each))))
     (local.get $tuple))
 
-  ;; The host returns the kind of the reply's next value, and leaves its number or length in the window.
+  ;; The host returns the kind of the result's next value, and leaves its number or length in the window.
   (func $receive (result eqref) (local $kind i32) (local $number i64)
     (local.set $kind (call $host_next))
     (local.set $number (i64.load (i32.const 0)))

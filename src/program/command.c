@@ -1,27 +1,26 @@
-/* isolet_wasm_start: a WASI command under the limits, and with the result, of a Python run. */
+/* A WASI command as a kind of run, with the limits and the result of a Python run. execution.c runs the
+ * program; this file gives it its arguments and files, and turns the way it ended into an outcome. */
+#include "program/command.h"
+
 #include "base/digest.h"
 #include "base/error.h"
-#include "base/options.h"
 #include "base/time.h"
-#include "program/execution.h"
-#include "program/world.h"
-#include "run/run.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
-enum { FRAME_NAME_MAX = 200 };
-
-struct command {
-    struct execution execution;
-    struct buffer args, env, input;
-    struct wasi_setup setup;
+enum {
+    FRAME_NAME_MAX = 200,
+    /* For Wasmtime's account of a failure, which quotes the module's names and types. */
+    FAILURE_TEXT_MAX = 64 << 20,
 };
 
-static void write_output(struct isolate *isolate, isolet_stream stream, isolet_bytes bytes)
+static void write_command_output(struct isolate *isolate, isolet_stream stream, isolet_bytes bytes)
 {
     output_write(&execution_of(isolate)->run.output, stream, bytes);
 }
+
+/* ---- The result ---- */
 
 static void describe_frames(const wasm_trap_t *trap, struct buffer *out)
 {
@@ -40,10 +39,10 @@ static void describe_frames(const wasm_trap_t *trap, struct buffer *out)
     wasm_frame_vec_delete(&frames);
 }
 
-static void report_trap(struct execution *execution)
+static isolet_status report_trap(struct execution *execution)
 {
-    struct buffer cause = BUFFER(SIZE_MAX);
-    struct buffer traceback = BUFFER(SIZE_MAX);
+    struct buffer cause = BUFFER(FAILURE_TEXT_MAX);
+    struct buffer traceback = BUFFER(FAILURE_TEXT_MAX);
     /* A start function runs, and may fail, while the module is still being linked. */
     bool has_run = execution->phase == PHASE_RUNNING || execution->isolate.trap ||
                    wasmtime_context_has_exception(execution->isolate.context);
@@ -55,36 +54,40 @@ static void report_trap(struct execution *execution)
         buffer_printf(&traceback, "%s: %.*s\n", type, (int)cause.size, buffer_bytes(&cause).data);
     run_set_error(&execution->run, ISOLET_OUTCOME_CRASH, bytes_from(type), buffer_bytes(&cause),
                   buffer_bytes(&traceback));
+    isolet_status status = buffer_check(cause.status ? &cause : &traceback, "the description of the trap");
     buffer_clear(&cause);
     buffer_clear(&traceback);
+    return status;
 }
 
 /* Each language has its own way to die when it is refused memory, so any failure after that is put down to
  * it. */
-static void report_ending(struct execution *execution, enum ending ending)
+static isolet_status report_end(struct execution *execution, enum execution_end ending)
 {
     isolet_run *run = &execution->run;
-    if (ending == ENDING_STOPPED) {
+    if (ending == END_STOPPED) {
         run_set_stopped(run, execution->stopped);
-    } else if (ending == ENDING_NO_START) {
+    } else if (ending == END_NO_START) {
         run_set_error(run, ISOLET_OUTCOME_CRASH, LITERAL("LinkError"),
                       LITERAL(EXECUTION_NO_START ": build it as a WASI command"), LITERAL(""));
-    } else if (ending == ENDING_EXITED && execution->exit_code == 0) {
-        return;
-    } else if (execution->arenas.refused ||
-               (ending == ENDING_TRAPPED && execution_failed_allocation(execution))) {
+    } else if (ending == END_EXITED && execution->exit_code == 0) {
+        return ISOLET_OK;
+    } else if (execution->arenas.refused || (ending == END_TRAPPED && execution_heap_failure(execution))) {
         run_set_stopped(run, ISOLET_OUTCOME_MEMORY);
-    } else if (ending == ENDING_TRAPPED) {
-        report_trap(execution);
+    } else if (ending == END_TRAPPED) {
+        return report_trap(execution);
     } else {
         char message[64];
         (void)snprintf(message, sizeof message, "the program exited with code %" PRId64,
                        execution->exit_code);
         run_set_error(run, ISOLET_OUTCOME_EXCEPTION, LITERAL("SystemExit"), bytes_from(message), LITERAL(""));
     }
-    if (ending == ENDING_EXITED)
+    if (ending == END_EXITED)
         run->result.exit_code = execution->exit_code;
+    return ISOLET_OK;
 }
+
+/* ---- Running ---- */
 
 static isolet_status check_verdict(const struct program *program)
 {
@@ -98,42 +101,47 @@ static isolet_status check_verdict(const struct program *program)
                 (int)reason.size, reason.data);
 }
 
-static isolet_status finish(struct execution *execution, enum ending ending, isolet_event *event)
+static isolet_status finish_command(struct execution *execution, enum execution_end ending,
+                                    isolet_event *event)
 {
-    report_ending(execution, ending);
+    TRY(report_end(execution, ending));
     TRY(run_collect_files(&execution->run, execution->isolate.wasi, execution->run.limits.files));
     execution_close(execution);
     *event = (isolet_event){.type = ISOLET_EVENT_DONE};
     return ISOLET_OK;
 }
 
-static isolet_status step(isolet_run *run, isolet_event *event)
+static isolet_status step_command(isolet_run *run, isolet_event *event)
 {
     struct execution *execution = (struct execution *)run;
     if (!execution->program) {
         execution->stopped = run_overdue(run);
         if (execution->stopped)
-            return finish(execution, ENDING_STOPPED, event);
+            return finish_command(execution, END_STOPPED, event);
         if (!execution_await(execution, event))
             return ISOLET_OK;
         TRY(check_verdict(execution->program));
         execution_begin(execution);
     }
-    enum ending ending = execution_advance(execution, event);
-    return ending ? finish(execution, ending, event) : ISOLET_OK;
+    enum execution_end ending = execution_advance(execution, event);
+    return ending ? finish_command(execution, ending, event) : ISOLET_OK;
 }
 
-static void destroy(isolet_run *run)
+static void destroy_command(isolet_run *run)
 {
-    struct command *command = (struct command *)run;
+    struct wasi_command *command = (struct wasi_command *)run;
     execution_clear(&command->execution);
     buffer_clear(&command->args);
     buffer_clear(&command->env);
     buffer_clear(&command->input);
 }
 
-static isolet_status put_strings(struct buffer *out, const char *const *strings, size_t count,
-                                 const char *what)
+const struct run_kind command_kind = {.step = step_command, .destroy = destroy_command};
+
+/* ---- Starting ---- */
+
+static isolet_status put_c_strings(struct buffer *out, const char *const *strings, size_t count,
+                                   const char *what)
 {
     for (size_t i = 0; i < count; i++) {
         if (!strings || !strings[i])
@@ -143,12 +151,12 @@ static isolet_status put_strings(struct buffer *out, const char *const *strings,
     return buffer_check(out, what);
 }
 
-static isolet_status copy_arguments(struct command *command, const isolet_wasm_options *options)
+static isolet_status copy_arguments(struct wasi_command *command, const isolet_wasm_options *options)
 {
     const char *name = options->name ? options->name : "program.wasm";
-    TRY(put_strings(&command->args, &name, 1, "the list of arguments"));
-    TRY(put_strings(&command->args, options->args, options->arg_count, "the list of arguments"));
-    TRY(put_strings(&command->env, options->env, options->env_count, "the environment"));
+    TRY(put_c_strings(&command->args, &name, 1, "the list of arguments"));
+    TRY(put_c_strings(&command->args, options->args, options->arg_count, "the list of arguments"));
+    TRY(put_c_strings(&command->env, options->env, options->env_count, "the environment"));
     for (size_t i = 0; i < options->env_count; i++)
         if (*options->env[i] == '=' || !strchr(options->env[i], '='))
             return fail(ISOLET_E_ARGUMENT, "the environment entry '%s' is not NAME=value", options->env[i]);
@@ -156,9 +164,9 @@ static isolet_status copy_arguments(struct command *command, const isolet_wasm_o
     return buffer_check(&command->input, "stdin, which counts as a message,");
 }
 
-static isolet_status prepare(struct command *command, const isolet_wasm_options *options)
+isolet_status command_prepare(struct wasi_command *command, const isolet_wasm_options *options)
 {
-    static const struct wasi_host host = WORLD(write_output);
+    static const struct wasi_host host = EXECUTION_WASI_HOST(write_command_output);
     struct execution *execution = &command->execution;
     const isolet_limits *limits = &execution->run.limits;
     command->args = command->env = command->input = BUFFER(limits->message);
@@ -175,21 +183,6 @@ static isolet_status prepare(struct command *command, const isolet_wasm_options 
     TRY(wasi_begin_turn(execution->isolate.wasi, limits->files, options->files, options->file_count,
                         time_read(CLOCK_REALTIME)));
     struct sha256 digest = sha256_of(options->module);
-    return programs_acquire(execution->run.engine->programs, LITERAL(""), &digest, options->module,
+    return programs_acquire(execution->run.engine->programs, LITERAL(""), &digest, options->module, NULL,
                             &execution->entry);
-}
-
-isolet_status isolet_wasm_start(isolet_engine *engine, const isolet_wasm_options *options, isolet_run **out)
-{
-    static const struct run_kind kind = {.step = step, .destroy = destroy};
-    isolet_wasm_options chosen = ISOLET_WASM_OPTIONS_INIT;
-    isolet_run *run = NULL;
-    TRY(options_read(&chosen, options, "isolet_wasm_options"));
-    TRY(run_new(engine, &kind, sizeof(struct command), chosen.limits, chosen.flags, chosen.slice, &run));
-    isolet_status status = prepare((struct command *)run, &chosen);
-    if (status == ISOLET_OK)
-        *out = run;
-    else
-        isolet_run_free(run);
-    return status;
 }

@@ -1,10 +1,16 @@
+/* Compiles a module. A compiler is not hardened against its input, so it runs under limits in a process of
+ * its own, the helper isolet-compile (main_compile.c). The host sends it the module over a socket, reads
+ * back native code or the reason why there is none, and loads the code. */
 #include "program/compiler.h"
 
 #include "base/error.h"
+#include "base/utf8.h"
 #include "engine/runtime.h"
 #include "memory/arena.h"
 #include "os/home.h"
 #include "os/os.h"
+#include "wasi/wasi.h"
+#include "wasm/code.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -35,8 +41,15 @@ size_t compiler_code_limit(size_t module_size)
     return (64 << 20) + 32 * module_size;
 }
 
+/* ---- The helper process ---- */
+
+struct compiler {
+    pid_t process;
+    int socket;
+};
+
 /* The helper gets a process group of its own, so that a terminal's signals are for the host to handle. */
-static int spawn(char *path, bool optimise, int socket, pid_t *process)
+static int spawn_helper(char *path, bool optimise, int socket, pid_t *process)
 {
     static char *const environment[] = {"RAYON_NUM_THREADS=4", NULL};
     char *const arguments[] = {path, optimise ? COMPILER_OPTIMISE : NULL, NULL};
@@ -73,14 +86,15 @@ static void send_module(int socket, isolet_bytes module)
     shutdown(socket, SHUT_WR);
 }
 
-isolet_status compiler_start(struct compiler *compiler, isolet_bytes module, bool optimise)
+/* Starts the helper and gives it the module. */
+static isolet_status compiler_start(struct compiler *compiler, isolet_bytes module, bool optimise)
 {
     char path[PATH_MAX];
     int ends[2];
     TRY(home_path("isolet-compile", path));
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return fail(ISOLET_E_SYSTEM, "cannot make a socket for the compiler: %m");
-    int error = spawn(path, optimise, ends[1], &compiler->process);
+    int error = spawn_helper(path, optimise, ends[1], &compiler->process);
     close(ends[1]);
     if (error) {
         close(ends[0]);
@@ -93,7 +107,7 @@ isolet_status compiler_start(struct compiler *compiler, isolet_bytes module, boo
 }
 
 /* A fork of the host may hold the helper's end of the socket, so its death need not show as the end of it. */
-static bool receive(struct compiler *compiler, const atomic_bool *abandoned, void *out, size_t size)
+static bool read_from_helper(struct compiler *compiler, const atomic_bool *abandoned, void *out, size_t size)
 {
     for (size_t have = 0; have < size;) {
         bool ready = poll(&(struct pollfd){compiler->socket, POLLIN, 0}, 1, PATIENCE_MS) > 0;
@@ -122,16 +136,170 @@ static void end_helper(const struct compiler *compiler)
     }
 }
 
-enum verdict compiler_finish(struct compiler *compiler, const atomic_bool *abandoned, struct buffer *out)
+/* Waits for the report, unless `abandoned` is raised first, and ends the helper either way.
+ * `out` gets the report's bytes, or the reason why there is none. */
+static enum verdict compiler_finish(struct compiler *compiler, const atomic_bool *abandoned,
+                                    struct buffer *out)
 {
-    struct report report;
-    bool begun = receive(compiler, abandoned, &report, sizeof report) && report.verdict < VERDICT_FAILED;
+    struct compiler_report report;
+    bool begun =
+        read_from_helper(compiler, abandoned, &report, sizeof report) && report.verdict < VERDICT_FAILED;
     char *room = begun ? buffer_extend(out, report.size) : NULL;
-    bool whole = room && receive(compiler, abandoned, room, report.size);
+    bool whole = room && read_from_helper(compiler, abandoned, room, report.size);
     end_helper(compiler);
     if (whole)
         return (enum verdict)report.verdict;
     buffer_clear(out);
     buffer_put_bytes(out, LITERAL("the compiler ended without an answer"));
     return VERDICT_FAILED;
+}
+
+/* ---- What programs link against ---- */
+
+/* Threads that race each make a part, and all but one throw theirs away. A lock held for this long could be
+ * left locked by a fork(). */
+static isolet_status prepare_wasm_engine(struct linkage *linkage)
+{
+    wasm_engine_t *none = NULL;
+    wasm_engine_t *engine = NULL;
+    TRY(runtime_new_with_epochs(compiler_config(), &engine));
+    if (!atomic_compare_exchange_strong(&linkage->engine, &none, engine))
+        runtime_free(engine);
+    return ISOLET_OK;
+}
+
+static isolet_status linkage_prepare(struct linkage *linkage)
+{
+    if (linkage->wasi)
+        return ISOLET_OK;
+    if (!linkage->engine)
+        TRY(prepare_wasm_engine(linkage));
+    wasmtime_linker_t *none = NULL;
+    wasmtime_linker_t *linker = wasmtime_linker_new(linkage->engine);
+    isolet_status status = wasi_define(linker);
+    if (status != ISOLET_OK || !atomic_compare_exchange_strong(&linkage->wasi, &none, linker))
+        wasmtime_linker_delete(linker);
+    return status;
+}
+
+static isolet_status linkage_prepare_bridge(struct linkage *linkage, bridge_maker *make_bridge)
+{
+    if (linkage->bridge)
+        return ISOLET_OK;
+    wasmtime_instance_pre_t *none = NULL;
+    wasmtime_instance_pre_t *bridge = NULL;
+    TRY(linkage_prepare(linkage));
+    TRY(make_bridge(linkage->engine, &bridge));
+    if (!atomic_compare_exchange_strong(&linkage->bridge, &none, bridge))
+        wasmtime_instance_pre_delete(bridge);
+    return ISOLET_OK;
+}
+
+void linkage_clear(struct linkage *linkage)
+{
+    if (linkage->bridge)
+        wasmtime_instance_pre_delete(linkage->bridge);
+    if (linkage->wasi)
+        wasmtime_linker_delete(linkage->wasi);
+    runtime_free(linkage->engine);
+}
+
+/* ---- Programs ---- */
+
+enum { HEADER_SIZE = 8, MEMORY_SECTION = 5, HAS_MAXIMUM = 1, REASON_MAX = PROGRAM_REASON_MAX / 4 };
+
+static bool has_empty_memory(isolet_bytes module)
+{
+    struct reader sections = {module, false};
+    reader_take(&sections, HEADER_SIZE);
+    while (sections.rest.size) {
+        uint64_t id = reader_number(&sections);
+        struct reader section = {reader_field(&sections), false};
+        for (uint64_t left = id == MEMORY_SECTION ? reader_number(&section) : 0; left; left--) {
+            uint64_t flags = reader_number(&section);
+            if (reader_number(&section) == 0)
+                return true;
+            if (flags & HAS_MAXIMUM)
+                reader_number(&section);
+        }
+    }
+    return false;
+}
+
+static bool imports_wasi(const wasmtime_module_t *module)
+{
+    wasm_importtype_vec_t imports;
+    wasmtime_module_imports(module, &imports);
+    bool found = false;
+    for (size_t i = 0; i < imports.size && !found; i++) {
+        const wasm_name_t *name = wasm_importtype_module(imports.data[i]);
+        found = bytes_equal((isolet_bytes){name->data, name->size}, LITERAL("wasi_snapshot_preview1"));
+    }
+    wasm_importtype_vec_delete(&imports);
+    return found;
+}
+
+static isolet_status load_native_code(struct program *program, struct linkage *linkage, isolet_bytes code,
+                                      bool may_bridge)
+{
+    TRY(check_wasmtime(
+        wasmtime_module_deserialize(linkage->engine, (const uint8_t *)code.data, code.size, &program->module),
+        ISOLET_E_SYSTEM, "cannot load the compiler's output"));
+    program->code_size = code.size;
+    program->is_bridged = may_bridge && !imports_wasi(program->module);
+    if (program->is_bridged)
+        return ISOLET_OK;
+    /* A module that does not link says why when it is run. */
+    wasmtime_error_t *error =
+        wasmtime_linker_instantiate_pre(linkage->wasi, program->module, &program->command);
+    if (error)
+        wasmtime_error_delete(error);
+    return ISOLET_OK;
+}
+
+/* The linkage is made while the helper works. */
+static isolet_status compile_once(struct program *program, struct linkage *linkage, isolet_bytes module,
+                                  bridge_maker *make_bridge, bool optimise, const atomic_bool *abandoned)
+{
+    struct compiler compiler;
+    TRY(compiler_start(&compiler, module, optimise));
+    isolet_status status =
+        make_bridge ? linkage_prepare_bridge(linkage, make_bridge) : linkage_prepare(linkage);
+    struct buffer report = BUFFER(compiler_code_limit(module.size));
+    program->verdict = compiler_finish(&compiler, abandoned, &report);
+    if (program->verdict != VERDICT_COMPILED)
+        utf8_put_lossy(&program->reason, (isolet_bytes){buffer_bytes(&report).data,
+                                                        report.size < REASON_MAX ? report.size : REASON_MAX});
+    else if (status == ISOLET_OK)
+        status = load_native_code(program, linkage, buffer_bytes(&report), make_bridge != NULL);
+    buffer_clear(&report);
+    return status;
+}
+
+void program_compile(struct program *program, struct linkage *linkage, isolet_bytes module,
+                     bridge_maker *make_bridge, const atomic_bool *abandoned)
+{
+    *program = (struct program){
+        .reason = BUFFER(PROGRAM_REASON_MAX), .linkage = linkage, .module_size = module.size};
+    isolet_status status = compile_once(program, linkage, module, make_bridge, true, abandoned);
+    /* The optimiser's time is cubic in a function's allocations, so ordinary programs can exhaust it. */
+    if (status == ISOLET_OK && program->verdict == VERDICT_REFUSED) {
+        buffer_truncate(&program->reason, 0);
+        status = compile_once(program, linkage, module, make_bridge, false, abandoned);
+    }
+    if (status != ISOLET_OK) {
+        program->verdict = VERDICT_FAILED;
+        buffer_truncate(&program->reason, 0);
+        buffer_put_bytes(&program->reason, bytes_from(error_last()));
+    }
+    program->has_empty_memory = program->verdict == VERDICT_COMPILED && has_empty_memory(module);
+}
+
+void program_clear(struct program *program)
+{
+    if (program->command)
+        wasmtime_instance_pre_delete(program->command);
+    if (program->module)
+        wasmtime_module_delete(program->module);
+    buffer_clear(&program->reason);
 }

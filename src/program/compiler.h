@@ -1,13 +1,13 @@
-/* Compiling a module in the helper isolet-compile. A compiler is not hardened against its input, so it gets a
- * process of its own, with limits. The helper reads a module from stdin, and writes a report to stdout. */
+/* From a module's bytes to a program that is ready to instantiate. */
 #ifndef ISOLET_PROGRAM_COMPILER_H
 #define ISOLET_PROGRAM_COMPILER_H
 
 #include "base/buffer.h"
 
 #include <stdatomic.h>
-#include <sys/types.h>
 #include <wasmtime.h>
+
+/* ---- What the host and the helper isolet-compile share ---- */
 
 enum verdict {
     VERDICT_COMPILED,
@@ -17,8 +17,9 @@ enum verdict {
     VERDICT_FAILED,  /* the host's fault */
 };
 
-/* Followed by `size` bytes: native code if it was compiled, and otherwise the reason in words. */
-struct report {
+/* What the helper writes to stdout. It is followed by `size` bytes: native code if it was compiled, and
+ * otherwise the reason in words. */
+struct compiler_report {
     uint64_t verdict, size;
 };
 
@@ -31,16 +32,40 @@ size_t compiler_code_limit(size_t module_size);
 /* The helper's one option. */
 #define COMPILER_OPTIMISE "--optimise"
 
-struct compiler {
-    pid_t process;
-    int socket;
+/* ---- Programs ---- */
+
+/* Compiles the module through which a Yuyan program calls the host. It takes milliseconds. */
+typedef isolet_status bridge_maker(wasm_engine_t *engine, wasmtime_instance_pre_t **out);
+
+/* The Wasmtime engine of compiled programs, and what they link against. Each part is made when first needed.
+ */
+struct linkage {
+    _Atomic(wasm_engine_t *) engine;
+    _Atomic(wasmtime_linker_t *) wasi;
+    _Atomic(wasmtime_instance_pre_t *) bridge;
 };
 
-/* Starts the helper and gives it the module. */
-isolet_status compiler_start(struct compiler *compiler, isolet_bytes module, bool optimise);
+void linkage_clear(struct linkage *linkage);
 
-/* Waits for the report, unless `abandoned` is raised first, and ends the helper either way.
- * `out` gets the report's bytes, or the reason why there is none. */
-enum verdict compiler_finish(struct compiler *compiler, const atomic_bool *abandoned, struct buffer *out);
+enum { PROGRAM_REASON_MAX = 4096 };
+
+/* One module, compiled and ready to instantiate. */
+struct program {
+    enum verdict verdict;
+    struct buffer reason; /* unless it was compiled */
+    const struct linkage *linkage;
+    wasmtime_module_t *module;
+    wasmtime_instance_pre_t *command; /* linked against WASI; NULL if that fails */
+    bool is_bridged;                  /* it is linked against the Yuyan primitives instead */
+    bool has_empty_memory;            /* it defines a memory of no pages */
+    size_t module_size, code_size;
+};
+
+/* Fills `program`, with a verdict in any case. It blocks until the helper is done or `abandoned` is raised.
+ * With `make_bridge`, a module that imports nothing from WASI is taken for a Yuyan program. */
+void program_compile(struct program *program, struct linkage *linkage, isolet_bytes module,
+                     bridge_maker *make_bridge, const atomic_bool *abandoned);
+
+void program_clear(struct program *program);
 
 #endif

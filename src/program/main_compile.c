@@ -1,13 +1,114 @@
-/* isolet-compile: turns one module into native code, under limits. See program/compiler.h. */
+/* The helper isolet-compile. It reads one module from stdin, limits its own time and memory by the module's
+ * size, and writes a report to stdout (see compiler.h). When it passes a limit, a signal handler writes the
+ * report. */
 #include "engine/runtime.h"
 #include "program/compiler.h"
-#include "program/segments.h"
 
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <unistd.h>
+
+/* ---- Joining data segments ---- */
+
+/* Go cuts its data into tens of thousands of segments, to leave out the zeros. Wasmtime compiles code for
+ * each into one function, which then takes gigabytes to compile. So the helper joins them first. */
+
+enum { HEADER_SIZE = 8, DATA_SECTION = 11, DATA_COUNT_SECTION = 12, I32_CONST = 0x41, END = 0x0b };
+
+/* Every run copies the zeros between joined segments too, so a few segments are better left alone. */
+enum { JOIN_FROM = 16, PADDING_MAX = 16 << 20 };
+
+struct segment {
+    isolet_bytes head; /* all that comes before the content */
+    uint64_t address;
+    isolet_bytes content;
+};
+
+/* Reads the next segment if it is for the first memory, at a constant address. */
+static bool read_segment(struct reader *section, struct segment *out)
+{
+    struct reader ahead = *section;
+    if (!ahead.rest.size || reader_number(&ahead) != 0 || *reader_take(&ahead, 1).data != I32_CONST)
+        return false;
+    out->address = reader_number(&ahead);
+    bool is_negative = ahead.rest.data[-1] & 0x40;
+    if (is_negative || *reader_take(&ahead, 1).data != END)
+        return false;
+    out->head = (isolet_bytes){section->rest.data, section->rest.size - ahead.rest.size};
+    out->content = reader_field(&ahead);
+    *section = ahead;
+    return true;
+}
+
+/* The segments that a section starts with, as far as read_segment takes them. */
+struct segment_run {
+    struct segment lowest;
+    uint64_t size, count;
+};
+
+static struct segment_run measure_segments(struct reader section)
+{
+    struct segment_run span = {0};
+    uint64_t end = 0;
+    for (struct segment each; read_segment(&section, &each); span.count++) {
+        if (span.count == 0 || each.address < span.lowest.address)
+            span.lowest = each;
+        if (each.address + each.content.size > end)
+            end = each.address + each.content.size;
+    }
+    span.size = end - span.lowest.address;
+    return span;
+}
+
+/* Only the first segments are joined, so no padding covers earlier data. Where code can name segments, an
+ * empty passive one keeps each number, since that is what an active one becomes. */
+static bool join_section(struct reader section, bool keeps_numbers, struct buffer *out)
+{
+    uint64_t count = reader_number(&section);
+    struct segment_run span = measure_segments(section);
+    if (span.count < JOIN_FROM || span.size > section.rest.size + PADDING_MAX)
+        return false;
+    buffer_put_number(out, keeps_numbers ? count : count - span.count + 1);
+    buffer_put_bytes(out, span.lowest.head);
+    buffer_put_number(out, span.size);
+    char *image = buffer_extend(out, span.size);
+    if (!image)
+        return false;
+    memset(image, 0, span.size);
+    for (struct segment each; read_segment(&section, &each);)
+        memcpy(image + (each.address - span.lowest.address), each.content.data, each.content.size);
+    for (uint64_t i = 1; keeps_numbers && i < span.count; i++)
+        buffer_put_bytes(out, LITERAL("\1\0"));
+    buffer_put_bytes(out, section.rest);
+    return !out->status;
+}
+
+/* Appends a module that behaves as the valid `module` does, and has its code at the same offsets, but whose
+ * many data segments are one. */
+static void segments_join(isolet_bytes module, struct buffer *out)
+{
+    struct reader sections = {module, false};
+    struct buffer joined = BUFFER(out->ceiling);
+    bool has_count = false;
+    buffer_put_bytes(out, reader_take(&sections, HEADER_SIZE));
+    while (sections.rest.size) {
+        const char *start = sections.rest.data;
+        uint64_t id = reader_number(&sections);
+        struct reader section = {reader_field(&sections), false};
+        has_count |= id == DATA_COUNT_SECTION;
+        if (id == DATA_SECTION && join_section(section, has_count, &joined)) {
+            buffer_put_number(out, id);
+            buffer_put_field(out, buffer_bytes(&joined));
+        } else {
+            buffer_put(out, start, (size_t)(sections.rest.data - start));
+        }
+    }
+    buffer_clear(&joined);
+}
+
+/* ---- Limits ---- */
 
 enum {
     MIB = 1 << 20,
@@ -26,11 +127,11 @@ enum {
  */
 static const struct budget {
     unsigned base, per_mib;
-} optimising = {2, 4}, plain = {4, 24};
+} optimising = {2, 4}, unoptimised = {4, 24};
 
 static char out_of_cpu[REASON_MAX], out_of_wall[REASON_MAX], out_of_memory[REASON_MAX];
 
-static void write_all(const void *data, size_t size)
+static void write_stdout(const void *data, size_t size)
 {
     for (ssize_t written = 0; size; size -= (size_t)written, data = (const char *)data + written) {
         written = write(STDOUT_FILENO, data, size);
@@ -40,7 +141,7 @@ static void write_all(const void *data, size_t size)
 }
 
 /* Safe in a signal handler, on any thread: the first to come here has the last word. */
-static _Noreturn void finish(enum verdict verdict, isolet_bytes bytes)
+static _Noreturn void report_and_exit(enum verdict verdict, isolet_bytes bytes)
 {
     static atomic_flag finishing = ATOMIC_FLAG_INIT;
     sigset_t all;
@@ -48,8 +149,8 @@ static _Noreturn void finish(enum verdict verdict, isolet_bytes bytes)
     pthread_sigmask(SIG_BLOCK, &all, NULL);
     while (atomic_flag_test_and_set(&finishing))
         pause();
-    write_all(&(struct report){verdict, bytes.size}, sizeof(struct report));
-    write_all(bytes.data, bytes.size);
+    write_stdout(&(struct compiler_report){verdict, bytes.size}, sizeof(struct compiler_report));
+    write_stdout(bytes.data, bytes.size);
     _exit(0);
 }
 
@@ -57,12 +158,12 @@ static _Noreturn void finish(enum verdict verdict, isolet_bytes bytes)
 static void on_limit(int number)
 {
     if (number == SIGALRM)
-        finish(VERDICT_LATE, bytes_from(out_of_wall));
-    finish(VERDICT_REFUSED, bytes_from(number == SIGXCPU ? out_of_cpu : out_of_memory));
+        report_and_exit(VERDICT_LATE, bytes_from(out_of_wall));
+    report_and_exit(VERDICT_REFUSED, bytes_from(number == SIGXCPU ? out_of_cpu : out_of_memory));
 }
 
 /* A limit that the host's own is already below stays as it is. */
-static void lower(int resource, rlim_t soft, rlim_t hard)
+static void lower_rlimit(int resource, rlim_t soft, rlim_t hard)
 {
     struct rlimit limit;
     if (getrlimit(resource, &limit) != 0)
@@ -88,18 +189,20 @@ static void set_limits(size_t module_size, struct budget budget)
     static const int signals[] = {SIGXCPU, SIGALRM, SIGABRT};
     for (size_t i = 0; i < COUNT_OF(signals); i++)
         sigaction(signals[i], &(struct sigaction){.sa_handler = on_limit}, NULL);
-    lower(RLIMIT_CORE, 0, 0);
-    lower(RLIMIT_CPU, seconds, seconds + 2);
+    lower_rlimit(RLIMIT_CORE, 0, 0);
+    lower_rlimit(RLIMIT_CPU, seconds, seconds + 2);
 #ifndef __SANITIZE_ADDRESS__ /* its shadow memory would count */
-    lower(RLIMIT_DATA, memory, memory);
+    lower_rlimit(RLIMIT_DATA, memory, memory);
 #endif
     alarm(wall);
 }
 
-static isolet_bytes read_module(void)
+/* ---- Compiling ---- */
+
+static isolet_bytes read_whole_stdin(void)
 {
     static char chunk[64 << 10];
-    static struct buffer module = {.ceiling = SIZE_MAX};
+    static struct buffer module = {.ceiling = UINT32_MAX}; /* Wasmtime's offsets have 32 bits */
     ssize_t got = 0;
     while ((got = read(STDIN_FILENO, chunk, sizeof chunk)) > 0)
         buffer_put(&module, chunk, (size_t)got);
@@ -108,20 +211,20 @@ static isolet_bytes read_module(void)
     return buffer_bytes(&module);
 }
 
-static void check(wasmtime_error_t *error, enum verdict verdict)
+static void exit_on_error(wasmtime_error_t *error, enum verdict verdict)
 {
     if (!error)
         return;
     wasm_name_t message;
     wasmtime_error_message(error, &message);
-    finish(verdict, (isolet_bytes){message.data, message.size});
+    report_and_exit(verdict, (isolet_bytes){message.data, message.size});
 }
 
 int main(int argc, char **argv)
 {
     bool optimise = argc > 1 && strcmp(argv[1], COMPILER_OPTIMISE) == 0;
-    isolet_bytes bytes = read_module();
-    set_limits(bytes.size, optimise ? optimising : plain);
+    isolet_bytes bytes = read_whole_stdin();
+    set_limits(bytes.size, optimise ? optimising : unoptimised);
     wasm_config_t *config = compiler_config();
     wasmtime_config_parallel_compilation_set(config, bytes.size >= PARALLEL_FROM);
     wasmtime_config_cranelift_opt_level_set(config,
@@ -131,14 +234,16 @@ int main(int argc, char **argv)
     wasm_engine_t *engine = wasm_engine_new_with_config(config);
     wasmtime_module_t *module = NULL;
     wasm_byte_vec_t code;
-    check(wasmtime_module_validate(engine, (const uint8_t *)bytes.data, bytes.size), VERDICT_INVALID);
-    struct buffer joined = BUFFER(SIZE_MAX);
+    exit_on_error(wasmtime_module_validate(engine, (const uint8_t *)bytes.data, bytes.size), VERDICT_INVALID);
+    /* Room for the module, its data once more with the padding, and an empty segment for each joined one. */
+    struct buffer joined = BUFFER(3 * bytes.size + PADDING_MAX);
     segments_join(bytes, &joined);
     if (joined.status)
-        finish(VERDICT_REFUSED, bytes_from(out_of_memory));
-    check(wasmtime_module_new(engine, (const uint8_t *)joined.data, joined.size, &module), VERDICT_REFUSED);
-    check(wasmtime_module_serialize(module, &code), VERDICT_REFUSED);
+        report_and_exit(VERDICT_REFUSED, bytes_from(out_of_memory));
+    exit_on_error(wasmtime_module_new(engine, (const uint8_t *)joined.data, joined.size, &module),
+                  VERDICT_REFUSED);
+    exit_on_error(wasmtime_module_serialize(module, &code), VERDICT_REFUSED);
     if (code.size > compiler_code_limit(bytes.size))
-        finish(VERDICT_REFUSED, LITERAL("its native code is too large"));
-    finish(VERDICT_COMPILED, (isolet_bytes){code.data, code.size});
+        report_and_exit(VERDICT_REFUSED, LITERAL("its native code is too large"));
+    report_and_exit(VERDICT_COMPILED, (isolet_bytes){code.data, code.size});
 }

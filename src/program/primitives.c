@@ -1,57 +1,58 @@
-/* The host primitives of the Yuyan ABI `yuyan:gc-host/v1`. docs/yuyan-abi.md describes each. */
+/* The primitives that the host gives a Yuyan program, in the ABI `yuyan:gc-host/v1`. Each is a function with
+ * a row in the table at the end, and docs/yuyan-abi.md describes it. */
 #include "base/error.h"
 #include "base/time.h"
 #include "base/utf8.h"
-#include "program/text.h"
-#include "program/world.h"
+#include "program/execution.h"
+#include "program/javascript.h"
 #include "program/yuyan.h"
 
 #include <inttypes.h>
 #include <math.h>
 
 #define PRIMITIVE(name)                                                                                      \
-    static void name(struct yuyan *yuyan, struct argument *arguments __attribute__((unused)))
+    static void name(struct yuyan *yuyan, struct primitive_argument *arguments __attribute__((unused)))
 #define NOTHING LITERAL("")
 
 /* ---- Process, streams and environment ---- */
 
 PRIMITIVE(program_name)
 {
-    reply_bytes(yuyan, LITERAL(YUYAN_PROGRAM_NAME));
+    return_bytes(yuyan, LITERAL(YUYAN_PROGRAM_NAME));
 }
 
 PRIMITIVE(program_args)
 {
-    reply_tuple(yuyan, 2);
-    reply_tuple(yuyan, yuyan->arg_count);
+    return_tuple(yuyan, 2);
+    return_tuple(yuyan, yuyan->arg_count);
     for (struct reader args = {buffer_bytes(&yuyan->args), false}; args.rest.size;)
-        reply_bytes(yuyan, reader_field(&args));
-    reply_integer(yuyan, (int64_t)yuyan->arg_count);
+        return_bytes(yuyan, reader_field(&args));
+    return_integer(yuyan, (int64_t)yuyan->arg_count);
 }
 
 PRIMITIVE(root)
 {
-    reply_bytes(yuyan, LITERAL("/"));
+    return_bytes(yuyan, LITERAL("/"));
 }
 
 PRIMITIVE(absent)
 {
-    reply_tuple(yuyan, 2);
-    reply_integer(yuyan, false);
-    reply_bytes(yuyan, NOTHING);
+    return_tuple(yuyan, 2);
+    return_integer(yuyan, false);
+    return_bytes(yuyan, NOTHING);
 }
 
 PRIMITIVE(no)
 {
-    reply_integer(yuyan, false);
+    return_integer(yuyan, false);
 }
 
 PRIMITIVE(one)
 {
-    reply_integer(yuyan, 1);
+    return_integer(yuyan, 1);
 }
 
-PRIMITIVE(leave)
+PRIMITIVE(exit_process)
 {
     execution_exit(&yuyan->execution, arguments[0].integer);
 }
@@ -62,7 +63,7 @@ static void print(struct yuyan *yuyan, isolet_stream stream, isolet_bytes bytes,
     struct buffer *out = &yuyan->execution.run.output.streams[stream - ISOLET_STDOUT];
     if (!yuyan_admit_output(yuyan, bytes.size + end.size))
         return;
-    utf8_put_lossy(out, text_without_bom(bytes));
+    utf8_put_lossy(out, js_without_bom(bytes));
     buffer_put_bytes(out, end);
     yuyan_check(yuyan, out);
 }
@@ -87,7 +88,7 @@ PRIMITIVE(print_error_line)
 PRIMITIVE(nanoseconds)
 {
     int64_t milliseconds = time_read(CLOCK_REALTIME) / MILLISECOND;
-    reply_float(yuyan, (double)milliseconds * 1e6);
+    return_float(yuyan, (double)milliseconds * 1e6);
 }
 
 /* The fields are formatted once, since a format may repeat them millions of times. */
@@ -113,13 +114,13 @@ PRIMITIVE(format_now)
             buffer_put(&yuyan->scratch, format.data + i, 1);
         }
     }
-    reply_scratch(yuyan);
+    return_scratch(yuyan);
 }
 
 static uint64_t random_bits(void)
 {
     uint64_t bits = 0;
-    world_random(NULL, &bits, sizeof bits);
+    execution_random(NULL, &bits, sizeof bits);
     return bits;
 }
 
@@ -128,106 +129,106 @@ PRIMITIVE(random_integer)
     if (arguments[0].integer <= 0)
         yuyan_fail(yuyan, "随机整数上界须大于零", NOTHING);
     else
-        reply_integer(yuyan, (int64_t)(random_bits() % (uint64_t)arguments[0].integer));
+        return_integer(yuyan, (int64_t)(random_bits() % (uint64_t)arguments[0].integer));
 }
 
 PRIMITIVE(random_float)
 {
-    reply_float(yuyan, (double)(random_bits() >> 11) * 0x1p-53);
+    return_float(yuyan, (double)(random_bits() >> 11) * 0x1p-53);
 }
 
 /* ---- Files ---- */
 
 /* The normal form of a path, in the scratch buffer. */
-static isolet_bytes path_of(struct yuyan *yuyan, const struct argument *argument)
+static isolet_bytes path_of(struct yuyan *yuyan, const struct primitive_argument *argument)
 {
-    table_normalise(argument->bytes, &yuyan->scratch);
+    flat_normalise(argument->bytes, &yuyan->scratch);
     return buffer_bytes(&yuyan->scratch);
 }
 
 static bool exists(const struct yuyan *yuyan, isolet_bytes path)
 {
-    return table_find(&yuyan->files, path) || table_has_folder(&yuyan->files, path);
+    return flat_find(&yuyan->files, path) || flat_has_folder(&yuyan->files, path);
 }
 
-PRIMITIVE(read_file)
+PRIMITIVE(file_content)
 {
-    const struct table_file *file = table_find(&yuyan->files, path_of(yuyan, arguments));
+    const struct flat_file *file = flat_find(&yuyan->files, path_of(yuyan, arguments));
     if (file)
-        reply_bytes(yuyan, file->content);
+        return_bytes(yuyan, file->content);
     else
         yuyan_fail(yuyan, "文件不存在：", arguments[0].bytes);
 }
 
-PRIMITIVE(write_file)
+PRIMITIVE(set_file_content)
 {
-    enum table_status status = table_write(&yuyan->files, path_of(yuyan, arguments), &arguments[1].storage);
-    if (status == TABLE_NOMEM)
+    enum flat_status status = flat_write(&yuyan->files, path_of(yuyan, arguments), &arguments[1].storage);
+    if (status == FLAT_NOMEM)
         yuyan->status = fail_nomem();
-    if (status != TABLE_OK)
+    if (status != FLAT_OK)
         yuyan_fail(yuyan,
-                   status == TABLE_PATHS_FULL ? "文件路径合计超过 64 MiB 上限" : "编译文件超过 128 MiB 上限",
+                   status == FLAT_PATHS_FULL ? "文件路径合计超过 64 MiB 上限" : "编译文件超过 128 MiB 上限",
                    NOTHING);
 }
 
 PRIMITIVE(delete_file)
 {
-    table_delete(&yuyan->files, path_of(yuyan, arguments));
+    flat_delete(&yuyan->files, path_of(yuyan, arguments));
 }
 
 PRIMITIVE(list_folder)
 {
-    struct buffer list = BUFFER(SIZE_MAX);
+    struct buffer list = BUFFER(FLAT_PATHS_MAX);
     buffer_put(&list, (isolet_bytes[]){LITERAL("."), LITERAL("..")}, 2 * sizeof(isolet_bytes));
-    table_list(&yuyan->files, path_of(yuyan, arguments), &list);
+    flat_list(&yuyan->files, path_of(yuyan, arguments), &list);
     size_t count = yuyan_check(yuyan, &list) ? list.size / sizeof(isolet_bytes) : 0;
-    reply_tuple(yuyan, 2);
-    reply_tuple(yuyan, count);
+    return_tuple(yuyan, 2);
+    return_tuple(yuyan, count);
     for (size_t i = 0; i < count; i++)
-        reply_bytes(yuyan, ((const isolet_bytes *)list.data)[i]);
-    reply_integer(yuyan, (int64_t)count);
+        return_bytes(yuyan, ((const isolet_bytes *)list.data)[i]);
+    return_integer(yuyan, (int64_t)count);
     buffer_clear(&list);
 }
 
 PRIMITIVE(path_exists)
 {
-    reply_integer(yuyan, exists(yuyan, path_of(yuyan, arguments)));
+    return_integer(yuyan, exists(yuyan, path_of(yuyan, arguments)));
 }
 
 PRIMITIVE(is_folder)
 {
-    reply_integer(yuyan, table_has_folder(&yuyan->files, path_of(yuyan, arguments)));
+    return_integer(yuyan, flat_has_folder(&yuyan->files, path_of(yuyan, arguments)));
 }
 
 PRIMITIVE(is_file)
 {
-    reply_integer(yuyan, table_find(&yuyan->files, path_of(yuyan, arguments)) != NULL);
+    return_integer(yuyan, flat_find(&yuyan->files, path_of(yuyan, arguments)) != NULL);
 }
 
 PRIMITIVE(real_path)
 {
     if (exists(yuyan, path_of(yuyan, arguments)))
-        reply_scratch(yuyan);
+        return_scratch(yuyan);
     else
         yuyan_fail(yuyan, "文件不存在：", arguments[0].bytes);
 }
 
 PRIMITIVE(file_time)
 {
-    const struct table_file *file = table_find(&yuyan->files, path_of(yuyan, arguments));
-    reply_integer(yuyan, file ? file->time : 1);
+    const struct flat_file *file = flat_find(&yuyan->files, path_of(yuyan, arguments));
+    return_integer(yuyan, file ? file->time : 1);
 }
 
 /* ---- Numbers ---- */
 
 PRIMITIVE(add_integers)
 {
-    reply_integer(yuyan, (int64_t)((uint64_t)arguments[0].integer + (uint64_t)arguments[1].integer));
+    return_integer(yuyan, (int64_t)((uint64_t)arguments[0].integer + (uint64_t)arguments[1].integer));
 }
 
 PRIMITIVE(multiply_integers)
 {
-    reply_integer(yuyan, (int64_t)((uint64_t)arguments[0].integer * (uint64_t)arguments[1].integer));
+    return_integer(yuyan, (int64_t)((uint64_t)arguments[0].integer * (uint64_t)arguments[1].integer));
 }
 
 PRIMITIVE(divide_integers)
@@ -235,34 +236,34 @@ PRIMITIVE(divide_integers)
     if (arguments[1].integer == 0)
         yuyan_fail(yuyan, "Division by zero", NOTHING);
     else if (arguments[1].integer == -1)
-        reply_integer(yuyan, (int64_t)-(uint64_t)arguments[0].integer);
+        return_integer(yuyan, (int64_t)-(uint64_t)arguments[0].integer);
     else
-        reply_integer(yuyan, arguments[0].integer / arguments[1].integer);
+        return_integer(yuyan, arguments[0].integer / arguments[1].integer);
 }
 
 PRIMITIVE(add_floats)
 {
-    reply_float(yuyan, arguments[0].real + arguments[1].real);
+    return_float(yuyan, arguments[0].real + arguments[1].real);
 }
 
 PRIMITIVE(subtract_floats)
 {
-    reply_float(yuyan, arguments[0].real - arguments[1].real);
+    return_float(yuyan, arguments[0].real - arguments[1].real);
 }
 
 PRIMITIVE(multiply_floats)
 {
-    reply_float(yuyan, arguments[0].real * arguments[1].real);
+    return_float(yuyan, arguments[0].real * arguments[1].real);
 }
 
 PRIMITIVE(divide_floats)
 {
-    reply_float(yuyan, arguments[0].real / arguments[1].real);
+    return_float(yuyan, arguments[0].real / arguments[1].real);
 }
 
 PRIMITIVE(integer_to_float)
 {
-    reply_float(yuyan, (double)arguments[0].integer);
+    return_float(yuyan, (double)arguments[0].integer);
 }
 
 PRIMITIVE(float_to_integer)
@@ -270,7 +271,7 @@ PRIMITIVE(float_to_integer)
     double real = arguments[0].real;
     if (isfinite(real)) {
         uint64_t magnitude = (uint64_t)fmod(fabs(real), 0x1p64);
-        reply_integer(yuyan, (int64_t)(real < 0 ? -magnitude : magnitude));
+        return_integer(yuyan, (int64_t)(real < 0 ? -magnitude : magnitude));
         return;
     }
     buffer_printf(&yuyan->scratch, "%s%s cannot be converted to a BigInt because it is not an integer",
@@ -281,29 +282,29 @@ PRIMITIVE(float_to_integer)
 PRIMITIVE(integer_to_text)
 {
     buffer_printf(&yuyan->scratch, "%" PRId64, arguments[0].integer);
-    reply_scratch(yuyan);
+    return_scratch(yuyan);
 }
 
 PRIMITIVE(parse_integer)
 {
-    reply_integer(yuyan, text_to_integer(arguments[0].bytes));
+    return_integer(yuyan, js_to_integer(arguments[0].bytes));
 }
 
 PRIMITIVE(float_to_fixed)
 {
-    text_put_fixed(&yuyan->scratch, arguments[0].real);
-    reply_scratch(yuyan);
+    js_put_fixed(&yuyan->scratch, arguments[0].real);
+    return_scratch(yuyan);
 }
 
 PRIMITIVE(float_to_exact)
 {
-    text_put_exact(&yuyan->scratch, arguments[0].real);
-    reply_scratch(yuyan);
+    js_put_exact(&yuyan->scratch, arguments[0].real);
+    return_scratch(yuyan);
 }
 
 PRIMITIVE(parse_float)
 {
-    reply_float(yuyan, text_to_float(arguments[0].bytes));
+    return_float(yuyan, js_to_float(arguments[0].bytes));
 }
 
 /* ---- Source text ---- */
@@ -315,15 +316,15 @@ static bool is_numeric(isolet_bytes name)
 
 PRIMITIVE(is_numeric_name)
 {
-    reply_integer(yuyan, is_numeric(arguments[0].bytes));
+    return_integer(yuyan, is_numeric(arguments[0].bytes));
 }
 
 PRIMITIVE(is_usable_name)
 {
     isolet_bytes name = arguments[0].bytes;
-    reply_integer(yuyan, !is_numeric(name) && !text_starts_with(name, LITERAL("《《")) &&
-                             !text_starts_with(name, LITERAL("：")) &&
-                             !memmem(name.data, name.size, "」", strlen("」")));
+    return_integer(yuyan, !is_numeric(name) && !has_prefix(name, LITERAL("《《")) &&
+                              !has_prefix(name, LITERAL("：")) &&
+                              !memmem(name.data, name.size, "」", strlen("」")));
 }
 
 PRIMITIVE(quote)
@@ -331,10 +332,10 @@ PRIMITIVE(quote)
     struct buffer *out = &yuyan->scratch;
     buffer_put_bytes(out, LITERAL("『"));
     for (struct reader text = {arguments[0].bytes, false}; text.rest.size;) {
-        if (text_starts_with(text.rest, LITERAL("』"))) {
+        if (has_prefix(text.rest, LITERAL("』"))) {
             buffer_put_bytes(out, LITERAL("「：』：」"));
             reader_take(&text, strlen("』"));
-        } else if (text_starts_with(text.rest, LITERAL("「："))) {
+        } else if (has_prefix(text.rest, LITERAL("「："))) {
             buffer_put_bytes(out, LITERAL("「：「：：」"));
             reader_take(&text, strlen("「："));
         } else {
@@ -345,37 +346,37 @@ PRIMITIVE(quote)
         }
     }
     buffer_put_bytes(out, LITERAL("』"));
-    reply_scratch(yuyan);
+    return_scratch(yuyan);
 }
 
 /* ---- Bytes ---- */
 
-static void reply_byte(struct yuyan *yuyan, int64_t byte, int64_t lowest, const char *complaint)
+static void return_byte(struct yuyan *yuyan, int64_t byte, int64_t lowest, const char *complaint)
 {
     if (byte < lowest || byte > UINT8_MAX) {
         yuyan_fail(yuyan, complaint, NOTHING);
         return;
     }
     buffer_put(&yuyan->scratch, &(uint8_t){(uint8_t)byte}, 1);
-    reply_scratch(yuyan);
+    return_scratch(yuyan);
 }
 
 PRIMITIVE(byte_to_text)
 {
-    reply_byte(yuyan, arguments[0].integer, 1, "字节转字符串只接受一至二百五十五之间的整数");
+    return_byte(yuyan, arguments[0].integer, 1, "字节转字符串只接受一至二百五十五之间的整数");
 }
 
 PRIMITIVE(single_byte)
 {
-    reply_byte(yuyan, arguments[0].integer, 0, "构造单字节串：字节必须在零至二百五十五之间");
+    return_byte(yuyan, arguments[0].integer, 0, "构造单字节串：字节必须在零至二百五十五之间");
 }
 
 PRIMITIVE(no_bytes)
 {
-    reply_bytes(yuyan, NOTHING);
+    return_bytes(yuyan, NOTHING);
 }
 
-PRIMITIVE(slice)
+PRIMITIVE(slice_bytes)
 {
     isolet_bytes bytes = arguments[0].bytes;
     uint64_t start = (uint64_t)arguments[1].integer;
@@ -383,12 +384,12 @@ PRIMITIVE(slice)
     if (start > bytes.size || size > bytes.size - start)
         yuyan_fail(yuyan, "截取字节串：范围越界", NOTHING);
     else
-        reply_bytes(yuyan, (isolet_bytes){bytes.data + start, size});
+        return_bytes(yuyan, (isolet_bytes){bytes.data + start, size});
 }
 
 PRIMITIVE(length)
 {
-    reply_integer(yuyan, (int64_t)arguments[0].bytes.size);
+    return_integer(yuyan, (int64_t)arguments[0].bytes.size);
 }
 
 PRIMITIVE(byte_at)
@@ -396,19 +397,19 @@ PRIMITIVE(byte_at)
     if ((uint64_t)arguments[1].integer >= arguments[0].bytes.size)
         yuyan_fail(yuyan, "字节串取字节：序数越界", NOTHING);
     else
-        reply_integer(yuyan, (uint8_t)arguments[0].bytes.data[arguments[1].integer]);
+        return_integer(yuyan, (uint8_t)arguments[0].bytes.data[arguments[1].integer]);
 }
 
 PRIMITIVE(same_bytes)
 {
-    reply_bytes(yuyan, arguments[0].bytes);
+    return_bytes(yuyan, arguments[0].bytes);
 }
 
 PRIMITIVE(concatenate)
 {
     buffer_put_bytes(&yuyan->scratch, arguments[0].bytes);
     buffer_put_bytes(&yuyan->scratch, arguments[1].bytes);
-    reply_scratch(yuyan);
+    return_scratch(yuyan);
 }
 
 #define ROW(name, parameters, function) {{"豫言_" name, sizeof("豫言_" name) - 1}, parameters, function}
@@ -418,7 +419,7 @@ static const struct primitive primitives[] = {
     ROW("获取命令行参数", "", program_args),
     ROW("获取当前工作目录", "", root),
     ROW("获取环境变量", "", absent),
-    ROW("退出进程", "I", leave),
+    ROW("退出进程", "I", exit_process),
     ROW("打印行", "B", print_line),
     ROW("打印字符串", "B", print_text),
     ROW("标准错误打印行", "B", print_error_line),
@@ -437,10 +438,10 @@ static const struct primitive primitives[] = {
     ROW("获取随机整数", "I", random_integer),
     ROW("获取随机小数", "", random_float),
 
-    ROW("同步读取文件", "T", read_file),
-    ROW("同步读取文件字节串", "T", read_file),
-    ROW("同步写入文件", "TB", write_file),
-    ROW("同步写入文件字节串", "TB", write_file),
+    ROW("同步读取文件", "T", file_content),
+    ROW("同步读取文件字节串", "T", file_content),
+    ROW("同步写入文件", "TB", set_file_content),
+    ROW("同步写入文件字节串", "TB", set_file_content),
     ROW("同步删除文件", "T", delete_file),
     ROW("同步列出文件夹", "T", list_folder),
     ROW("路径存在", "T", path_exists),
@@ -472,7 +473,7 @@ static const struct primitive primitives[] = {
 
     ROW("字节串_空", "", no_bytes),
     ROW("字节串_单字节", "I", single_byte),
-    ROW("字节串_截取", "BII", slice),
+    ROW("字节串_截取", "BII", slice_bytes),
     ROW("字节串_长度", "B", length),
     ROW("字节串_取字节", "BI", byte_at),
     ROW("字节串_从字符串", "B", same_bytes),

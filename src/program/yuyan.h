@@ -3,7 +3,7 @@
 #define ISOLET_PROGRAM_YUYAN_H
 
 #include "program/execution.h"
-#include "program/table.h"
+#include "program/flat_files.h"
 
 enum {
     YUYAN_OUTPUT_MAX = 64 << 10,
@@ -21,7 +21,7 @@ enum {
 /* Numbered as in bridge.wat. */
 enum value_kind { VALUE_UNIT, VALUE_INTEGER, VALUE_FLOAT, VALUE_BYTES, VALUE_TUPLE };
 
-struct argument {
+struct primitive_argument {
     enum value_kind kind;
     union {
         int64_t integer;
@@ -31,8 +31,8 @@ struct argument {
     struct buffer storage;
 };
 
-/* A reply is a list of these, in which a tuple's elements follow it. */
-struct reply {
+/* A primitive's result is a list of these, in which a tuple's elements follow it. */
+struct returned_value {
     enum value_kind kind;
     union {
         int64_t integer;
@@ -48,8 +48,8 @@ struct primitive {
     isolet_bytes name;
     /* One letter each: 'I' an integer, 'F' a float or an integer, 'B' bytes, 'T' bytes decoded as text. */
     const char *parameters;
-    /* It replies, or fails, or does neither to return the unit. */
-    void (*function)(struct yuyan *yuyan, struct argument *arguments);
+    /* It returns a value, or fails, or does neither to return the unit. */
+    void (*function)(struct yuyan *yuyan, struct primitive_argument *arguments);
 };
 
 /* The first member of an isolated run. */
@@ -57,18 +57,18 @@ struct yuyan {
     struct execution execution;
     struct buffer args; /* the input's, as fields */
     size_t arg_count;
-    struct table files;
+    struct flat_files files;
     int64_t instantiated;
     struct buffer error;  /* why a host function aborted the program */
     isolet_status status; /* or the host's own failure */
 
     const struct primitive *primitive; /* NULL until the name has come */
-    struct argument name, arguments[YUYAN_ARGUMENTS_MAX];
+    struct primitive_argument name, arguments[YUYAN_ARGUMENTS_MAX];
     size_t argument_count;
-    struct argument *incoming; /* whose bytes are coming */
-    struct buffer replies;
-    size_t replies_sent;
-    struct reader outgoing; /* the bytes of the latest reply that are still to go */
+    struct primitive_argument *incoming; /* whose bytes are coming */
+    struct buffer returned;
+    size_t returned_sent;
+    struct reader outgoing; /* the bytes of the latest value that are still to go */
     struct buffer scratch;  /* for the primitive; empty at its start */
 };
 
@@ -80,6 +80,9 @@ static inline struct yuyan *yuyan_of(struct isolate *isolate)
 /* These two do not touch `execution`. */
 void yuyan_init(struct yuyan *yuyan);
 void yuyan_clear(struct yuyan *yuyan);
+
+/* A bridge_maker. Its instances must be in the isolate of a `struct yuyan`. */
+isolet_status bridge_compile(wasm_engine_t *engine, wasmtime_instance_pre_t **out);
 
 /* NULL if there is none of that name. */
 const struct primitive *primitive_find(isolet_bytes name);
@@ -93,10 +96,10 @@ bool yuyan_check(struct yuyan *yuyan, const struct buffer *buffer);
 /* Counts a write of `size` bytes against the output limit. False, and the run ends, if it does not fit. */
 bool yuyan_admit_output(struct yuyan *yuyan, size_t size);
 
-void reply_integer(struct yuyan *yuyan, int64_t integer);
-void reply_float(struct yuyan *yuyan, double real);
-void reply_bytes(struct yuyan *yuyan, isolet_bytes bytes);
-void reply_scratch(struct yuyan *yuyan);
-void reply_tuple(struct yuyan *yuyan, size_t size);
+void return_integer(struct yuyan *yuyan, int64_t integer);
+void return_float(struct yuyan *yuyan, double real);
+void return_bytes(struct yuyan *yuyan, isolet_bytes bytes);
+void return_scratch(struct yuyan *yuyan);
+void return_tuple(struct yuyan *yuyan, size_t size);
 
 #endif

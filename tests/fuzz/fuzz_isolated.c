@@ -1,11 +1,11 @@
 /* The input of an isolated run, and the result that gives its files back. */
 #include "base/json.h"
 #include "base/utf8.h"
-#include "program/input.h"
-#include "program/reply.h"
+#include "program/invocation.h"
+#include "program/isolated.h"
 #include "target.h"
 
-static void check_args(const struct input *read)
+static void check_args(const struct invocation_input *read)
 {
     struct reader args = {buffer_bytes(read->args), false};
     for (size_t i = 0; i < read->arg_count; i++)
@@ -13,20 +13,20 @@ static void check_args(const struct input *read)
     assert_false(args.failed || args.rest.size);
 }
 
-static void check_files(struct table *files)
+static void check_files(struct flat_files *files)
 {
     struct buffer text = BUFFER(SIZE_MAX);
-    const struct table_file *file = NULL;
+    const struct flat_file *file = NULL;
     TAILQ_FOREACH(file, &files->in_order, link)
     {
-        assert_ptr_equal(table_find(files, file->path), file);
+        assert_ptr_equal(flat_find(files, file->path), file);
         assert_true(utf8_is_valid(file->shown) && utf8_is_valid(file->content));
-        table_normalise(file->path, &text);
+        flat_normalise(file->path, &text);
         assert_true(bytes_equal(buffer_bytes(&text), file->path));
     }
     buffer_truncate(&text, 0);
-    struct conclusion conclusion = {.out = LITERAL(""), .err = LITERAL(""), .files = files};
-    assert_int_equal(reply_write_result(&text, &conclusion), ISOLET_ISOLATED_OK);
+    struct isolated_result conclusion = {.out = LITERAL(""), .err = LITERAL(""), .files = files};
+    assert_int_equal(isolated_write_result(&text, &conclusion), ISOLET_ISOLATED_OK);
     assert_true(utf8_is_valid(buffer_bytes(&text)));
     buffer_clear(&text);
 }
@@ -34,10 +34,10 @@ static void check_files(struct table *files)
 FUZZ_TARGET
 {
     struct buffer args = BUFFER(SIZE_MAX);
-    struct table files;
-    struct input read = {.args = &args, .files = &files};
-    table_init(&files);
-    assert_works(input_read(input, &read));
+    struct flat_files files;
+    struct invocation_input read = {.args = &args, .files = &files};
+    flat_init(&files);
+    assert_works(invocation_read_input(input, &read));
     /* JavaScript takes all that strict JSON does. */
     if (read.code == ISOLET_ISOLATED_INPUT_NOT_JSON)
         assert_status(json_check(input, YYJSON_TYPE_NONE, "the input"), ISOLET_E_ARGUMENT, "not JSON");
@@ -45,6 +45,6 @@ FUZZ_TARGET
         check_args(&read);
         check_files(&files);
     }
-    table_clear(&files);
+    flat_clear(&files);
     buffer_clear(&args);
 }

@@ -5,6 +5,7 @@ import itertools
 import pytest
 
 import isolet
+from programs import yuyan
 from programs.yuyan import assemble
 
 MIB = 1 << 20
@@ -108,3 +109,31 @@ def test_a_large_array_does_not_keep_the_heap_from_its_limit(mib):
     kept = (f"(table.set (i32.const {i}) (array.new_default $row (i32.const {10 * MIB})))" for i in range(20))
     result = run(dropped + "".join(kept), "(table 20 anyref)")
     assert (result.error, result.stats.memory) == (None, 512 * MIB)
+
+
+@pytest.mark.parametrize(
+    ("size", "error"),
+    [
+        (600 * MIB, "memory limit"),
+        (1024 * MIB - 100, "memory limit"),
+        (1024 * MIB, "array is too large"),
+        (2048 * MIB - 1, "array is too large"),
+    ],
+)
+@pytest.mark.parametrize(
+    "place", ["(global anyref {})", "(func $first (drop {})) (start $first)"], ids=["global", "start"]
+)
+def test_an_allocation_that_fails_before_the_program_starts_is_no_link_error(place, size, error):
+    beside = place.format(f"(array.new_default $row (i32.const {size}))")
+    assert run("", beside).error.kind == "memory"
+    program = assemble(f'(module {TYPES} {beside} (func (export "_start")))')
+    if error == "memory limit":
+        assert error in yuyan.refusal(program)[1]
+    else:
+        assert error in yuyan.run(program)["error"]
+
+
+@pytest.mark.parametrize("ending", ["unreachable", "(throw $oops)"])
+def test_a_growth_that_was_refused_is_not_blamed_for_a_later_crash(ending):
+    result = run(churn(100_000) + ending, "(tag $oops)", limits=isolet.Limits(memory=16 * MIB))
+    assert (result.error.kind, result.stats.memory) == ("crash", 16 * MIB)

@@ -1,15 +1,17 @@
-/* Each compilation has a thread, which waits for the helper and loads its output. All else is done by the
- * runs that poll, under LOCK_PROGRAMS; entries are destroyed outside it. */
-#include "program/programs.h"
+/* An engine's cache of compiled programs, by scope and digest. Past its capacity it evicts the least
+ * recently used.
+ *
+ * Runs that want the same module share one entry, and poll it. A poll starts a thread for the compilation if
+ * few enough are under way; the thread waits for the helper and loads its output. The first poll after that
+ * settles the entry: it enters the cache, or is left out. All of this is under LOCK_PROGRAMS. Freeing code
+ * is slow, so unused entries go on a `doomed` list, which is destroyed after the lock is released. */
+#include "program/cache.h"
 
 #include "base/digest.h"
 #include "base/error.h"
 #include "base/lock.h"
-#include "base/options.h"
 #include "engine/runtime.h"
 #include "os/os.h"
-#include "program/program.h"
-#include "run/run.h"
 
 #include <search.h>
 #include <stdlib.h>
@@ -20,7 +22,7 @@
  */
 enum { ENTRY_OVERHEAD = 64 << 10 };
 
-enum state {
+enum cache_state {
     QUEUED,
     COMPILING,
     COMPILED, /* its thread is done, but no run has seen that */
@@ -31,12 +33,13 @@ struct cache_entry {
     isolet_bytes key; /* first, so that a key can be compared with an entry */
     char key_text[SCOPE_MAX + sizeof ":" + 2 * sizeof(struct sha256)];
     struct programs *programs;
-    enum state state;
+    enum cache_state state;
     size_t holders; /* runs */
     bool listed;    /* it can be found; if SETTLED too, it is in `by_age` */
     pid_t process;  /* in which its thread runs */
     atomic_bool abandoned;
     struct buffer module; /* until it is SETTLED */
+    bridge_maker *make_bridge;
     struct program program;
     TAILQ_ENTRY(cache_entry) link;
 };
@@ -45,7 +48,7 @@ TAILQ_HEAD(entries, cache_entry);
 
 struct programs {
     atomic_size_t references; /* the engine, and each entry */
-    struct platform platform;
+    struct linkage linkage;
     void *by_key;
     struct entries by_age;
     size_t capacity;
@@ -70,7 +73,7 @@ static void release_programs(struct programs *programs)
 {
     if (atomic_fetch_sub(&programs->references, 1) > 1)
         return;
-    platform_clear(&programs->platform);
+    linkage_clear(&programs->linkage);
     free(programs);
 }
 
@@ -94,7 +97,7 @@ static int compare_keys(const void *left, const void *right)
     return memcmp(a->data, b->data, a->size);
 }
 
-static size_t cost_of(const struct cache_entry *entry)
+static size_t entry_cost(const struct cache_entry *entry)
 {
     return ENTRY_OVERHEAD + entry->program.code_size;
 }
@@ -108,7 +111,7 @@ static void unlist(struct cache_entry *entry)
         return;
     TAILQ_REMOVE(&programs->by_age, entry, link);
     programs->stats.programs--;
-    programs->stats.bytes -= cost_of(entry);
+    programs->stats.bytes -= entry_cost(entry);
 }
 
 static void doom_if_unused(struct cache_entry *entry, struct entries *doomed)
@@ -145,7 +148,7 @@ static void write_key(struct cache_entry *entry, isolet_bytes scope, const struc
 }
 
 /* Finds the entry that has the key of `wanted`. With `add`, that is `wanted` itself if there is none. */
-static struct cache_entry *hold(struct programs *programs, struct cache_entry *wanted, bool add)
+static struct cache_entry *hold_entry(struct programs *programs, struct cache_entry *wanted, bool add)
 {
     lock_take(LOCK_PROGRAMS);
     struct cache_entry **found = add ? tsearch(wanted, &programs->by_key, compare_keys)
@@ -162,7 +165,7 @@ static struct cache_entry *hold(struct programs *programs, struct cache_entry *w
 }
 
 isolet_status programs_acquire(struct programs *programs, isolet_bytes scope, const struct sha256 *digest,
-                               isolet_bytes module, struct cache_entry **out)
+                               isolet_bytes module, bridge_maker *make_bridge, struct cache_entry **out)
 {
     struct cache_entry *fresh = calloc(1, sizeof *fresh);
     if (!fresh)
@@ -170,11 +173,12 @@ isolet_status programs_acquire(struct programs *programs, isolet_bytes scope, co
     write_key(fresh, scope, digest);
     fresh->programs = programs;
     fresh->listed = true;
-    fresh->module = BUFFER(SIZE_MAX);
-    struct cache_entry *entry = hold(programs, fresh, false);
+    fresh->make_bridge = make_bridge;
+    fresh->module = BUFFER(module.size);
+    struct cache_entry *entry = hold_entry(programs, fresh, false);
     if (!entry) {
         buffer_put_bytes(&fresh->module, module);
-        entry = fresh->module.status ? NULL : hold(programs, fresh, true);
+        entry = fresh->module.status ? NULL : hold_entry(programs, fresh, true);
     }
     if (entry == fresh) {
         programs->references++;
@@ -186,14 +190,12 @@ isolet_status programs_acquire(struct programs *programs, isolet_bytes scope, co
     return entry ? ISOLET_OK : fail_nomem();
 }
 
-static void *compile(void *context)
+static void *compile_entry(void *context)
 {
     struct cache_entry *entry = context;
     struct entries doomed = TAILQ_HEAD_INITIALIZER(doomed);
     struct program program;
-    /* Scopes may hold a colon too, so only the length tells the empty one. */
-    bool scoped = entry->key.size > 1 + 2 * sizeof(struct sha256);
-    program_compile(&program, &entry->programs->platform, buffer_bytes(&entry->module), scoped,
+    program_compile(&program, &entry->programs->linkage, buffer_bytes(&entry->module), entry->make_bridge,
                     &entry->abandoned);
     lock_take(LOCK_PROGRAMS);
     entry->program = program;
@@ -206,7 +208,7 @@ static void *compile(void *context)
 }
 
 /* Starts the entry's thread, if it has none in this process and there is room. */
-static void launch(struct cache_entry *entry)
+static void start_compiling(struct cache_entry *entry)
 {
     struct programs *programs = entry->programs;
     pid_t process = getpid();
@@ -217,9 +219,9 @@ static void launch(struct cache_entry *entry)
     }
     if (entry->process == process || programs->compiling >= programs->compiling_max)
         return;
-    if (!runtime_spawn(compile, entry)) {
+    if (!runtime_spawn(compile_entry, entry)) {
         entry->state = COMPILED;
-        entry->program = (struct program){.verdict = VERDICT_FAILED, .reason = BUFFER(SIZE_MAX)};
+        entry->program = (struct program){.verdict = VERDICT_FAILED, .reason = BUFFER(PROGRAM_REASON_MAX)};
         buffer_put_bytes(&entry->program.reason, LITERAL("cannot start a thread for the compiler"));
         return;
     }
@@ -231,41 +233,41 @@ static void launch(struct cache_entry *entry)
 
 /* A refusal is kept like a program, so that asking again costs nothing. One that is down to the host is not.
  */
-static void settle(struct cache_entry *entry, struct entries *doomed)
+static void settle_entry(struct cache_entry *entry, struct entries *doomed)
 {
     struct programs *programs = entry->programs;
-    if (entry->program.verdict >= VERDICT_LATE || cost_of(entry) > programs->capacity) {
+    if (entry->program.verdict >= VERDICT_LATE || entry_cost(entry) > programs->capacity) {
         unlist(entry);
     } else {
-        evict_down_to(programs, programs->capacity - cost_of(entry), doomed);
+        evict_down_to(programs, programs->capacity - entry_cost(entry), doomed);
         TAILQ_INSERT_TAIL(&programs->by_age, entry, link);
         programs->stats.programs++;
-        programs->stats.bytes += cost_of(entry);
+        programs->stats.bytes += entry_cost(entry);
     }
     entry->state = SETTLED;
     buffer_clear(&entry->module);
 }
 
-const struct program *entry_poll(struct cache_entry *entry)
+const struct program *cache_entry_poll(struct cache_entry *entry)
 {
     struct entries doomed = TAILQ_HEAD_INITIALIZER(doomed);
     lock_take(LOCK_PROGRAMS);
     if (entry->state <= COMPILING)
-        launch(entry);
+        start_compiling(entry);
     if (entry->state == COMPILED)
-        settle(entry, &doomed);
+        settle_entry(entry, &doomed);
     bool ready = entry->state == SETTLED;
     lock_release(LOCK_PROGRAMS);
     destroy_all(&doomed);
     return ready ? &entry->program : NULL;
 }
 
-isolet_bytes entry_key(const struct cache_entry *entry)
+isolet_bytes cache_entry_key(const struct cache_entry *entry)
 {
     return entry->key;
 }
 
-void entry_release(struct cache_entry *entry)
+void cache_entry_release(struct cache_entry *entry)
 {
     struct entries doomed = TAILQ_HEAD_INITIALIZER(doomed);
     lock_take(LOCK_PROGRAMS);
@@ -278,22 +280,18 @@ void entry_release(struct cache_entry *entry)
     destroy_all(&doomed);
 }
 
-isolet_status isolet_cache_describe(isolet_engine *engine, isolet_cache_stats *stats)
+isolet_cache_stats programs_stats(const struct programs *programs)
 {
-    isolet_cache_stats now = ISOLET_CACHE_STATS_INIT;
-    TRY(options_read(&now, stats, "isolet_cache_stats"));
     lock_take(LOCK_PROGRAMS);
-    now = engine->programs->stats;
+    isolet_cache_stats stats = programs->stats;
     lock_release(LOCK_PROGRAMS);
-    now.size = stats->size;
-    memcpy(stats, &now, now.size);
-    return ISOLET_OK;
+    return stats;
 }
 
-bool isolet_cache_contains(isolet_engine *engine, isolet_bytes key)
+bool programs_contains(const struct programs *programs, isolet_bytes key)
 {
     lock_take(LOCK_PROGRAMS);
-    struct cache_entry **found = tfind(&key, &engine->programs->by_key, compare_keys);
+    struct cache_entry **found = tfind(&key, &programs->by_key, compare_keys);
     bool kept = found && (*found)->state == SETTLED;
     lock_release(LOCK_PROGRAMS);
     return kept;

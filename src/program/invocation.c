@@ -1,11 +1,123 @@
-#include "program/input.h"
+/* Checks an invocation in the order that the interface lays down, and decodes its program and its input.
+ * Each decoder accepts exactly what JavaScript's does, which takes some work around OpenSSL and yyjson. */
+#include "program/invocation.h"
 
 #include "base/error.h"
 #include "base/utf8.h"
-#include "program/text.h"
+#include "program/cache.h"
+#include "program/javascript.h"
 
+#include <openssl/evp.h>
 #include <stdlib.h>
 #include <yyjson.h>
+
+/* ---- The checks, and the program ---- */
+
+enum { DIGEST_DIGITS = 2 * sizeof(struct sha256) };
+
+static bool is_name(isolet_bytes name)
+{
+    if (name.size == 0 || name.size > SCOPE_MAX)
+        return false;
+    for (size_t i = 0; i < name.size; i++)
+        if ((uint8_t)name.data[i] < ' ' || name.data[i] == 0x7f)
+            return false;
+    return true;
+}
+
+static bool is_digest(isolet_bytes digest)
+{
+    char text[DIGEST_DIGITS + 1] = "";
+    if (digest.size != DIGEST_DIGITS)
+        return false;
+    memcpy(text, digest.data, DIGEST_DIGITS);
+    return strspn(text, "0123456789abcdef") == DIGEST_DIGITS;
+}
+
+static bool is_listed(isolet_bytes name, const char *const *names, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (bytes_equal(name, bytes_from(names[i])))
+            return true;
+    return false;
+}
+
+/* OpenSSL skips white space at either end, which shows as a short result, and reads '=' anywhere as 'A'. */
+static bool decode_groups(const char *text, size_t groups, struct buffer *out)
+{
+    char *room = buffer_extend(out, 3 * groups);
+    return room && !memchr(text, '=', 4 * groups) &&
+           (groups == 0 ||
+            EVP_DecodeBlock((uint8_t *)room, (const uint8_t *)text, (int)(4 * groups)) == (int)(3 * groups));
+}
+
+static bool decode_unspaced(isolet_bytes text, struct buffer *out)
+{
+    for (size_t padding = text.size % 4 ? 0 : 2; padding && text.size && text.data[text.size - 1] == '=';
+         padding--)
+        text.size--;
+    char last[4] = {'A', 'A', 'A', 'A'};
+    size_t spare = text.size % 4;
+    memcpy(last, text.data + text.size - spare, spare);
+    if (spare == 1 || !decode_groups(text.data, text.size / 4, out) || !decode_groups(last, 1, out))
+        return false;
+    buffer_truncate(out, text.size * 3 / 4);
+    return true;
+}
+
+/* As JavaScript's atob. Most programs come without white space, and are not copied to take it out. */
+static bool decode_base64(isolet_bytes text, struct buffer *out)
+{
+    buffer_extend(out, text.size / 4 * 3 + 3);
+    out->size = 0;
+    if (decode_unspaced(text, out))
+        return true;
+    out->size = 0;
+    struct buffer unspaced = BUFFER(text.size);
+    char *kept = buffer_extend(&unspaced, text.size);
+    size_t size = 0;
+    for (size_t i = 0; kept && i < text.size; i++) {
+        char character = text.data[i];
+        kept[size] = character;
+        size += (uint8_t)character > ' ' || !character || !strchr(" \t\n\f\r", character);
+    }
+    if (!kept)
+        out->status = unspaced.status;
+    bool decoded = kept && decode_unspaced((isolet_bytes){kept, size}, out);
+    buffer_clear(&unspaced);
+    return decoded;
+}
+
+isolet_isolated_code invocation_check(const isolet_isolated_options *options, struct buffer *module,
+                                      struct sha256 *digest)
+{
+    char digits[DIGEST_DIGITS + 1];
+    if (!is_name(options->runner))
+        return ISOLET_ISOLATED_RUNNER_INVALID;
+    if (!is_name(options->scope))
+        return ISOLET_ISOLATED_SCOPE_INVALID;
+    if (!is_digest(options->digest))
+        return ISOLET_ISOLATED_DIGEST_INVALID;
+    if (options->program.size == 0 || options->program.size > PROGRAM_TEXT_MAX)
+        return ISOLET_ISOLATED_PROGRAM_INVALID;
+    if (options->input.size > INPUT_MAX)
+        return ISOLET_ISOLATED_INPUT_TOO_LARGE;
+    if (!decode_base64(options->program, module))
+        return ISOLET_ISOLATED_PROGRAM_NOT_BASE64;
+    if (module->size == 0)
+        return ISOLET_ISOLATED_PROGRAM_INVALID;
+    *digest = sha256_of(buffer_bytes(module));
+    hex_encode(digits, digest->bytes, sizeof digest->bytes);
+    if (!bytes_equal(options->digest, bytes_from(digits)))
+        return ISOLET_ISOLATED_DIGEST_MISMATCH;
+    if (!is_listed(options->runner, options->permitted, options->permitted_count))
+        return ISOLET_ISOLATED_RUNNER_NOT_PERMITTED;
+    if (options->bound && !is_listed(options->runner, options->bound, options->bound_count))
+        return ISOLET_ISOLATED_RUNNER_NOT_BOUND;
+    return ISOLET_ISOLATED_OK;
+}
+
+/* ---- The input ---- */
 
 enum { ESCAPE_SIZE = 6 };
 
@@ -58,7 +170,7 @@ static isolet_bytes string_of(yyjson_val *value)
 
 static isolet_bytes repaired_string_of(yyjson_val *value)
 {
-    text_repair_surrogates((char *)yyjson_get_str(value), yyjson_get_len(value));
+    js_repair_surrogates((char *)yyjson_get_str(value), yyjson_get_len(value));
     return string_of(value);
 }
 
@@ -73,7 +185,7 @@ static yyjson_val *member_of(yyjson_val *object, isolet_bytes name)
     return yyjson_is_null(found) ? NULL : found;
 }
 
-static bool read_args(yyjson_val *args, struct input *input)
+static bool read_args(yyjson_val *args, struct invocation_input *input)
 {
     yyjson_arr_iter each = yyjson_arr_iter_with(args);
     for (yyjson_val *arg = yyjson_arr_iter_next(&each); arg; arg = yyjson_arr_iter_next(&each)) {
@@ -107,7 +219,7 @@ static int compare_ranks(const void *left, const void *right)
     return (a->rank > b->rank) - (a->rank < b->rank);
 }
 
-static int compare_keys(const void *left, const void *right)
+static int compare_property_keys(const void *left, const void *right)
 {
     const struct property *a = left;
     const struct property *b = right;
@@ -126,7 +238,7 @@ static size_t list_properties(yyjson_val *object, struct property *properties)
     for (yyjson_val *key = yyjson_obj_iter_next(&members); key; key = yyjson_obj_iter_next(&members), count++)
         properties[count] =
             (struct property){string_of(key), yyjson_obj_iter_get_val(key), rank_of(string_of(key), count)};
-    qsort(properties, count, sizeof *properties, compare_keys);
+    qsort(properties, count, sizeof *properties, compare_property_keys);
     size_t distinct = 0;
     for (size_t i = 0; i < count; i++) {
         if (distinct && bytes_equal(properties[distinct - 1].key, properties[i].key))
@@ -138,27 +250,28 @@ static size_t list_properties(yyjson_val *object, struct property *properties)
     return distinct;
 }
 
-/* The input's own limit is far below the table's. */
-static isolet_status write_files(const struct property *properties, size_t count, struct input *input)
+/* The input's own limit is far below those of the files. */
+static isolet_status store_input_files(const struct property *properties, size_t count,
+                                       struct invocation_input *input)
 {
-    struct buffer path = BUFFER(SIZE_MAX);
-    struct buffer content = BUFFER(SIZE_MAX);
+    struct buffer path = BUFFER(DECODED_INPUT_MAX);
+    struct buffer content = BUFFER(DECODED_INPUT_MAX);
     bool written = true;
     for (size_t i = 0; i < count && written; i++) {
         if (!yyjson_is_str(properties[i].value)) {
             input->code = ISOLET_ISOLATED_FILES_INVALID;
             break;
         }
-        table_normalise(properties[i].key, &path);
+        flat_normalise(properties[i].key, &path);
         buffer_put_bytes(&content, repaired_string_of(properties[i].value));
-        written = !path.status && table_write(input->files, buffer_bytes(&path), &content) == TABLE_OK;
+        written = !path.status && flat_write(input->files, buffer_bytes(&path), &content) == FLAT_OK;
     }
     buffer_clear(&path);
     buffer_clear(&content);
     return written ? ISOLET_OK : fail_nomem();
 }
 
-static isolet_status read_document(yyjson_val *root, struct input *input)
+static isolet_status read_document(yyjson_val *root, struct invocation_input *input)
 {
     yyjson_val *files = member_of(root, LITERAL("files"));
     if (!read_args(member_of(root, LITERAL("args")), input))
@@ -171,17 +284,17 @@ static isolet_status read_document(yyjson_val *root, struct input *input)
     struct property *properties = calloc(yyjson_obj_size(files), sizeof *properties);
     if (!properties)
         return fail_nomem();
-    isolet_status status = write_files(properties, list_properties(files, properties), input);
+    isolet_status status = store_input_files(properties, list_properties(files, properties), input);
     free(properties);
     return status;
 }
 
-isolet_status input_read(isolet_bytes text, struct input *input)
+isolet_status invocation_read_input(isolet_bytes text, struct invocation_input *input)
 {
-    struct buffer json = BUFFER(SIZE_MAX);
+    struct buffer json = BUFFER(DECODED_INPUT_MAX);
     yyjson_read_err error = {0};
     yyjson_doc *document = NULL;
-    utf8_put_lossy(&json, text_without_bom(text));
+    utf8_put_lossy(&json, js_without_bom(text));
     if (!json.status && json.size && unescape_surrogates(&json))
         document =
             yyjson_read_opts(json.data, json.size,

@@ -1,8 +1,8 @@
-/* A guest chooses the paths, so they are kept in a balanced tree and not hashed. That also keeps a folder's
- * files together. */
-#include "program/table.h"
+/* The files of an isolated run. A guest chooses the paths and could make a hash collide, so they are kept in
+ * a balanced tree. That also keeps a folder's files together. */
+#include "program/flat_files.h"
 
-#include "program/text.h"
+#include "program/javascript.h"
 
 #include <search.h>
 #include <stdlib.h>
@@ -10,23 +10,23 @@
 /* What a file costs beside its path and content. */
 enum { FILE_OVERHEAD = 192 };
 
-void table_init(struct table *table)
+void flat_init(struct flat_files *files)
 {
-    *table = (struct table){.time = 1};
-    TAILQ_INIT(&table->in_order);
+    *files = (struct flat_files){.time = 1};
+    TAILQ_INIT(&files->in_order);
 }
 
 static void free_file(void *node)
 {
-    struct table_file *file = node;
+    struct flat_file *file = node;
     free((char *)file->content.data);
     free(file);
 }
 
-void table_clear(struct table *table)
+void flat_clear(struct flat_files *files)
 {
-    tdestroy(table->by_path, free_file);
-    table_init(table);
+    tdestroy(files->by_path, free_file);
+    flat_init(files);
 }
 
 static isolet_bytes first_part(isolet_bytes path)
@@ -35,12 +35,12 @@ static isolet_bytes first_part(isolet_bytes path)
     return (isolet_bytes){path.data, slash ? (size_t)(slash - path.data) : path.size};
 }
 
-void table_normalise(isolet_bytes path, struct buffer *out)
+void flat_normalise(isolet_bytes path, struct buffer *out)
 {
     buffer_truncate(out, 0);
     while (path.size && !out->status) {
         isolet_bytes part = first_part(path);
-        path = text_from(path, part.size + (part.size < path.size));
+        path = skip_bytes(path, part.size + (part.size < path.size));
         if (bytes_equal(part, LITERAL(".."))) {
             const char *slash = out->size ? memrchr(out->data, '/', out->size) : NULL;
             out->size = slash ? (size_t)(slash - out->data) : 0;
@@ -53,9 +53,9 @@ void table_normalise(isolet_bytes path, struct buffer *out)
         buffer_put_bytes(out, LITERAL("/"));
 }
 
-bool table_is_returned(isolet_bytes path)
+bool flat_is_returned(isolet_bytes path)
 {
-    return text_starts_with(path, LITERAL("/数据/")) || text_starts_with(path, LITERAL("/响应/"));
+    return has_prefix(path, LITERAL("/数据/")) || has_prefix(path, LITERAL("/响应/"));
 }
 
 /* A file starts with its path, so this compares files too. */
@@ -86,81 +86,81 @@ static isolet_bytes as_folder(isolet_bytes path)
     return path.size == 1 ? LITERAL("") : path;
 }
 
-static struct table_file *find(const struct table *table, isolet_bytes path)
+static struct flat_file *find_flat_file(const struct flat_files *files, isolet_bytes path)
 {
-    struct table_file **found = tfind(&path, &table->by_path, compare_bytes);
+    struct flat_file **found = tfind(&path, &files->by_path, compare_bytes);
     return found ? *found : NULL;
 }
 
-static uint64_t cost_of(isolet_bytes path)
+static uint64_t path_cost(isolet_bytes path)
 {
     return FILE_OVERHEAD + 2 * path.size;
 }
 
-static struct table_file *add(struct table *table, isolet_bytes path)
+static struct flat_file *add_flat_file(struct flat_files *files, isolet_bytes path)
 {
-    struct table_file *file = calloc(1, sizeof *file + 2 * path.size);
+    struct flat_file *file = calloc(1, sizeof *file + 2 * path.size);
     if (!file)
         return NULL;
     char *text = (char *)(file + 1);
     file->path = (isolet_bytes){memcpy(text, path.data, path.size), path.size};
     file->shown = (isolet_bytes){memcpy(text + path.size, path.data, path.size), path.size};
-    text_repair_surrogates(text + path.size, path.size);
-    if (!tsearch(file, &table->by_path, compare_bytes)) {
+    js_repair_surrogates(text + path.size, path.size);
+    if (!tsearch(file, &files->by_path, compare_bytes)) {
         free(file);
         return NULL;
     }
-    TAILQ_INSERT_TAIL(&table->in_order, file, link);
-    table->path_bytes += cost_of(path);
+    TAILQ_INSERT_TAIL(&files->in_order, file, link);
+    files->path_bytes += path_cost(path);
     return file;
 }
 
-enum table_status table_write(struct table *table, isolet_bytes path, struct buffer *content)
+enum flat_status flat_write(struct flat_files *files, isolet_bytes path, struct buffer *content)
 {
-    struct table_file *file = find(table, path);
-    uint64_t total = table->content_bytes - (file ? file->content.size : 0) + content->size;
-    if (total > TABLE_CONTENT_MAX)
-        return TABLE_CONTENT_FULL;
-    if (!file && table->path_bytes + cost_of(path) > TABLE_PATHS_MAX)
-        return TABLE_PATHS_FULL;
+    struct flat_file *file = find_flat_file(files, path);
+    uint64_t total = files->content_bytes - (file ? file->content.size : 0) + content->size;
+    if (total > FLAT_CONTENT_MAX)
+        return FLAT_CONTENT_FULL;
+    if (!file && files->path_bytes + path_cost(path) > FLAT_PATHS_MAX)
+        return FLAT_PATHS_FULL;
     /* Spare capacity would be memory that the quota does not count. */
     char *data = content->status ? NULL : realloc(content->data, content->size + 1);
     if (!data)
-        return TABLE_NOMEM;
+        return FLAT_NOMEM;
     content->data = data;
     content->capacity = content->size;
-    file = file ? file : add(table, path);
+    file = file ? file : add_flat_file(files, path);
     if (!file)
-        return TABLE_NOMEM;
+        return FLAT_NOMEM;
     free((char *)file->content.data);
     file->content = buffer_bytes(content);
-    file->time = ++table->time;
-    table->content_bytes = total;
+    file->time = ++files->time;
+    files->content_bytes = total;
     *content = BUFFER(content->ceiling);
-    return TABLE_OK;
+    return FLAT_OK;
 }
 
-void table_delete(struct table *table, isolet_bytes path)
+void flat_delete(struct flat_files *files, isolet_bytes path)
 {
-    struct table_file *file = find(table, path);
+    struct flat_file *file = find_flat_file(files, path);
     if (!file)
         return;
-    tdelete(file, &table->by_path, compare_bytes);
-    TAILQ_REMOVE(&table->in_order, file, link);
-    table->content_bytes -= file->content.size;
-    table->path_bytes -= cost_of(file->path);
+    tdelete(file, &files->by_path, compare_bytes);
+    TAILQ_REMOVE(&files->in_order, file, link);
+    files->content_bytes -= file->content.size;
+    files->path_bytes -= path_cost(file->path);
     free_file(file);
 }
 
-const struct table_file *table_find(const struct table *table, isolet_bytes path)
+const struct flat_file *flat_find(const struct flat_files *files, isolet_bytes path)
 {
-    return find(table, path);
+    return find_flat_file(files, path);
 }
 
-bool table_has_folder(const struct table *table, isolet_bytes path)
+bool flat_has_folder(const struct flat_files *files, isolet_bytes path)
 {
     isolet_bytes folder = as_folder(path);
-    return tfind(&folder, &table->by_path, compare_folder) != NULL;
+    return tfind(&folder, &files->by_path, compare_folder) != NULL;
 }
 
 /* True if `name` was not in the set. */
@@ -178,16 +178,16 @@ static bool add_name(void **set, isolet_bytes name, struct buffer *names)
     return false;
 }
 
-void table_list(const struct table *table, isolet_bytes path, struct buffer *names)
+void flat_list(const struct flat_files *files, isolet_bytes path, struct buffer *names)
 {
     isolet_bytes folder = as_folder(path);
     void *seen = NULL;
-    const struct table_file *file = NULL;
-    TAILQ_FOREACH(file, &table->in_order, link)
+    const struct flat_file *file = NULL;
+    TAILQ_FOREACH(file, &files->in_order, link)
     {
         if (compare_folder(&folder, file) != 0)
             continue;
-        isolet_bytes name = first_part(text_from(file->path, folder.size + 1));
+        isolet_bytes name = first_part(skip_bytes(file->path, folder.size + 1));
         if (name.size && add_name(&seen, name, names))
             buffer_put(names, &(isolet_bytes){file->shown.data + folder.size + 1, name.size}, sizeof name);
     }
