@@ -5,7 +5,6 @@
 #include "os/os.h"
 #include "run/run.h"
 #include "session/driver.h"
-#include "session/pause.h"
 #include "session/saved.h"
 #include "session/turn.h"
 
@@ -47,7 +46,7 @@ static isolet_status driver_new(isolet_session *session, const isolet_run_option
     driver->body = BUFFER(SIZE_MAX);
     driver->time_source = (struct time_source){options->clock, options->clock_context};
     calls_init(&driver->calls, run, options->tools ? options->tools : session->tools,
-               !(options->flags & ISOLET_RUN_NO_EARLY_READS));
+               !(options->flags & ISOLET_RUN_NO_EARLY_READS), session->ceiling.calls);
     driver->is_recorded = !is_single || (options->flags & ISOLET_RUN_SAVABLE) || driver->calls.reads_early ||
                           driver->calls.tools->any_pauses;
     return ISOLET_OK;
@@ -104,7 +103,7 @@ static isolet_status resume(isolet_session *session, const isolet_run_options *o
     driver->run.cpu.used = pause.cpu;
     driver->wall_spent = pause.wall;
     driver->paused_digest = pause.digest;
-    return hand_out_run(driver, pause_load_calls(&pause, &driver->calls), out);
+    return hand_out_run(driver, calls_load(&driver->calls, &pause.calls), out);
 }
 
 static isolet_status read_options(isolet_run_options *ours, const isolet_run_options *theirs)
@@ -212,8 +211,7 @@ isolet_status isolet_run_dump(isolet_run *run, uint32_t flags, isolet_buffer *ou
         return fail(ISOLET_E_STATE, "only a run that is paused or waiting can be saved");
     if (!driver->is_recorded)
         return fail(ISOLET_E_STATE, "this run keeps no journal: start it with ISOLET_RUN_SAVABLE");
-    struct buffer pause = BUFFER(SIZE_MAX);
-    driver_save_pause(driver, &pause);
+    struct buffer pause = driver_save_pause(driver);
     isolet_status status =
         buffer_check(&pause, "the waiting turn") ?: saved_write(session, buffer_bytes(&pause), flags, out);
     buffer_clear(&pause);

@@ -1,3 +1,30 @@
+/* A tool call is one record, from when it is asked until nobody needs it. Its stage only moves down this
+ * list:
+ *
+ *   ASKED     call_table_ask: a guest asks. The text is copied out of its memory, once.
+ *     |  \
+ *     |   `-------------------------------------------------------------------------------.
+ *   STARTED   calls_attend: the run gives it an id, and reports a CALL event.             | No run starts a
+ *     |       A scout's read enters by calls_start_early, a paused call by calls_load.    | call that is
+ * refused, ANSWERED  calls_answer: the reply waits until the guest blocks.                       | replayed
+ * or only |   ,-------------------------------------------------------------------------------' scouted. |  /
+ *   GIVEN     calls_give_next: the reply is the guest's, and the driver puts it in the journal.
+ *     |
+ *   SEEN      call_see: the guest has woken for it.
+ *     |
+ *   CLOSED    call_table_close: the guest has taken the reply. A call that the guest drops, or that the
+ *             run cancels, comes here from any stage.
+ *
+ * A record has at most two holders. A guest's table holds it until it is closed. The run that started it
+ * holds it until the run is freed, since the result lists it. Either may outlive the other, and call_release
+ * frees the record when both have let go.
+ *
+ * The run may have started a call before the guest asks for it: as an early read, or before a pause. That
+ * record then takes the place of the guest's own in the table, which ends there.
+ *
+ * The run starts calls only when the guest stops running, and gives answers only when it blocks. So a call
+ * that is asked and dropped in one stretch gets no id, and the journal fixes when the guest gets each answer.
+ */
 #include "session/calls.h"
 
 #include "base/error.h"
@@ -8,32 +35,296 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { QUOTED_MAX = 6 }; /* bytes that JSON can make of one */
+#define VALUE "{\"value\":"
+#define ID_MAX (UINT64_C(1) << 52)
+
+enum {
+    QUOTED_MAX = 6, /* bytes that JSON can make of one */
+    OPEN_MESSAGES =
+        4, /* awaited texts are in the host's memory, so together they get this many `message` limits */
+    RECENT_MAX = 128,
+    SAVED_RECENT_BYTES_MAX = 4096,
+    SAVED_CALLS_MAX = 256,
+    ACTIVE_MAX = 512, /* more than those from a pause and a full table together */
+};
 
 struct call_event {
     isolet_event_type type;
     struct call *call;
 };
 
-void calls_init(struct calls *calls, isolet_run *run, isolet_tools *tools, bool reads_early)
+/* ---- One call ---- */
+
+/* Unquotes a JSON string. Gives "" for a name that no tool can have. */
+static void read_name(isolet_bytes quoted, char name[TOOL_NAME_MAX + 1])
 {
-    *calls = (struct calls){.run = run, .tools = tools_retain(tools)};
-    calls->reads_early = reads_early && calls->tools->any_early;
-    calls->all = calls->active = calls->arrived = calls->events = calls->recent = BUFFER(SIZE_MAX);
+    isolet_bytes found = {quoted.data + 1, quoted.size - 2};
+    char pool[16 * TOOL_NAME_MAX]; /* enough for the longest name with every byte escaped */
+    yyjson_alc allocator;
+    if (memchr(found.data, '\\', found.size)) {
+        yyjson_alc_pool_init(&allocator, pool, sizeof pool);
+        yyjson_doc *doc = yyjson_read_opts((char *)quoted.data, quoted.size, 0, &allocator, NULL);
+        found = (isolet_bytes){yyjson_get_str(yyjson_doc_get_root(doc)),
+                               yyjson_get_len(yyjson_doc_get_root(doc))};
+    }
+    name[0] = '\0';
+    if (found.data && found.size <= TOOL_NAME_MAX && !memchr(found.data, '\0', found.size)) {
+        memcpy(name, found.data, found.size);
+        name[found.size] = '\0';
+    }
 }
 
-static void call_free(struct call *call)
+/* Makes an ASKED call with one holder. Fails as json_split does. */
+static isolet_status call_new(isolet_bytes text, struct call **out)
 {
-    free((char *)call->request.text.data);
+    isolet_bytes parts[3];
+    bool has_repeats;
+    char name[TOOL_NAME_MAX + 1];
+    TRY(json_split(text, parts, 3, &has_repeats));
+    if (*parts[0].data != '"' || *parts[1].data != '[' || *parts[2].data != '{')
+        return ISOLET_E_ARGUMENT;
+    read_name(parts[0], name);
+    struct call *call = malloc(sizeof *call + strlen(name) + 1);
+    char *copy = call ? malloc(text.size) : NULL;
+    if (!copy) {
+        free(call);
+        return ISOLET_E_NOMEM;
+    }
+    *call = (struct call){.public = {.name = call->name,
+                                     .args = {copy + (parts[1].data - text.data), parts[1].size},
+                                     .kwargs = {copy + (parts[2].data - text.data), parts[2].size}},
+                          .holders = 1,
+                          .text = {memcpy(copy, text.data, text.size), text.size},
+                          .has_repeats = has_repeats};
+    memcpy(call->name, name, strlen(name) + 1);
+    *out = call;
+    return ISOLET_OK;
+}
+
+static struct call *call_hold(struct call *call)
+{
+    call->holders++;
+    return call;
+}
+
+/* The count is atomic since a paused run and its session may be freed on different threads. */
+static void call_release(struct call *call)
+{
+    if (atomic_fetch_sub(&call->holders, 1) > 1)
+        return;
+    free((char *)call->text.data);
     buffer_clear(&call->reply);
     free(call);
+}
+
+static void drop_text(struct call *call)
+{
+    free((char *)call->text.data);
+    call->text = call->public.args = call->public.kwargs = LITERAL("");
+    call->text.data = NULL;
+}
+
+static void close_call(struct call *call)
+{
+    call->stage = CALL_CLOSED;
+    buffer_clear(&call->reply);
+}
+
+static void put_value(struct buffer *reply, isolet_bytes json)
+{
+    char *room = buffer_extend(reply, sizeof VALUE + json.size);
+    if (room)
+        *(char *)mempcpy(mempcpy(room, VALUE, sizeof VALUE - 1), json.data, json.size) = '}';
+}
+
+static void put_error(struct buffer *reply, isolet_bytes message)
+{
+    buffer_put_bytes(reply, LITERAL("{\"error\":"));
+    json_quote(reply, message);
+    buffer_put_bytes(reply, LITERAL("}"));
+}
+
+bool call_value(const struct call *call, isolet_bytes *json)
+{
+    const struct buffer *reply = &call->reply;
+    if (reply->size <= sizeof VALUE || memcmp(reply->data, VALUE, sizeof VALUE - 1) != 0)
+        return false;
+    *json = (isolet_bytes){reply->data + sizeof VALUE - 1, reply->size - sizeof VALUE};
+    return true;
+}
+
+void call_see(struct call *call)
+{
+    call->stage = CALL_SEEN;
+}
+
+void call_reach(struct call *read, uint64_t scout)
+{
+    read->scout = scout;
+}
+
+/* ---- Lists of calls ---- */
+
+static struct call **items_of(const struct buffer *list)
+{
+    return (struct call **)list->data;
+}
+
+static size_t length_of(const struct buffer *list)
+{
+    return list->size / sizeof(struct call *);
+}
+
+static void push(struct buffer *list, struct call *call)
+{
+    buffer_put(list, (const void *)&call, sizeof(struct call *));
+}
+
+/* The call must be in the list. */
+static struct call **place_of(const struct buffer *list, const struct call *call)
+{
+    struct call **at = items_of(list);
+    while (*at != call)
+        at++;
+    return at;
+}
+
+static void take_out(struct buffer *list, const struct call *call)
+{
+    buffer_remove(list, (void *)place_of(list, call), sizeof(struct call *));
+}
+
+static struct call *find_handle(const struct buffer *list, uint64_t handle)
+{
+    FOR_EACH_CALL (call, list)
+        if (call->handle == handle)
+            return call;
+    return NULL;
+}
+
+/* ---- A guest's table ---- */
+
+/* A guest whose table is full may still make one call that it waits for. */
+void call_table_init(struct call_table *table, uint32_t last_handle)
+{
+    *table = (struct call_table){.held = BUFFER((ISOLET_CALLS_IN_FLIGHT + 1) * sizeof(struct call *)),
+                                 .last_handle = last_handle};
+}
+
+void call_table_clear(struct call_table *table)
+{
+    while (table->held.size)
+        call_table_close(table, items_of(&table->held)[0]);
+    buffer_clear(&table->held);
+    table->accepted = 0;
+}
+
+isolet_status call_table_ask(struct call_table *table, isolet_bytes text, struct call **out)
+{
+    TRY(call_new(text, out));
+    push(&table->held, *out);
+    if (table->held.status) {
+        call_release(*out);
+        return ISOLET_E_NOMEM;
+    }
+    (*out)->handle = table->last_handle = table->last_handle % INT32_MAX + 1;
+    return ISOLET_OK;
+}
+
+void call_table_accept(struct call_table *table, struct call *call, bool is_final, uint64_t checksum)
+{
+    table->accepted++;
+    call->is_final = is_final;
+    call->checksum = checksum;
+}
+
+static void give(struct call_table *table, struct call *call)
+{
+    call->stage = CALL_GIVEN;
+    call->given_as = ++table->given;
+}
+
+static isolet_status give_unstarted(struct call_table *table, struct call *call, struct buffer reply)
+{
+    call->reply = reply;
+    drop_text(call);
+    give(table, call);
+    return buffer_check(&call->reply, "a reply");
+}
+
+isolet_status call_table_refuse(struct call_table *table, struct call *call, const char *why)
+{
+    struct buffer reply = BUFFER(QUOTED_MAX * (strlen(why) + sizeof VALUE));
+    put_error(&reply, bytes_from(why));
+    return give_unstarted(table, call, reply);
+}
+
+isolet_status call_table_answer(struct call_table *table, struct call *call, isolet_bytes reply)
+{
+    return give_unstarted(table, call, buffer_copy(reply));
+}
+
+void call_table_close(struct call_table *table, struct call *call)
+{
+    take_out(&table->held, call);
+    close_call(call);
+    call_release(call);
+}
+
+/* The table lets go of `call`, and takes over a hold on `heir`, which gets the same handle. */
+static void replace(struct call_table *table, struct call *call, struct call *heir)
+{
+    heir->handle = call->handle;
+    heir->is_final = call->is_final;
+    heir->checksum = call->checksum;
+    *place_of(&table->held, call) = heir;
+    call_release(call);
+}
+
+struct call *call_table_find(const struct call_table *table, uint64_t handle)
+{
+    return find_handle(&table->held, handle);
+}
+
+struct call *call_table_first_given(const struct call_table *table)
+{
+    struct call *first = NULL;
+    FOR_EACH_CALL (call, &table->held)
+        if (call->stage == CALL_GIVEN && (!first || call->given_as < first->given_as))
+            first = call;
+    return first;
+}
+
+bool call_table_is_full(const struct call_table *table, uint64_t message)
+{
+    uint64_t bytes = 0;
+    FOR_EACH_CALL (call, &table->held)
+        bytes += call_is_awaited(call) ? call->text.size : 0;
+    return length_of(&table->held) >= ISOLET_CALLS_IN_FLIGHT || bytes >= OPEN_MESSAGES * message;
+}
+
+/* ---- A run's lists and events ---- */
+
+void calls_init(struct calls *calls, isolet_run *run, isolet_tools *tools, bool reads_early,
+                uint64_t earlier_limit)
+{
+    /* Scouts may waste one read for each call that the program makes, and some more. */
+    uint64_t made = run->limits.calls > earlier_limit ? run->limits.calls : earlier_limit;
+    size_t most = buffer_bound(made, 2, (size_t)2 * ACTIVE_MAX);
+    *calls = (struct calls){.run = run,
+                            .tools = tools_retain(tools),
+                            .active = BUFFER(ACTIVE_MAX * sizeof(struct call *)),
+                            .events = BUFFER(buffer_bound(most, 2 * sizeof(struct call_event), 0)),
+                            .recent = BUFFER(SAVED_RECENT_BYTES_MAX)};
+    calls->all = calls->answered = BUFFER(buffer_bound(most, sizeof(struct call *), 0));
+    calls->reads_early = reads_early && calls->tools->any_early;
 }
 
 void calls_clear(struct calls *calls)
 {
     FOR_EACH_CALL (call, &calls->all)
-        call_free(call);
-    struct buffer *lists[] = {&calls->all, &calls->active, &calls->arrived, &calls->events, &calls->recent};
+        call_release(call);
+    struct buffer *lists[] = {&calls->all, &calls->active, &calls->answered, &calls->events, &calls->recent};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         buffer_clear(lists[i]);
     tools_release(calls->tools);
@@ -44,178 +335,43 @@ static double seconds_in(const struct calls *calls)
     return time_to_seconds(time_now() - calls->run->began);
 }
 
-static void push(struct buffer *list, struct call *call)
-{
-    buffer_put(list, (const void *)&call, sizeof(struct call *));
-}
-
-static bool reserve(struct buffer *list, size_t room)
+static isolet_status reserve(struct buffer *list, size_t room)
 {
     size_t size = list->size;
-    bool has_room = buffer_extend(list, room);
+    isolet_status status = buffer_extend(list, room) ? ISOLET_OK : buffer_check(list, "the list of calls");
     buffer_truncate(list, size);
-    return has_room;
-}
-
-/* Each active call has its place kept in the other lists, so that answering or cancelling it cannot fail. */
-static bool make_room(struct calls *calls)
-{
-    size_t count = calls->active.size / sizeof(struct call *) + 1;
-    return reserve(&calls->all, sizeof(struct call *)) && reserve(&calls->active, sizeof(struct call *)) &&
-           reserve(&calls->arrived, count * sizeof(struct call *)) &&
-           reserve(&calls->events, 2 * count * sizeof(struct call_event));
-}
-
-isolet_status calls_add(struct calls *calls, uint64_t id, const struct request *request, struct call **out)
-{
-    char name[TOOL_NAME_MAX + 1];
-    request_name(request, name);
-    size_t size = request->text.size;
-    struct call *call = make_room(calls) ? malloc(sizeof *call + strlen(name) + 1) : NULL;
-    char *text = call ? malloc(size) : NULL;
-    if (!text) {
-        free(call);
-        return fail_nomem();
-    }
-    size_t tool = tools_find(calls->tools, name);
-    *call = (struct call){
-        .public = {.id = id,
-                   .tool = tool,
-                   .name = call->name,
-                   .args = {text + request->args, request->kwargs - request->args - 1},
-                   .kwargs = {text + request->kwargs, size - request->kwargs - 1},
-                   .start = seconds_in(calls)},
-        .flags = tools_flags(calls->tools, tool),
-        .request = {{memcpy(text, request->text.data, size), size}, request->args, request->kwargs, false},
-        .reply = BUFFER(SIZE_MAX),
-    };
-    memcpy(call->name, name, strlen(name) + 1);
-    push(&calls->all, call);
-    push(&calls->active, call);
-    *out = call;
-    return ISOLET_OK;
-}
-
-static void queue(struct calls *calls, isolet_event_type type, struct call *call)
-{
-    buffer_put(&calls->events, &(struct call_event){type, call}, sizeof(struct call_event));
-}
-
-isolet_status calls_announce(struct calls *calls, struct call *call)
-{
-    if (!(call->flags & ISOLET_TOOL_PAUSES))
-        queue(calls, ISOLET_EVENT_CALL, call);
-    return buffer_check(&calls->events, "the events");
-}
-
-static void deactivate(struct calls *calls, const struct call *call)
-{
-    struct call **at = (struct call **)calls->active.data;
-    while (*at != call)
-        at++;
-    buffer_remove(&calls->active, (void *)at, sizeof(struct call *));
-}
-
-/* The result keeps the arguments of finished calls, but only so many bytes of them. */
-static void retire(struct calls *calls, struct call *call)
-{
-    buffer_clear(&call->reply);
-    calls->kept_bytes += call->request.text.size;
-    if (calls->kept_bytes <= calls->run->limits.message)
-        return;
-    free((char *)call->request.text.data);
-    call->request.text = (isolet_bytes){0};
-    call->public.args = call->public.kwargs = LITERAL("");
-}
-
-void calls_cancel(struct calls *calls, struct call *call)
-{
-    deactivate(calls, call);
-    if (call->public.state == ISOLET_CALL_OPEN) {
-        call->public.state = ISOLET_CALL_CANCELLED;
-        call->public.end = seconds_in(calls);
-        calls->lost_write |= !(call->flags & ISOLET_TOOL_EARLY);
-        if (call->is_known && !(call->flags & ISOLET_TOOL_PAUSES))
-            queue(calls, ISOLET_EVENT_DROP, call);
-    }
-    call->public.wasted = !call->handle;
-    calls->run->stats.early_wasted += call->public.wasted;
-    retire(calls, call);
-}
-
-void calls_arrive(struct calls *calls, struct call *call)
-{
-    deactivate(calls, call);
-    push(&calls->arrived, call);
-}
-
-static struct call *find(const struct calls *calls, uint64_t id)
-{
-    struct call **all = (struct call **)calls->all.data;
-    for (size_t i = calls->all.size / sizeof(struct call *); i--;)
-        if (all[i]->public.id == id)
-            return all[i];
-    return NULL;
-}
-
-static isolet_status accept(struct calls *calls, uint64_t id, isolet_call_state state, struct buffer *reply)
-{
-    struct call *call = find(calls, id);
-    if (!call)
-        return fail(ISOLET_E_ARGUMENT, "there is no open call with the id %" PRIu64, id);
-    if (call->public.state == ISOLET_CALL_CANCELLED)
-        return ISOLET_OK;
-    if (call->public.state != ISOLET_CALL_OPEN)
-        return fail(ISOLET_E_ARGUMENT, "the call with the id %" PRIu64 " has its answer already", id);
-    TRY(buffer_check(reply, "the answer"));
-    call->reply = *reply;
-    *reply = BUFFER(SIZE_MAX);
-    call->public.state = state;
-    call->public.end = seconds_in(calls);
-    call->is_known = true;
-    calls->answers++;
-    if (call->handle)
-        calls_arrive(calls, call);
-    return ISOLET_OK;
-}
-
-isolet_status calls_answer(struct calls *calls, uint64_t id, isolet_call_state state, isolet_bytes content)
-{
-    uint64_t limit = calls->run->limits.message;
-    char words[160];
-    struct buffer reply = BUFFER(QUOTED_MAX * (limit + sizeof words));
-    if (content.size > limit) {
-        (void)snprintf(words, sizeof words,
-                       "the tool's answer is %zu bytes, past the message limit of %" PRIu64, content.size,
-                       limit);
-        content = bytes_from(words);
-        state = ISOLET_CALL_FAILED;
-    }
-    if (state == ISOLET_CALL_FAILED) {
-        reply_put_error(&reply, content);
-    } else {
-        TRY(json_check(content, YYJSON_TYPE_NONE, "the answer"));
-        reply_put_value(&reply, content);
-    }
-    isolet_status status = accept(calls, id, state, &reply);
-    buffer_clear(&reply);
     return status;
 }
 
-void calls_deliver(struct calls *calls, struct guest *guest, struct buffer *journal)
+/* Keeps room in every list for one more active call and its two events, so that nothing later can fail. */
+static isolet_status make_room(struct calls *calls)
 {
-    FOR_EACH_CALL (call, &calls->arrived) {
-        struct future *future = futures_find(&guest->futures, call->handle);
-        if (future && future->state == FUTURE_OPEN) {
-            journal_put(journal, &(struct record){.type = RECORD_ANSWER,
-                                                  .answer = {.handle = future->handle,
-                                                             .request = future->checksum,
-                                                             .reply = buffer_bytes(&call->reply)}});
-            futures_answer(&guest->futures, future, &call->reply);
-        }
-        retire(calls, call);
-    }
-    buffer_truncate(&calls->arrived, 0);
+    size_t count = length_of(&calls->active) + 1;
+    TRY(reserve(&calls->all, sizeof(struct call *)));
+    TRY(reserve(&calls->active, sizeof(struct call *)));
+    TRY(reserve(&calls->answered, count * sizeof(struct call *)));
+    return reserve(&calls->events, 2 * count * sizeof(struct call_event));
+}
+
+/* The run becomes a holder of the call. The caller is not told of it yet. */
+static isolet_status start(struct calls *calls, struct call *call, uint64_t id)
+{
+    TRY(make_room(calls));
+    call->stage = CALL_STARTED;
+    call->public.id = id;
+    call->public.tool = tools_find(calls->tools, call->name);
+    call->public.start = seconds_in(calls);
+    call->flags = tools_flags(calls->tools, call->public.tool);
+    push(&calls->all, call_hold(call));
+    push(&calls->active, call);
+    return ISOLET_OK;
+}
+
+/* The calls of a tool that pauses are not events. */
+static void announce(struct calls *calls, isolet_event_type type, struct call *call)
+{
+    if (!(call->flags & ISOLET_TOOL_PAUSES))
+        buffer_put(&calls->events, &(struct call_event){type, call}, sizeof(struct call_event));
 }
 
 bool calls_next_event(struct calls *calls, isolet_event *event)
@@ -234,6 +390,30 @@ bool calls_next_event(struct calls *calls, isolet_event *event)
     return false;
 }
 
+/* The result keeps the arguments of finished calls, but only so many bytes of them. */
+static void retire(struct calls *calls, struct call *call)
+{
+    calls->finished_bytes += call->text.size;
+    if (calls->finished_bytes > calls->run->limits.message)
+        drop_text(call);
+}
+
+static void cancel(struct calls *calls, struct call *call)
+{
+    take_out(&calls->active, call);
+    if (call->public.state == ISOLET_CALL_OPEN) {
+        call->public.state = ISOLET_CALL_CANCELLED;
+        call->public.end = seconds_in(calls);
+        calls->lost_write |= !(call->flags & ISOLET_TOOL_EARLY);
+        if (call->is_known)
+            announce(calls, ISOLET_EVENT_DROP, call);
+    }
+    call->public.wasted = !call->handle;
+    calls->run->stats.early_wasted += call->public.wasted;
+    close_call(call);
+    retire(calls, call);
+}
+
 struct call_counts calls_count(const struct calls *calls)
 {
     struct call_counts counts = {0};
@@ -245,27 +425,28 @@ struct call_counts calls_count(const struct calls *calls)
             counts.repeats += call->is_repeat;
         } else {
             counts.unclaimed++;
-            counts.unclaimed_bytes += call->request.text.size + call->reply.size;
+            counts.unclaimed_bytes += call->text.size + call->reply.size;
         }
     }
     return counts;
 }
 
-/* A call that the caller never heard of did not happen. An early read that runs cannot outlast a pause. */
-isolet_status calls_finish(struct calls *calls, bool pausing)
+/* An early read that is still running cannot outlast a pause. A call that the caller never heard of is left
+ * out of the result, since it did not happen. */
+void calls_finish(struct calls *calls, bool pausing)
 {
-    struct call **all = (struct call **)calls->all.data;
-    for (size_t i = 0; i < calls->active.size / sizeof(struct call *);) {
-        struct call *call = ((struct call **)calls->active.data)[i];
+    for (size_t i = 0; i < length_of(&calls->active);) {
+        struct call *call = items_of(&calls->active)[i];
         if (pausing && (call->public.state != ISOLET_CALL_OPEN || (call->flags & ISOLET_TOOL_PAUSES))) {
             call->is_known = true;
             i++;
         } else {
-            calls_cancel(calls, call);
+            cancel(calls, call);
         }
     }
+    struct call **all = items_of(&calls->all);
     size_t known = 0;
-    for (size_t i = 0; i < calls->all.size / sizeof(struct call *); i++) {
+    for (size_t i = 0; i < length_of(&calls->all); i++) {
         struct call *call = all[i];
         if (call->is_known) {
             all[i] = all[known];
@@ -274,5 +455,291 @@ isolet_status calls_finish(struct calls *calls, bool pausing)
     }
     calls->run->result.calls = (const isolet_call *const *)all;
     calls->run->result.call_count = known;
-    return buffer_check(&calls->events, "the events");
+}
+
+/* ---- Answers ---- */
+
+/* An answer goes on to the guest once the call has both it and a handle, whichever comes last. */
+static void forward(struct calls *calls, struct call *call)
+{
+    if (call->stage != CALL_ANSWERED || !call->handle)
+        return;
+    take_out(&calls->active, call);
+    push(&calls->answered, call);
+}
+
+static struct call *find_id(const struct calls *calls, uint64_t id)
+{
+    for (size_t i = length_of(&calls->all); i--;)
+        if (items_of(&calls->all)[i]->public.id == id)
+            return items_of(&calls->all)[i];
+    return NULL;
+}
+
+static isolet_status accept_answer(struct calls *calls, uint64_t id, isolet_call_state state,
+                                   struct buffer *reply)
+{
+    struct call *call = find_id(calls, id);
+    if (!call)
+        return fail(ISOLET_E_ARGUMENT, "there is no open call with the id %" PRIu64, id);
+    if (call->public.state == ISOLET_CALL_CANCELLED)
+        return ISOLET_OK;
+    if (call->public.state != ISOLET_CALL_OPEN)
+        return fail(ISOLET_E_ARGUMENT, "the call with the id %" PRIu64 " has its answer already", id);
+    TRY(buffer_check(reply, "the answer"));
+    call->reply = *reply;
+    *reply = BUFFER(0);
+    call->stage = CALL_ANSWERED;
+    call->public.state = state;
+    call->public.end = seconds_in(calls);
+    call->is_known = true;
+    calls->answers++;
+    forward(calls, call);
+    return ISOLET_OK;
+}
+
+isolet_status calls_answer(struct calls *calls, uint64_t id, isolet_call_state state, isolet_bytes content)
+{
+    uint64_t limit = calls->run->limits.message;
+    char words[160];
+    struct buffer reply = BUFFER(QUOTED_MAX * (limit + sizeof words));
+    if (content.size > limit) {
+        (void)snprintf(words, sizeof words,
+                       "the tool's answer is %zu bytes, past the message limit of %" PRIu64, content.size,
+                       limit);
+        content = bytes_from(words);
+        state = ISOLET_CALL_FAILED;
+    }
+    if (state == ISOLET_CALL_FAILED) {
+        put_error(&reply, content);
+    } else {
+        TRY(json_check(content, YYJSON_TYPE_NONE, "the answer"));
+        put_value(&reply, content);
+    }
+    isolet_status status = accept_answer(calls, id, state, &reply);
+    buffer_clear(&reply);
+    return status;
+}
+
+const struct call *calls_give_next(struct calls *calls, struct call_table *table)
+{
+    while (calls->answered.size) {
+        struct call *call = items_of(&calls->answered)[0];
+        take_out(&calls->answered, call);
+        retire(calls, call);
+        if (call->stage == CALL_ANSWERED) { /* or else the guest has dropped it since */
+            give(table, call);
+            return call;
+        }
+    }
+    return NULL;
+}
+
+/* ---- Starting calls, and early reads ----
+ *
+ * A call of the program claims an early read with the same text. Whatever might change the world cancels the
+ * reads that nothing has claimed. docs/early-reads.md has the rules. */
+
+isolet_status calls_start_early(struct calls *calls, struct call_table *table, struct call **asked)
+{
+    struct call *read = *asked;
+    struct call *stand_in = NULL;
+    if (call_new(CALL_NO_TEXT, &stand_in) != ISOLET_OK)
+        return fail_nomem();
+    isolet_status status = start(calls, read, ++calls->last_id);
+    if (status != ISOLET_OK) {
+        call_release(stand_in);
+        return status;
+    }
+    read->public.early = true;
+    calls->run->stats.early_started++;
+    announce(calls, ISOLET_EVENT_CALL, read);
+    replace(table, read, stand_in);
+    read->handle = 0; // NOLINT(clang-analyzer-unix.Malloc): the run holds it now
+    *asked = stand_in;
+    return ISOLET_OK;
+}
+
+struct call *calls_find_unclaimed(const struct calls *calls, isolet_bytes text, uint64_t scout)
+{
+    FOR_EACH_CALL (call, &calls->active)
+        if (!call->handle && (!scout || call->scout != scout) && bytes_equal(call->text, text))
+            return call;
+    return NULL;
+}
+
+void calls_cancel_unclaimed(struct calls *calls)
+{
+    for (size_t i = length_of(&calls->active); i--;)
+        if (!items_of(&calls->active)[i]->handle)
+            cancel(calls, items_of(&calls->active)[i]);
+}
+
+/* Notes a read, and says whether it was there already. */
+static bool remember(struct calls *calls, uint64_t checksum)
+{
+    const uint64_t *recent = (const uint64_t *)calls->recent.data;
+    size_t count = calls->recent.size / sizeof checksum;
+    for (size_t i = 0; i < count; i++)
+        if (recent[i] == checksum)
+            return true;
+    if (count >= RECENT_MAX)
+        buffer_remove(&calls->recent, calls->recent.data, sizeof checksum);
+    buffer_put(&calls->recent, &checksum, sizeof checksum);
+    return false;
+}
+
+static void claim(struct calls *calls, struct call_table *table, struct call *asked, struct call *read)
+{
+    remember(calls, asked->checksum);
+    calls->run->stats.early_claimed++;
+    replace(table, asked, call_hold(read));
+    forward(calls, read);
+}
+
+static isolet_status start_unforeseen(struct calls *calls, struct call *call)
+{
+    TRY(start(calls, call, ++calls->last_id));
+    if (calls->reads_early) {
+        bool is_read = call->flags & ISOLET_TOOL_EARLY;
+        call->is_repeat = is_read && remember(calls, call->checksum);
+        calls->surprises++;
+        if (!is_read)
+            buffer_truncate(&calls->recent, 0);
+        if (!is_read || call->is_repeat || calls_count(calls).all > ISOLET_CALLS_IN_FLIGHT)
+            calls_cancel_unclaimed(calls);
+    } else if (calls->run->stats.early_started) { /* before a pause */
+        calls_cancel_unclaimed(calls);
+    }
+    announce(calls, ISOLET_EVENT_CALL, call);
+    return ISOLET_OK;
+}
+
+isolet_status calls_attend(struct calls *calls, struct call_table *table)
+{
+    for (size_t i = length_of(&calls->active); i--;)
+        if (items_of(&calls->active)[i]->stage == CALL_CLOSED)
+            cancel(calls, items_of(&calls->active)[i]);
+    FOR_EACH_CALL (call, &table->held) {
+        if (call->stage != CALL_ASKED)
+            continue;
+        struct call *read = calls_find_unclaimed(calls, call->text, 0);
+        if (read)
+            claim(calls, table, call, read);
+        else
+            TRY(start_unforeseen(calls, call));
+    }
+    return ISOLET_OK;
+}
+
+/* ---- Across a pause ---- */
+
+void calls_save(const struct calls *calls, struct buffer *out)
+{
+    const isolet_stats *stats = &calls->run->stats;
+    const uint64_t numbers[] = {calls->last_id, stats->early_started, stats->early_claimed,
+                                stats->early_wasted, calls->lost_write};
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        buffer_put_number(out, numbers[i]);
+    buffer_put_field(out, buffer_bytes(&calls->recent));
+    FOR_EACH_CALL (call, &calls->active) {
+        buffer_put_number(out, call->public.id);
+        buffer_put_number(out, call->handle);
+        buffer_put_number(out, call->public.early);
+        buffer_put_field(out, call->text);
+        buffer_put_field(out, buffer_bytes(&call->reply));
+    }
+}
+
+/* Each call has a text and a quoted reply. The last term is for numbers, and for what a loaded pause may
+ * hold. */
+size_t calls_saved_max(uint64_t message)
+{
+    return buffer_bound(message, (size_t)ACTIVE_MAX * (1 + QUOTED_MAX), 8 << 20);
+}
+
+static isolet_status wrong(void)
+{
+    return fail(ISOLET_E_SAVED, "the saved calls are wrong");
+}
+
+static isolet_status load_call(struct reader *reader, struct calls *calls, uint64_t *last_id)
+{
+    uint64_t id = reader_number(reader);
+    uint64_t handle = reader_number(reader);
+    bool early = reader_number(reader);
+    isolet_bytes text = reader_field(reader);
+    isolet_bytes reply = reader_field(reader);
+    struct call *call = NULL;
+    if (reader->failed || id <= *last_id || id > calls->last_id || handle > INT32_MAX ||
+        (handle && reply.size))
+        return wrong();
+    *last_id = id;
+    isolet_status status = call_new(text, &call);
+    if (status != ISOLET_OK)
+        return status == ISOLET_E_NOMEM ? fail_nomem() : wrong();
+    call->handle = (uint32_t)handle;
+    call->public.early = early;
+    status = call->has_repeats ? wrong() : start(calls, call, id);
+    if (status == ISOLET_OK && reply.size) {
+        call->stage = CALL_ANSWERED;
+        call->reply = buffer_copy(reply);
+        call->public.state = call_value(call, &text) ? ISOLET_CALL_ANSWERED : ISOLET_CALL_FAILED;
+        call->is_known = true; /* so that the result can still say that it was wasted */
+        status = buffer_check(&call->reply, "a reply");
+    }
+    call_release(call);
+    return status;
+}
+
+isolet_status calls_load(struct calls *calls, struct reader *reader)
+{
+    isolet_stats *stats = &calls->run->stats;
+    uint64_t *numbers[] = {&calls->last_id, &stats->early_started, &stats->early_claimed,
+                           &stats->early_wasted};
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        *numbers[i] = reader_number(reader) % ID_MAX;
+    calls->lost_write = reader_number(reader);
+    isolet_bytes recent = reader_field(reader);
+    if (reader->failed || recent.size > SAVED_RECENT_BYTES_MAX || recent.size % sizeof(uint64_t))
+        return wrong();
+    buffer_put_bytes(&calls->recent, recent);
+    for (uint64_t count = 0, last_id = 0; reader->rest.size; count++)
+        TRY(count < SAVED_CALLS_MAX ? load_call(reader, calls, &last_id) : wrong());
+    return ISOLET_OK;
+}
+
+/* The handles in a table all differ, so equal counts mean that the calls match one to one. */
+static bool awaits_the_same(const struct calls *calls, const struct call_table *table)
+{
+    size_t awaited = 0;
+    size_t loaded = 0;
+    FOR_EACH_CALL (call, &table->held) {
+        if (!call_is_awaited(call))
+            continue;
+        const struct call *saved = find_handle(&calls->all, call->handle);
+        if (!saved || !bytes_equal(saved->text, call->text))
+            return false;
+        awaited++;
+    }
+    FOR_EACH_CALL (call, &calls->all)
+        loaded += call->handle != 0;
+    return awaited == loaded;
+}
+
+bool calls_resume(struct calls *calls, struct call_table *table)
+{
+    if (!awaits_the_same(calls, table))
+        return false;
+    FOR_EACH_CALL (call, &calls->all) {
+        if (call->handle)
+            replace(table, call_table_find(table, call->handle), call_hold(call));
+        if (call->stage != CALL_STARTED)
+            continue;
+        if (call->handle || (calls->reads_early && (call->flags & ISOLET_TOOL_EARLY)))
+            announce(calls, ISOLET_EVENT_CALL, call);
+        else
+            cancel(calls, call);
+    }
+    return true;
 }

@@ -3,9 +3,7 @@
 #include "base/error.h"
 #include "base/time.h"
 #include "run/run.h"
-#include "session/claims.h"
 #include "session/ending.h"
-#include "session/pause.h"
 #include "session/spine.h"
 
 /* Every scout pays for the replay, but otherwise only a rollback does, which is rare. */
@@ -95,15 +93,15 @@ static isolet_status conclude(struct driver *driver)
     bool is_kept =
         !driver->is_single && (outcome == ISOLET_OUTCOME_OK || outcome == ISOLET_OUTCOME_EXCEPTION);
     bool pauses = outcome == ISOLET_OUTCOME_PAUSED;
-    TRY(calls_finish(&driver->calls, pauses));
+    calls_finish(&driver->calls, pauses);
     if (driver->stage == STAGE_LIVE) {
         run->stats.memory = session->guest->instance->slot.size;
-        run->stats.calls = session->guest->calls;
+        run->stats.calls = session->guest->table.accepted;
         if (is_kept || pauses || driver->is_single)
             TRY(run_collect_files(run, session->guest->instance->isolate.wasi, session->ceiling.files));
     }
     if (pauses) {
-        driver_save_pause(driver, &session->pause);
+        session->pause = driver_save_pause(driver);
         TRY(buffer_check(&session->pause, "the paused turn"));
         TRY(driver->is_single ? session_drop_guest(session) : ISOLET_OK);
     } else {
@@ -114,11 +112,42 @@ static isolet_status conclude(struct driver *driver)
     return leave(driver);
 }
 
-void driver_save_pause(struct driver *driver, struct buffer *out)
+/* Gives the blocked guest every answer that has come, and records each. */
+static void give_answers(struct driver *driver)
 {
-    struct guest *guest = driver->session->guest;
-    calls_deliver(&driver->calls, guest, journal_of(driver));
-    pause_save(&driver->calls, guest, driver->wall_spent + time_now() - driver->live_since, out);
+    for (const struct call *call; (call = calls_give_next(&driver->calls, &driver->session->guest->table));)
+        journal_put(journal_of(driver), &(struct record){.type = RECORD_ANSWER,
+                                                         .answer = {.handle = call->handle,
+                                                                    .checksum = call->checksum,
+                                                                    .reply = buffer_bytes(&call->reply)}});
+}
+
+struct buffer driver_save_pause(struct driver *driver)
+{
+    struct buffer out = BUFFER(calls_saved_max(driver->session->ceiling.message));
+    give_answers(driver);
+    limits_save(&driver->run.limits, &out);
+    buffer_put_number(&out, (uint64_t)driver->run.cpu.used);
+    buffer_put_number(&out, (uint64_t)(driver->wall_spent + time_now() - driver->live_since));
+    buffer_put_number(&out, guest_digest(driver->session->guest));
+    calls_save(&driver->calls, &out);
+    return out;
+}
+
+static int64_t read_time(struct reader *reader)
+{
+    uint64_t time = reader_number(reader);
+    return time < FOREVER ? (int64_t)time : FOREVER;
+}
+
+struct pause pause_open(isolet_bytes saved, const isolet_limits *ceiling)
+{
+    struct pause pause = {.calls = {saved, false}};
+    pause.limits = limits_load(&pause.calls, ceiling);
+    pause.cpu = read_time(&pause.calls);
+    pause.wall = read_time(&pause.calls);
+    pause.digest = reader_number(&pause.calls);
+    return pause;
 }
 
 static void go_live(struct driver *driver)
@@ -164,7 +193,11 @@ static isolet_status begin_turn(struct driver *driver)
 static isolet_status continue_turn(struct driver *driver)
 {
     isolet_session *session = driver->session;
-    TRY(pause_continue(&driver->calls, session->guest, driver->paused_digest, session->history.turns + 1));
+    struct guest *guest = session->guest;
+    if (guest->state != GUEST_BLOCKED || guest_digest(guest) != driver->paused_digest ||
+        !calls_resume(&driver->calls, &guest->table))
+        return replay_diverged(session->history.turns + 1,
+                               "gave other output or made other calls before it paused");
     buffer_clear(&session->pause);
     output_spend(&driver->run.output, session->guest->digested);
     driver->stage = STAGE_LIVE;
@@ -254,7 +287,7 @@ static isolet_status idle(struct driver *driver, isolet_event *event)
     bool sleeps = driver->session->guest->block.kind == BLOCK_SLEEP || counts.running + counts.pausing == 0;
     int64_t again = INT64_MAX;
     if (sleeps)
-        claims_cancel_unclaimed(&driver->calls);
+        calls_cancel_unclaimed(&driver->calls);
     else
         TRY(scout_ahead(driver, NULL, &again));
     if (sleeps || counts.running || again == 0 || calls_have_event(&driver->calls)) {
@@ -278,7 +311,7 @@ static isolet_status serve_block(struct driver *driver, isolet_event *event)
         driver->park_at = now + PARK_AFTER;
     }
     driver->is_waiting = true;
-    calls_deliver(&driver->calls, guest, journal_of(driver));
+    give_answers(driver);
     bool is_due = deadline >= 0 && now >= driver->due;
     if (!is_due && !guest_can_wake(guest))
         return idle(driver, event);
@@ -286,7 +319,7 @@ static isolet_status serve_block(struct driver *driver, isolet_event *event)
     TRY(scout_give_way(&driver->scout));
     clock_wake(&guest->clock, is_due ? deadline : 0);
     if (deadline >= 0 && guest->clock.now.monotonic >= deadline)
-        claims_cancel_unclaimed(&driver->calls);
+        calls_cancel_unclaimed(&driver->calls);
     guest_wake(guest);
     return ISOLET_OK;
 }
@@ -302,7 +335,7 @@ static isolet_status live(struct driver *driver, isolet_event *event)
         TRY(ending_report(guest, &driver->run));
         return conclude(driver);
     }
-    TRY(claims_follow(&driver->calls, &guest->futures));
+    TRY(calls_attend(&driver->calls, &guest->table));
     if (guest->state == GUEST_RUNNING && !run_overdue(&driver->run))
         wait_until(driver, 0, event);
     return ISOLET_OK;

@@ -35,7 +35,18 @@ struct driver {
 
 extern const struct run_kind driver_kind;
 
-/* Appends session/pause.h's bytes for a live turn whose guest is blocked. */
-void driver_save_pause(struct driver *driver, struct buffer *out);
+/* The host's side of a turn that is not over. The guest's side is in the journal. */
+struct pause {
+    isolet_limits limits;
+    int64_t cpu, wall; /* used so far */
+    uint64_t digest;   /* guest_digest */
+    struct reader calls;
+};
+
+/* That, as bytes, for a live turn whose guest is blocked. Check the buffer's status. */
+struct buffer driver_save_pause(struct driver *driver);
+
+/* The inverse, for bytes that may be forged. calls_load reads the rest. */
+struct pause pause_open(isolet_bytes saved, const isolet_limits *ceiling);
 
 #endif

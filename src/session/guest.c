@@ -15,7 +15,7 @@ static struct isolate *isolate_of(const struct guest *guest)
     return &guest->instance->isolate;
 }
 
-static void call(struct guest *guest, enum guest_export export, uint32_t a, uint32_t b)
+static void call_export(struct guest *guest, enum guest_export export, uint32_t a, uint32_t b)
 {
     guest->state = GUEST_RUNNING;
     guest->calling = export;
@@ -46,7 +46,8 @@ isolet_status guest_new(struct pool *pool, enum slot_content content, isolet_byt
     guest->pool = pool;
     guest->tools = pages.size ? NULL : tools_retain(NULL);
     guest->limits = *limits;
-    guest->request = guest->reply = guest->final_value = guest->futures.table = BUFFER(SIZE_MAX);
+    guest->request = guest->reply = guest->final_value = BUFFER(SIZE_MAX);
+    call_table_init(&guest->table, 0);
     isolet_status status = pool_acquire(pool, content, pages, limits->memory, &guest->instance);
     if (status == ISOLET_OK) {
         isolate_of(guest)->owner = guest;
@@ -59,7 +60,7 @@ isolet_status guest_new(struct pool *pool, enum slot_content content, isolet_byt
         return status;
     }
     if (content == SLOT_BLANK)
-        call(guest, EXPORT_INITIALIZE, 0, 0);
+        call_export(guest, EXPORT_INITIALIZE, 0, 0);
     *out = guest;
     return ISOLET_OK;
 }
@@ -86,9 +87,9 @@ void guest_end_turn(struct guest *guest)
     guest->state = GUEST_IDLE;
     guest->run = NULL;
     guest->untaken = 0;
-    guest->calls = guest->random_blocks = guest->digested = 0;
+    guest->random_blocks = guest->digested = 0;
     memset(guest->digests, 0, sizeof guest->digests);
-    futures_clear(&guest->futures);
+    call_table_clear(&guest->table);
     buffer_clear(&guest->reply);
     buffer_clear(&guest->final_value);
 }
@@ -99,7 +100,7 @@ static isolet_status send_request(struct guest *guest, enum guest_export entry)
     slot_unpark(&guest->instance->slot);
     guest->entry = entry;
     if (guest->request.size < GUEST_MEMORY_MAX)
-        call(guest, EXPORT_ALLOC, (uint32_t)guest->request.size, 0);
+        call_export(guest, EXPORT_ALLOC, (uint32_t)guest->request.size, 0);
     else
         give_up(guest, no_room);
     return ISOLET_OK;
@@ -156,7 +157,7 @@ static void write_request(struct guest *guest, uint32_t pointer)
     memcpy(room, guest->request.data, size);
     buffer_clear(&guest->request);
     guest->request_at = pointer;
-    call(guest, guest->entry, pointer, size);
+    call_export(guest, guest->entry, pointer, size);
 }
 
 /* Releases what is left of the request and the reply, one call at a time. */
@@ -164,7 +165,7 @@ static void tidy(struct guest *guest)
 {
     uint32_t *pointer = guest->request_at ? &guest->request_at : &guest->reply_at;
     if (*pointer && !guest->is_single)
-        call(guest, EXPORT_RELEASE, *pointer, 0);
+        call_export(guest, EXPORT_RELEASE, *pointer, 0);
     else
         guest->state = guest->entry == EXPORT_EXECUTE ? GUEST_FINISHED : GUEST_HUNGRY;
     *pointer = 0;
@@ -198,7 +199,7 @@ static isolet_status after_return(struct guest *guest)
     } else if (guest->calling == EXPORT_ALLOC) {
         write_request(guest, (uint32_t)result->of.i32);
     } else if (guest->calling == EXPORT_INITIALIZE) {
-        call(guest, EXPORT_INIT, 0, 0);
+        call_export(guest, EXPORT_INIT, 0, 0);
     } else if (guest->calling != EXPORT_RELEASE && result->of.i32 != 0) {
         give_up(guest, guest->calling == EXPORT_INIT ? "Python did not start" : "it takes no more source");
     } else if (guest->calling == EXPORT_INIT) {

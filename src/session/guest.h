@@ -6,8 +6,8 @@
 #include "base/digest.h"
 #include "memory/pool.h"
 #include "run/run.h"
+#include "session/calls.h"
 #include "session/clock.h"
-#include "session/futures.h"
 
 enum guest_state {
     GUEST_IDLE,     /* between turns */
@@ -50,10 +50,9 @@ struct guest {
     struct sha256 seed;
     uint64_t random_blocks;
 
-    struct futures futures;
+    struct call_table table;
     struct block block;
-    uint32_t last_handle, untaken; /* `untaken` is a plain call whose reply did not fit */
-    uint64_t calls;
+    uint32_t untaken; /* `untaken` is a plain call whose reply did not fit */
     unsigned hints;
 
     isolet_run *run;               /* gets its output; NULL for none */

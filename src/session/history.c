@@ -60,7 +60,7 @@ static isolet_status take_checkpoint(struct history *history, struct guest *gues
         checkpoint_free(checkpoint);
         return fail_nomem();
     }
-    checkpoint->extras = (struct guest_extras){guest->clock.now, guest->last_handle};
+    checkpoint->extras = (struct guest_extras){guest->clock.now, guest->table.last_handle};
     checkpoint->turns = turns;
     checkpoint_free(history->checkpoint);
     history->checkpoint = checkpoint;
@@ -112,6 +112,6 @@ isolet_status history_restore(const struct history *history, struct pool *pool, 
     TRY(guest_new(pool, content == SLOT_BLANK ? SLOT_COPIED : content, buffer_bytes(&checkpoint->pages),
                   buffer_bytes(&checkpoint->files), limits, out));
     (*out)->clock.now = checkpoint->extras.now;
-    (*out)->last_handle = checkpoint->extras.last_handle;
+    call_table_init(&(*out)->table, checkpoint->extras.last_handle);
     return ISOLET_OK;
 }

@@ -31,7 +31,7 @@ struct record {
             uint64_t reads, elapsed; /* the clock moved at this many reads after the last record */
         } tick;
         struct {
-            uint64_t handle, request, unused; /* `request` is a checksum */
+            uint64_t handle, checksum, unused; /* the checksum is of the call's text */
             isolet_bytes reply;
         } answer;
         struct {

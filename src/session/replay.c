@@ -52,15 +52,11 @@ static isolet_status begin_turn(struct replay *replay, const struct record *reco
 
 static isolet_status answer(struct replay *replay, const struct record *record)
 {
-    struct futures *futures = &replay->guest->futures;
-    struct future *future = futures_find(futures, record->answer.handle);
-    if (!future || future->state != FUTURE_OPEN || future->checksum != record->answer.request)
+    struct call_table *table = &replay->guest->table;
+    struct call *call = call_table_find(table, record->answer.handle);
+    if (!call || !call_is_awaited(call) || call->checksum != record->answer.checksum)
         return replay_diverged(replay->turn, "made another tool call than before");
-    struct buffer reply = BUFFER(SIZE_MAX);
-    buffer_put_bytes(&reply, record->answer.reply);
-    TRY(buffer_check(&reply, "a reply"));
-    futures_answer(futures, future, &reply);
-    return ISOLET_OK;
+    return call_table_answer(table, call, record->answer.reply);
 }
 
 static isolet_status wake(struct replay *replay, const struct record *record)

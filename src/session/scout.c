@@ -2,7 +2,6 @@
 
 #include "base/error.h"
 #include "base/time.h"
-#include "session/claims.h"
 #include "session/spine.h"
 
 #define CPU_AHEAD (100 * MILLISECOND)
@@ -49,65 +48,58 @@ static bool has_room(const struct scouting *scouting)
     struct call_counts counts = calls_count(scouting->calls);
     return counts.all < IN_FLIGHT_MAX && counts.unclaimed < UNCLAIMED_MAX &&
            counts.unclaimed_bytes < UNCLAIMED_MESSAGES * run->limits.message &&
-           scouting->real->calls + counts.unclaimed < run->limits.calls &&
+           scouting->real->table.accepted + counts.unclaimed < run->limits.calls &&
            run->stats.early_wasted + counts.unclaimed < FREE_WASTE + run->stats.early_claimed;
 }
 
-static isolet_status give(struct guest *guest, struct future *future, isolet_bytes bytes)
+/* An empty `reply` means that the answer is not known yet. */
+static isolet_status give(struct guest *guest, struct call *call, isolet_bytes reply)
 {
-    struct buffer reply = BUFFER(SIZE_MAX);
-    buffer_put_bytes(&reply, bytes.size ? bytes : LITERAL("{\"unknown\":true}"));
-    TRY(buffer_check(&reply, "a reply"));
-    futures_answer(&guest->futures, future, &reply);
-    return ISOLET_OK;
+    return call_table_answer(&guest->table, call, reply.size ? reply : LITERAL("{\"unknown\":true}"));
 }
 
-static bool was_reached(const struct scout *scout, const struct calls *calls, isolet_bytes request)
+static bool was_reached(const struct scout *scout, const struct calls *calls, isolet_bytes text)
 {
     FOR_EACH_CALL (call, &calls->active)
-        if ((call->handle || call->scout == scout->number) && bytes_equal(call->request.text, request))
+        if ((call->handle || call->scout == scout->number) && bytes_equal(call->text, text))
             return true;
     return false;
 }
 
 /* A guess has kept it in a `while` loop, which now asks the same again; or the real program does that
  * already. */
-static bool is_polling(const struct scout *scout, const struct calls *calls, isolet_bytes request)
+static bool is_polling(const struct scout *scout, const struct calls *calls, isolet_bytes text)
 {
     unsigned hints = scout->replay.guest->hints;
     return ((hints & HINT_GUESSED) && calls_count(calls).repeats) ||
-           ((hints & HINT_LOOPED) && was_reached(scout, calls, request));
+           ((hints & HINT_LOOPED) && was_reached(scout, calls, text));
 }
 
 /* Answers one of the scout's calls, and starts it for real if that is of use. */
-static isolet_status reach(struct scout *scout, const struct scouting *scouting, struct future *future,
+static isolet_status reach(struct scout *scout, const struct scouting *scouting, struct call *call,
                            bool *stop)
 {
     struct calls *calls = scouting->calls;
     struct guest *guest = scout->replay.guest;
-    isolet_bytes request = future->request.text;
-    char name[TOOL_NAME_MAX + 1];
-    request_name(&future->request, name);
-    *stop = !(tools_flags(calls->tools, tools_find(calls->tools, name)) & ISOLET_TOOL_EARLY) ||
-            is_polling(scout, calls, request);
+    isolet_bytes text = call->text;
+    *stop = !(tools_flags(calls->tools, tools_find(calls->tools, call->name)) & ISOLET_TOOL_EARLY) ||
+            is_polling(scout, calls, text);
     guest->hints &= ~(unsigned)HINT_LOOPED;
     if (*stop)
         return ISOLET_OK;
-    if (memmem(request.data, request.size, MARK, sizeof MARK - 1))
-        return give(guest, future, LITERAL(""));
-    struct call *call = claims_find(calls, request, scout->number);
-    if (!call) {
+    if (memmem(text.data, text.size, MARK, sizeof MARK - 1))
+        return give(guest, call, LITERAL(""));
+    struct call *read = calls_find_unclaimed(calls, text, scout->number);
+    if (!read) {
         *stop = !has_room(scouting);
         if (*stop)
             return ISOLET_OK;
-        TRY(calls_add(calls, ++calls->last_id, &future->request, &call));
-        call->public.early = true;
-        calls->run->stats.early_started++;
+        read = call;
+        TRY(calls_start_early(calls, &guest->table, &call));
         scout->found++;
-        TRY(calls_announce(calls, call));
     }
-    call->scout = scout->number;
-    return give(guest, future, buffer_bytes(&call->reply));
+    call_reach(read, scout->number);
+    return give(guest, call, buffer_bytes(&read->reply));
 }
 
 /* Its clock stands still, so a scout never gets past a sleep or a timer. */
@@ -115,9 +107,9 @@ static isolet_status unblock(struct scout *scout, const struct scouting *scoutin
 {
     struct guest *guest = scout->replay.guest;
     *stop = guest->block.kind == BLOCK_SLEEP || ++scout->steps > STEPS_MAX;
-    FOR_EACH_FUTURE (future, &guest->futures)
-        if (!*stop && future->state == FUTURE_OPEN)
-            TRY(reach(scout, scouting, future, stop));
+    FOR_EACH_CALL (call, &guest->table.held)
+        if (!*stop && call_is_awaited(call))
+            TRY(reach(scout, scouting, call, stop));
     *stop = *stop || !guest_can_wake(guest);
     if (!*stop)
         guest_wake(guest);
@@ -172,12 +164,12 @@ static isolet_status get_ahead(struct scout *scout, const struct scouting *scout
     if (scouting->turn)
         return guest_begin(guest, scouting->turn, scouting->calls->tools, scouting->ceiling,
                            GUEST_PREFIX_SCOUT);
-    FOR_EACH_FUTURE (future, &guest->futures) {
-        const struct future *real = futures_find(&scouting->real->futures, future->handle);
-        if (future->state == FUTURE_OPEN && (!real || real->checksum != future->checksum))
+    FOR_EACH_CALL (call, &guest->table.held) {
+        const struct call *real = call_table_find(&scouting->real->table, call->handle);
+        if (call_is_awaited(call) && (!real || real->checksum != call->checksum))
             return scout_dismiss(scout);
-        if (future->state == FUTURE_OPEN)
-            TRY(give(guest, future, LITERAL("")));
+        if (call_is_awaited(call))
+            TRY(give(guest, call, LITERAL("")));
     }
     return guest->state == GUEST_BLOCKED ? ISOLET_OK : scout_dismiss(scout);
 }

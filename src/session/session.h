@@ -12,7 +12,7 @@ struct isolet_session {
     isolet_limits ceiling; /* on a replay: the highest that this host has given */
     struct history history;
     struct guest *guest; /* at the end of the history; NULL until a turn rebuilds it */
-    struct buffer pause; /* empty unless a turn is paused; see session/pause.h */
+    struct buffer pause; /* empty unless a turn is paused; see driver_save_pause */
     bool is_busy;        /* with a turn that is neither over nor paused */
     uint64_t version;    /* counts its turns and resumptions */
     int64_t idle_since;

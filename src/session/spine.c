@@ -10,8 +10,6 @@
 enum {
     BROKEN = -1,
     TABLE_FULL = -2,
-    /* Open requests are copies in the host's memory, so together they get this many `message` limits. */
-    OPEN_MESSAGES = 4,
     REFUSAL_MAX = TOOL_NAME_MAX + 100,
 };
 
@@ -36,78 +34,63 @@ static int32_t out_of_memory(struct guest *guest)
 }
 
 /* A refusal depends only on the turn, so a replay makes the same one without a record. */
-static bool is_refused(struct guest *guest, const struct request *request, uint32_t *flags,
-                       char why[REFUSAL_MAX])
+static bool is_refused(struct guest *guest, const struct call *call, size_t tool, char why[REFUSAL_MAX])
 {
-    char name[TOOL_NAME_MAX + 1];
-    request_name(request, name);
-    size_t tool = tools_find(guest->tools, name);
-    *flags = tools_flags(guest->tools, tool);
     if (tool == NO_TOOL)
-        return snprintf(why, REFUSAL_MAX, "there is no tool named '%s'", name) > 0;
-    if (request->has_repeats)
+        return snprintf(why, REFUSAL_MAX, "there is no tool named '%s'", call->name) > 0;
+    if (call->has_repeats)
         return snprintf(why, REFUSAL_MAX, "the call holds a dict with the same key twice") > 0;
     if (guest->final_value.size)
         return snprintf(why, REFUSAL_MAX, "the run has its final answer") > 0;
-    if (guest->calls >= guest->limits.calls)
+    if (guest->table.accepted >= guest->limits.calls)
         return snprintf(why, REFUSAL_MAX, "the run has reached its calls limit of %" PRIu64 " tool calls",
                         guest->limits.calls) > 0;
     return false;
 }
 
-static int32_t add_future(struct guest *guest, const struct request *request, uint32_t flags,
-                          const char *refusal)
+static void accept_call(struct guest *guest, struct call *call, size_t tool)
 {
-    guest->last_handle = guest->last_handle % INT32_MAX + 1;
-    struct future *future = futures_add(&guest->futures, guest->last_handle, request);
-    if (!future)
-        return out_of_memory(guest);
-    if (refusal) {
-        struct buffer reply = BUFFER(SIZE_MAX);
-        reply_put_error(&reply, bytes_from(refusal));
-        futures_answer(&guest->futures, future, &reply);
-        return future->reply.status ? out_of_memory(guest) : (int32_t)future->handle;
-    }
-    guest->calls++;
-    future->is_final = flags & ISOLET_TOOL_FINAL;
+    uint64_t checksum = 0;
     if (guest->is_recorded) {
-        future->checksum = checksum_of(request->text, 0);
-        guest->digests[0] = checksum_of(request->text, guest->digests[0]);
+        checksum = checksum_of(call->text, 0);
+        guest->digests[0] = checksum_of(call->text, guest->digests[0]);
     }
-    return (int32_t)future->handle;
+    call_table_accept(&guest->table, call, tools_flags(guest->tools, tool) & ISOLET_TOOL_FINAL, checksum);
 }
 
+/* Returns the new call's handle. */
 static int32_t open_call(struct guest *guest, uint32_t pointer, uint32_t size)
 {
-    const struct request nothing = {.text = LITERAL("")};
     isolet_bytes text = {isolate_span(&guest->instance->isolate, pointer, size), size};
+    bool is_too_long = size > guest->limits.message;
     char why[REFUSAL_MAX];
-    struct request request;
-    uint32_t flags = 0;
+    struct call *call = NULL;
     if (!text.data || guest_is_booting(guest))
         return BROKEN;
-    if (size > guest->limits.message) {
+    isolet_status status = call_table_ask(&guest->table, is_too_long ? CALL_NO_TEXT : text, &call);
+    if (status != ISOLET_OK)
+        return status == ISOLET_E_NOMEM ? out_of_memory(guest) : BROKEN;
+    size_t tool = tools_find(guest->tools, call->name);
+    if (is_too_long)
         (void)snprintf(why, sizeof why, "the call is %" PRIu32 " bytes, past the message limit of %" PRIu64,
                        size, guest->limits.message);
-        return add_future(guest, &nothing, 0, why);
-    }
-    isolet_status parsed = request_parse(text, &request);
-    if (parsed != ISOLET_OK)
-        return parsed == ISOLET_E_NOMEM ? out_of_memory(guest) : BROKEN;
-    return is_refused(guest, &request, &flags, why) ? add_future(guest, &nothing, 0, why)
-                                                    : add_future(guest, &request, flags, NULL);
+    if (is_too_long || is_refused(guest, call, tool, why))
+        status = call_table_refuse(&guest->table, call, why);
+    else
+        accept_call(guest, call, tool);
+    return status == ISOLET_OK ? (int32_t)call->handle : out_of_memory(guest);
 }
 
-/* Copies the reply out and closes the future, if there is room. */
-static int32_t hand_over(struct guest *guest, struct future *future, uint32_t pointer, uint32_t capacity)
+/* Copies the reply out and closes the call, if there is room. */
+static int32_t hand_over(struct guest *guest, struct call *call, uint32_t pointer, uint32_t capacity)
 {
     void *room = isolate_span(&guest->instance->isolate, pointer, capacity);
-    if (!room || !future || future->state != FUTURE_DELIVERED || future->reply.size > INT32_MAX)
+    if (!room || !call || call->stage != CALL_SEEN || call->reply.size > INT32_MAX)
         return BROKEN;
-    size_t size = future->reply.size;
+    size_t size = call->reply.size;
     if (size <= capacity) {
-        memcpy(room, buffer_bytes(&future->reply).data, size);
-        futures_close(&guest->futures, future);
+        memcpy(room, buffer_bytes(&call->reply).data, size);
+        call_table_close(&guest->table, call);
     }
     return (int32_t)size;
 }
@@ -117,9 +100,9 @@ static int32_t spine_call(struct isolate *isolate, const wasmtime_val_raw_t *arg
     struct guest *guest = guest_of(isolate);
     uint32_t reply = (uint32_t)arguments[2].i32;
     uint32_t capacity = (uint32_t)arguments[3].i32;
-    struct future *untaken = guest->untaken ? futures_find(&guest->futures, guest->untaken) : NULL;
+    struct call *untaken = guest->untaken ? call_table_find(&guest->table, guest->untaken) : NULL;
     if (untaken)
-        futures_close(&guest->futures, untaken);
+        call_table_close(&guest->table, untaken);
     guest->untaken = 0;
     int32_t handle = isolate_span(isolate, reply, capacity)
                          ? open_call(guest, (uint32_t)arguments[0].i32, (uint32_t)arguments[1].i32)
@@ -132,8 +115,7 @@ static int32_t spine_call(struct isolate *isolate, const wasmtime_val_raw_t *arg
 static int32_t spine_start(struct isolate *isolate, const wasmtime_val_raw_t *arguments)
 {
     struct guest *guest = guest_of(isolate);
-    if (futures_count(&guest->futures) >= ISOLET_CALLS_IN_FLIGHT ||
-        guest->futures.request_bytes >= OPEN_MESSAGES * guest->limits.message)
+    if (call_table_is_full(&guest->table, guest->limits.message))
         return TABLE_FULL;
     if (guest->run)
         guest->run->urgent = true;
@@ -154,17 +136,17 @@ static int32_t spine_take(struct isolate *isolate, const wasmtime_val_raw_t *arg
 {
     struct guest *guest = guest_of(isolate);
     uint32_t handle = arguments[0].i32 ? (uint32_t)arguments[0].i32 : guest->untaken;
-    return hand_over(guest, futures_find(&guest->futures, handle), (uint32_t)arguments[1].i32,
+    return hand_over(guest, call_table_find(&guest->table, handle), (uint32_t)arguments[1].i32,
                      (uint32_t)arguments[2].i32);
 }
 
 static int32_t spine_drop(struct isolate *isolate, const wasmtime_val_raw_t *arguments)
 {
     struct guest *guest = guest_of(isolate);
-    struct future *future = futures_find(&guest->futures, (uint32_t)arguments[0].i32);
-    if (!future)
+    struct call *call = call_table_find(&guest->table, (uint32_t)arguments[0].i32);
+    if (!call)
         return BROKEN;
-    futures_close(&guest->futures, future);
+    call_table_close(&guest->table, call);
     return 0;
 }
 
@@ -206,12 +188,12 @@ isolet_status spine_define(wasmtime_linker_t *linker)
     return wasi_define(linker);
 }
 
-static struct future *awaited(const struct guest *guest)
+static struct call *awaited(const struct guest *guest)
 {
     if (guest->block.kind != BLOCK_CALL)
-        return guest->block.kind == BLOCK_SLEEP ? NULL : futures_first_answered(&guest->futures);
-    struct future *future = futures_find(&guest->futures, guest->block.handle);
-    return future && future->state == FUTURE_ANSWERED ? future : NULL;
+        return guest->block.kind == BLOCK_SLEEP ? NULL : call_table_first_given(&guest->table);
+    struct call *call = call_table_find(&guest->table, guest->block.handle);
+    return call && call->stage == CALL_GIVEN ? call : NULL;
 }
 
 bool guest_can_wake(const struct guest *guest)
@@ -221,18 +203,18 @@ bool guest_can_wake(const struct guest *guest)
 
 void guest_wake(struct guest *guest)
 {
-    struct future *future = awaited(guest);
-    int32_t result = future ? (int32_t)future->handle : 0;
+    struct call *call = awaited(guest);
+    int32_t result = call ? (int32_t)call->handle : 0;
     isolet_bytes value;
     slot_unpark(&guest->instance->slot);
-    if (future) {
-        future->state = FUTURE_DELIVERED;
-        if (future->is_final && !guest->final_value.size && reply_value(buffer_bytes(&future->reply), &value))
-            buffer_put_bytes(&guest->final_value, value);
+    if (call) {
+        call_see(call);
+        if (call->is_final && !guest->final_value.size && call_value(call, &value))
+            guest->final_value = buffer_copy(value);
     }
     if (guest->block.kind == BLOCK_CALL) {
         guest->untaken = guest->block.handle;
-        result = hand_over(guest, future, guest->block.reply, guest->block.capacity);
+        result = hand_over(guest, call, guest->block.reply, guest->block.capacity);
     }
     guest->failure = guest->final_value.status;
     guest->state = GUEST_RUNNING;

@@ -141,33 +141,3 @@ isolet_status tools_load(isolet_bytes saved, isolet_tools **out)
     return status == ISOLET_E_NOMEM ? status
                                     : fail(ISOLET_E_SAVED, "the saved tools are wrong: %s", error_last());
 }
-
-isolet_status request_parse(isolet_bytes text, struct request *out)
-{
-    isolet_bytes parts[3];
-    bool has_repeats;
-    TRY(json_split(text, parts, 3, &has_repeats));
-    if (*parts[0].data != '"' || *parts[1].data != '[' || *parts[2].data != '{')
-        return ISOLET_E_ARGUMENT;
-    *out = (struct request){text, (size_t)(parts[1].data - text.data), (size_t)(parts[2].data - text.data),
-                            has_repeats};
-    return ISOLET_OK;
-}
-
-void request_name(const struct request *request, char name[TOOL_NAME_MAX + 1])
-{
-    isolet_bytes found = {request->text.data + 2, request->args - 4};
-    char pool[16 * TOOL_NAME_MAX]; /* enough for the longest name with every byte escaped */
-    yyjson_alc allocator;
-    if (memchr(found.data, '\\', found.size)) {
-        yyjson_alc_pool_init(&allocator, pool, sizeof pool);
-        yyjson_doc *doc = yyjson_read_opts((char *)found.data - 1, found.size + 2, 0, &allocator, NULL);
-        found = (isolet_bytes){yyjson_get_str(yyjson_doc_get_root(doc)),
-                               yyjson_get_len(yyjson_doc_get_root(doc))};
-    }
-    name[0] = '\0';
-    if (found.data && found.size <= TOOL_NAME_MAX && !memchr(found.data, '\0', found.size)) {
-        memcpy(name, found.data, found.size);
-        name[found.size] = '\0';
-    }
-}

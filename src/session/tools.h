@@ -1,4 +1,4 @@
-/* Sets of tool declarations, and the requests that name a tool. */
+/* Sets of tool declarations. */
 #ifndef ISOLET_SESSION_TOOLS_H
 #define ISOLET_SESSION_TOOLS_H
 
@@ -33,18 +33,5 @@ uint32_t tools_flags(const isolet_tools *tools, size_t number);
 
 /* The inverse of `saved`, for bytes that may be forged. */
 isolet_status tools_load(isolet_bytes saved, isolet_tools **out);
-
-/* `[name, args, kwargs]`, known to be JSON. */
-struct request {
-    isolet_bytes text;
-    size_t args, kwargs; /* where each begins */
-    bool has_repeats;    /* see json_split */
-};
-
-/* Fails as json_split does. */
-isolet_status request_parse(isolet_bytes text, struct request *out);
-
-/* Gives "" for a name that no tool can have. */
-void request_name(const struct request *request, char name[TOOL_NAME_MAX + 1]);
 
 #endif
