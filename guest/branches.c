@@ -1,3 +1,3 @@
-/* Puts the profile of branches into the module, for src/memory/branches.h. */
+/* Puts the profile of branches into the module, for the rewriter in src/wasm. */
 __asm__(".section .custom_section.branches,\"\",@\n"
         ".incbin \"guest/profile/branches.txt\"\n");

@@ -7,7 +7,7 @@
 
 enum { USUAL_DEPTH = 1000, LINUX_C_DEPTH = 10000 };
 
-static PyCFunction plain_open, plain_input, plain_strftime, plain_set_depth;
+static PyCFunction original_open, original_input, original_strftime, original_set_depth;
 
 static void forget_closed_files(void)
 {
@@ -24,7 +24,7 @@ static void forget_closed_files(void)
 /* No process exits to flush what the program left open. */
 static PyObject *remembering_open(PyObject *module, PyObject *const *args, Py_ssize_t count, PyObject *names)
 {
-    PyObject *file = ((PyCFunctionFastWithKeywords)(void (*)(void))plain_open)(module, args, count, names);
+    PyObject *file = ((PyCFunctionFastWithKeywords)(void (*)(void))original_open)(module, args, count, names);
     PyObject *writable = file ? PyObject_CallMethod(file, "writable", NULL) : NULL;
     if (Py_IsTrue(writable)) {
         forget_closed_files();
@@ -51,13 +51,13 @@ static PyObject *gnu_strftime(PyObject *module, PyObject *args)
         if (!letter || letter > 'z' || !strchr("aAbBcCdDeFgGhHIjmMnprRsStTuUVwWxXyYzZ%", (int)letter))
             return call_python("dates", "strftime", "O", args);
     }
-    return plain_strftime(module, args);
+    return original_strftime(module, args);
 }
 
 /* The original reports the end of the input, but not why there is none. */
 static PyObject *explaining_input(PyObject *module, PyObject *const *args, Py_ssize_t count)
 {
-    PyObject *line = ((PyCFunctionFast)(void (*)(void))plain_input)(module, args, count);
+    PyObject *line = ((PyCFunctionFast)(void (*)(void))original_input)(module, args, count);
     if (!line && PyErr_ExceptionMatches(PyExc_EOFError) &&
         PySys_GetObject("stdin") == PySys_GetObject("__stdin__"))
         PyErr_SetString(PyExc_EOFError, "input() cannot work: nobody types into this sandbox. Read `inputs` "
@@ -69,7 +69,7 @@ static PyObject *explaining_input(PyObject *module, PyObject *const *args, Py_ss
 static PyObject *deeper_set_depth(PyObject *module, PyObject *depth)
 {
     static bool is_deep;
-    PyObject *result = plain_set_depth(module, depth);
+    PyObject *result = original_set_depth(module, depth);
     if (!is_deep && Py_GetRecursionLimit() > USUAL_DEPTH) {
         is_deep = true;
         _PyThreadState_GET()->c_recursion_remaining += LINUX_C_DEPTH - Py_C_RECURSION_LIMIT;
@@ -81,19 +81,19 @@ int builtins_init(void)
 {
     const struct {
         const char *module, *name;
-        PyCFunction *plain, changed;
+        PyCFunction *original, changed;
     } changes[] = {
-        {"builtins", "open", &plain_open, _PyCFunction_CAST(remembering_open)},
-        {"builtins", "input", &plain_input, _PyCFunction_CAST(explaining_input)},
-        {"time", "strftime", &plain_strftime, gnu_strftime},
-        {"sys", "setrecursionlimit", &plain_set_depth, deeper_set_depth},
+        {"builtins", "open", &original_open, _PyCFunction_CAST(remembering_open)},
+        {"builtins", "input", &original_input, _PyCFunction_CAST(explaining_input)},
+        {"time", "strftime", &original_strftime, gnu_strftime},
+        {"sys", "setrecursionlimit", &original_set_depth, deeper_set_depth},
     };
     for (size_t i = 0; i < sizeof changes / sizeof *changes; i++) {
         PyObject *function = _PyImport_GetModuleAttrString(changes[i].module, changes[i].name);
         if (!function)
             return -1;
         PyMethodDef *definition = ((PyCFunctionObject *)function)->m_ml;
-        *changes[i].plain = definition->ml_meth;
+        *changes[i].original = definition->ml_meth;
         definition->ml_meth = changes[i].changed;
         Py_DECREF(function);
     }

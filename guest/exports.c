@@ -1,4 +1,4 @@
-/* The functions that the host calls. */
+/* Starts Python, and gives the host the functions that docs/guest-abi.md lists. */
 #include "guest.h"
 
 _Alignas(1024) struct guest guest;
@@ -35,8 +35,8 @@ EXPORT(init) int guest_init(void)
         (void)fprintf(stderr, "Python did not start: %s\n", status.err_msg);
         return 1;
     }
-    if (discard(PyImport_ImportModule("_isolet_core")) < 0 || platform_init() < 0 || program_init() < 0 ||
-        turn_init() < 0 || image_prepare() < 0) {
+    if (discard(PyImport_ImportModule("_isolet_core")) < 0 || platform_init() < 0 || turn_init() < 0 ||
+        image_prepare() < 0) {
         PyErr_DisplayException(PyErr_GetRaisedException());
         return 1;
     }
@@ -69,7 +69,7 @@ static int scout_stopped(PyObject *result)
 
 EXPORT(prefix_begin) int guest_prefix_begin(const char *bytes, size_t size)
 {
-    struct request request;
+    struct turn_request request;
     if (request_apply(bytes, size, &request) < 0)
         return scout_stopped(NULL);
     guest.scout = true;

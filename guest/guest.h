@@ -29,6 +29,7 @@ extern struct guest {
     uint64_t turn;
     uint32_t seeds_drawn;
     bool scout;
+    bool is_frozen;   /* the image is made: the rehearsal is over */
     bool ending;      /* a final tool has answered */
     bool needs_close; /* `_isolet.turn.close` has work to do */
     char reply[SMALL_REPLY];
@@ -41,59 +42,32 @@ PyObject *call_python(const char *module, const char *function, const char *form
 /* Turns a call's result into 0 or -1. */
 int discard(PyObject *result);
 
-/* request.c */
-struct request {
+/* turn.c */
+struct turn_request {
     const char *source; /* followed by a NUL */
     size_t source_size;
     bool is_file;
 };
+int turn_init(void);
 /* Gives the program its inputs, tools and name. */
-int request_apply(const char *bytes, size_t size, struct request *request);
-
-/* program.c */
-int program_init(void);
-/* Returns the program's value. Sets `*code` to a new reference as soon as there is one. */
-PyObject *program_run(PyObject **code);
-/* The program's value when it did not reach its last expression. */
-PyObject *program_result(void);
+int request_apply(const char *bytes, size_t size, struct turn_request *request);
+/* Runs a request, and returns the packed reply. */
+uint64_t turn_execute(const char *bytes, size_t size);
 
 /* tools.c */
 extern PyTypeObject tool_type;
 extern PyMethodDef tool_functions[];
 int tools_declare(yyjson_val *declarations);
 PyObject *json_string(yyjson_val *string);
-
-/* ending.c */
-/* Raises the exception that leaves the program without running its handlers. */
-PyObject *ending_begin(void);
+/* Call it once a final tool has ended the turn. */
 void ending_clear(void);
 
 /* reply.c: these return the packed reply, which is 0 from reply_value if an exception is set. */
 uint64_t reply_value(PyObject *value);
 uint64_t reply_error(PyObject *error);
 void reply_free(void *reply);
-
-/* repr.c */
-enum { REPR_SHORTEST = 4, REPR_LONGEST = 10000 }; /* characters */
-/* The value's repr, or a start of it that is longer than REPR_LONGEST. */
-PyObject *repr_start(PyObject *value);
-/* `text`, or as much of it as leaves room for "..." after it. */
-PyObject *repr_cut(PyObject *text, Py_ssize_t longest);
-/* Whether the exception that is set comes of a value's size, depth or cycles. */
-bool repr_is_too_much(void);
-
-/* reserve.c */
+/* Sets memory aside for reporting a MemoryError. */
 void reserve_init(void);
-/* Sets aside again whatever has been spent, if there is room. */
-void reserve_fill(void);
-/* Whether even a small allocation has failed since then. */
-bool reserve_was_needed(void);
-/* Makes room for reporting a MemoryError. */
-void reserve_spend(void);
-
-/* turn.c */
-int turn_init(void);
-uint64_t turn_execute(const char *bytes, size_t size);
 
 /* platform.c */
 int platform_init(void);

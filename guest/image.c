@@ -1,4 +1,6 @@
-/* Readies the memory for its snapshot, so that a run writes as few of its pages as it can. */
+/* Readies the memory for its snapshot, so that a run writes as few of its pages as it can: each written page
+ * has to be restored afterwards. It rehearses common work, makes every object immortal, and fills the holes
+ * in the heap, so that a run's new objects lie together. */
 #include "guest.h"
 
 #include <pycore_dict.h>
@@ -116,8 +118,8 @@ static void fill_heap(void)
     }
 }
 
-/* A reset scans each page table that a run has touched, so a short run allocates beside the interpreter's own
- * data, and not past all the modules. */
+/* A reset scans each page table that a run has touched. This block is held while the modules load and is then
+ * freed, so that a short run allocates beside the interpreter's own data, under the same page table. */
 static void *volatile near_block;
 
 void image_begin(void)
@@ -139,6 +141,7 @@ int image_prepare(void)
     if (!guest.package || discard(PyImport_ImportModule("_isolet.image")) < 0 || rehearse() < 0 ||
         make_room_for_names() < 0 || immortalize_all() < 0)
         return -1;
+    guest.is_frozen = true;
     /* In this order: each step takes memory from where the one before has left it. */
     reserve_init();
     fill_arenas();

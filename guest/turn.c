@@ -1,13 +1,204 @@
-/* One turn, from request to reply. */
+/* One turn, from the host's request to its reply. docs/guest-abi.md describes both messages. */
 #include "guest.h"
 
+#include <pycore_ast.h>
+#include <pycore_compile.h>
 #include <pycore_interp.h>
+#include <pycore_parser.h>
+#include <pycore_pyarena.h>
 #include <pycore_pystate.h>
+
+/* ---- The request ---- */
+
+enum { HEADER_POOL = 2048 };
+
+static int set_argv(yyjson_val *name, yyjson_val *args)
+{
+    PyObject *argv = args ? codec_decode_value(args) : PyList_New(0);
+    PyObject *first = name ? json_string(name) : Py_NewRef(guest.name);
+    int status = argv && first && PyList_Insert(argv, 0, first) == 0 ? PySys_SetObject("argv", argv) : -1;
+    Py_XDECREF(first);
+    Py_XDECREF(argv);
+    return status;
+}
+
+/* Each turn's source has a name of its own, because tracebacks find lines by name. */
+static PyObject *source_name(yyjson_val *name)
+{
+    if (!name)
+        return guest.turn ? PyUnicode_FromFormat("<turn %llu>", guest.turn) : Py_NewRef(guest.name);
+    if (guest.turn > 1)
+        return PyUnicode_FromFormat("%s (turn %llu)", yyjson_get_str(name), guest.turn);
+    return json_string(name);
+}
+
+static int set_names(yyjson_val *header)
+{
+    yyjson_val *name = yyjson_obj_get(header, "name");
+    yyjson_val *args = yyjson_obj_get(header, "args");
+    if (!name && !args && !guest.turn)
+        return 0;
+    PyObject *text = source_name(name);
+    if (!text)
+        return -1;
+    Py_SETREF(guest.name, text);
+    if (PyDict_SetItemString(guest.namespace, "__file__", text) < 0)
+        return -1;
+    return name || args ? set_argv(name, args) : 0;
+}
+
+static int apply_header(const char *json, size_t size)
+{
+    void *pool[HEADER_POOL / sizeof(void *)];
+    yyjson_alc on_stack;
+    bool fits = yyjson_read_max_memory_usage(size, 0) <= sizeof pool;
+    yyjson_alc_pool_init(&on_stack, pool, sizeof pool);
+    yyjson_doc *document = yyjson_read_opts((char *)json, size, 0, fits ? &on_stack : NULL, NULL);
+    if (!document) {
+        PyErr_NoMemory();
+        return -1;
+    }
+    yyjson_val *header = yyjson_doc_get_root(document);
+    yyjson_val *tools = yyjson_obj_get(header, "tools");
+    uint64_t limit = yyjson_get_uint(yyjson_obj_get(header, "message"));
+    guest.message_limit = (size_t)Py_MIN(limit, INT32_MAX);
+    guest.turn = yyjson_get_uint(yyjson_obj_get(header, "turn"));
+    guest.scout = yyjson_get_bool(yyjson_obj_get(header, "scout"));
+    int is_file = yyjson_get_bool(yyjson_obj_get(header, "file"));
+    bool failed = set_names(header) < 0 || (tools && tools_declare(tools) < 0);
+    yyjson_doc_free(document);
+    return failed ? -1 : is_file;
+}
+
+/* A turn without inputs leaves `inputs` alone: an earlier turn may have used the name for its own ends. */
+static int apply_inputs(const char *json, size_t size)
+{
+    if (size <= strlen("{}"))
+        return 0;
+    PyObject *inputs = codec_decode(json, size);
+    if (!inputs)
+        return -1;
+    int status = PyDict_Update(guest.namespace, inputs);
+    if (status == 0)
+        status = PyDict_SetItemString(guest.namespace, "inputs", inputs);
+    Py_DECREF(inputs);
+    return status;
+}
+
+int request_apply(const char *bytes, size_t size, struct turn_request *request)
+{
+    size_t header_size = strlen(bytes);
+    const char *inputs = bytes + header_size + 1;
+    size_t inputs_size = strlen(inputs);
+    request->source = inputs + inputs_size + 1;
+    request->source_size = size - (size_t)(request->source - bytes) - 1;
+    int is_file = apply_header(bytes, header_size);
+    request->is_file = is_file > 0;
+    platform_begin_turn();
+    return is_file < 0 ? -1 : apply_inputs(inputs, inputs_size);
+}
+
+/* ---- The program and its value ---- */
+
+#define PLACE_OF(node) (node)->lineno, (node)->col_offset, (node)->end_lineno, (node)->end_col_offset
+
+// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming)
+extern stmt_ty _PyCompile_ModuleReturn; /* from deps/patches/cpython/module-return.patch */
+
+static struct {
+    PyObject *result_name;
+    int watcher;
+    bool result_is_old; /* `result` is an input or an earlier turn's */
+} program;
+
+static int note_store(PyDict_WatchEvent event, PyObject *Py_UNUSED(dict), PyObject *key,
+                      PyObject *Py_UNUSED(value))
+{
+    if ((event == PyDict_EVENT_ADDED || event == PyDict_EVENT_MODIFIED) && key == program.result_name)
+        program.result_is_old = false;
+    return 0;
+}
+
+static int program_init(void)
+{
+    program.result_name = PyUnicode_InternFromString("result");
+    program.watcher = PyDict_AddWatcher(note_store);
+    return PyErr_Occurred() ? -1 : 0;
+}
+
+/* Watching slows every store to a global, so it is on only while there is an old `result` to tell from a new.
+ */
+static int watch_result(void)
+{
+    int exists = PyDict_Contains(guest.namespace, program.result_name);
+    if (exists < 0)
+        return -1;
+    program.result_is_old = exists;
+    return (exists ? PyDict_Watch : PyDict_Unwatch)(program.watcher, guest.namespace);
+}
+
+/* The program's value when it did not reach its last expression. */
+static PyObject *program_result(void)
+{
+    PyObject *result;
+    if (program.result_is_old)
+        Py_RETURN_NONE;
+    return PyDict_GetItemRef(guest.namespace, program.result_name, &result) ? result : Py_None;
+}
+
+/* Makes a last statement that is an expression return its value. */
+static int return_last_value(asdl_stmt_seq *body, PyArena *arena)
+{
+    Py_ssize_t count = asdl_seq_LEN(body);
+    stmt_ty last = count ? asdl_seq_GET(body, count - 1) : NULL;
+    if (!last || last->kind != Expr_kind)
+        return 0;
+    _PyCompile_ModuleReturn = _PyAST_Return(last->v.Expr.value, PLACE_OF(last), arena);
+    asdl_seq_SET(body, count - 1, _PyCompile_ModuleReturn);
+    return _PyCompile_ModuleReturn ? 0 : -1;
+}
+
+static PyObject *compile(void)
+{
+    PyCompilerFlags flags = _PyCompilerFlags_INIT;
+    flags.cf_flags = PyCF_SOURCE_IS_UTF8 | PyCF_IGNORE_COOKIE | PyCF_ALLOW_TOP_LEVEL_AWAIT;
+    PyArena *arena = _PyArena_New();
+    if (!arena)
+        return NULL;
+    PyCodeObject *code = NULL;
+    mod_ty tree = _PyParser_ASTFromString(guest.source, guest.name, Py_file_input, &flags, arena);
+    if (tree && return_last_value(tree->v.Module.body, arena) == 0)
+        code = _PyAST_Compile(tree, guest.name, &flags, 0, arena);
+    _PyCompile_ModuleReturn = NULL;
+    _PyArena_Free(arena);
+    return (PyObject *)code;
+}
+
+static PyObject *evaluate(PyObject *code)
+{
+    if (((PyCodeObject *)code)->co_flags & CO_COROUTINE)
+        return call_python("loop", "run_code", "(OO)", code, guest.namespace);
+    return PyEval_EvalCode(code, guest.namespace, guest.namespace);
+}
+
+/* Returns the program's value. Sets `*code` to a new reference as soon as there is one. */
+static PyObject *program_run(PyObject **code)
+{
+    *code = compile();
+    if (!*code || watch_result() < 0)
+        return NULL;
+    PyObject *value = evaluate(*code);
+    return Py_IsNone(value) ? program_result() : value;
+}
+
+/* ---- The turn ---- */
 
 static PyObject *standard_output, *standard_error;
 
 int turn_init(void)
 {
+    if (program_init() < 0)
+        return -1;
     standard_output = Py_NewRef(PySys_GetObject("stdout"));
     standard_error = Py_NewRef(PySys_GetObject("stderr"));
     guest.name = PyUnicode_FromString("<program>");
@@ -15,7 +206,7 @@ int turn_init(void)
 }
 
 /* No Python starts with a backtick; a leading byte past ASCII may be a byte order mark. */
-static bool needs_preparing(const struct request *request)
+static bool needs_preparing(const struct turn_request *request)
 {
     const char *text = request->source;
     while (Py_ISSPACE(*text))
@@ -32,7 +223,7 @@ struct turn {
 
 static PyObject *run_request(struct turn *turn, const char *bytes, size_t size)
 {
-    struct request request;
+    struct turn_request request;
     if (request_apply(bytes, size, &request) < 0)
         return NULL;
     guest.source = request.source;
@@ -87,10 +278,22 @@ static void run_to_end(struct turn *turn, const char *bytes, size_t size)
     }
 }
 
-/* Freeing the globals would cost every run, so only a program that may have a finalizer pays for it. */
+/* Freeing the globals would cost every run, so only one that has made a class with a finalizer pays for it.
+ * The image's own objects are frozen, so the collector's generations hold only what the run has made. */
 static bool has_finalizers(void)
 {
-    return !guest.turn && guest.source && strstr(guest.source, "__del__");
+    if (guest.turn || !guest.is_frozen)
+        return false;
+    for (int age = 0; age < NUM_GENERATIONS; age++) {
+        PyGC_Head *all = &_PyInterpreterState_GET()->gc.generations[age].head;
+        for (PyGC_Head *each = _PyGCHead_NEXT(all); each != all; each = _PyGCHead_NEXT(each)) {
+            PyObject *object = _Py_FROM_GC(each);
+            if (PyType_Check(object) && ((PyTypeObject *)object)->tp_dict &&
+                PyDict_GetItemString(((PyTypeObject *)object)->tp_dict, "__del__"))
+                return true;
+        }
+    }
+    return false;
 }
 
 static bool needs_close(void)
