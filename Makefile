@@ -6,7 +6,7 @@ BIN := build/venv/bin
 JOBS := $(shell nproc)
 CONFIGURE := cmake -G Ninja -S . --log-level=WARNING -DISOLET_TESTS=ON -DISOLET_TEST_HOME=$(CURDIR)/build/lib/isolet
 
-.PHONY: all c demo test test-c test-threads test-python test-integrations fuzz soak conformance profile lint format bench dev wheel clean
+.PHONY: all c demo test test-quick test-c test-threads test-python test-integrations fuzz soak conformance profile lint format bench dev wheel clean
 .PHONY: science science-wheel test-science conformance-python conformance-science
 
 all: build/build.ninja
@@ -26,6 +26,13 @@ demo: all
 	$(BIN)/python examples/agent.py
 
 test: test-c test-threads test-python test-integrations test-science
+
+# For use between commits: a broad slice of the SDK, the guest, the command and the service, without sanitizers.
+QUICK = test_run.py test_tools.py test_values.py test_sessions.py test_pause.py test_async.py early/test_rounds.py \
+	saved/test_format.py guest/test_programs.py programs/test_commands.py cli/test_run.py service/test_run.py \
+	service/test_tools.py service/test_sessions.py
+test-quick: all dev
+	$(BIN)/python -m pytest -q $(addprefix tests/python/,$(QUICK))
 
 test-c: all build/asan/build.ninja
 	ninja -C build/asan tests
