@@ -29,12 +29,12 @@ struct making {
 static isolet_status blame_setup(isolet_status status, const struct guest *guest)
 {
     if (status == ISOLET_E_LIMIT)
-        return fail(status, "the set-up passed the CPU limit of %g s", guest->limits.cpu);
+        return fail(status, "the set-up passed the CPU limit of %g s", guest->spine.limits.cpu);
     if (status != ISOLET_E_IMAGE)
         return status;
     if (guest_lacks_memory(guest))
         return fail(ISOLET_E_LIMIT, "the set-up passed the memory limit of %g MiB",
-                    (double)guest->limits.memory / (1 << 20));
+                    (double)guest->spine.limits.memory / (1 << 20));
     return guest->fault ? fail(ISOLET_E_ARGUMENT, "the set-up failed: %s", guest->fault)
                         : fail(ISOLET_E_ARGUMENT, "the set-up failed: %s", error_last());
 }
@@ -42,10 +42,9 @@ static isolet_status blame_setup(isolet_status status, const struct guest *guest
 static isolet_status boot(isolet_engine *engine, isolet_run *run, struct replay *replay,
                           const struct making *making)
 {
-    struct history nothing;
-    history_init(&nothing);
+    const struct history nothing = {0};
     TRY(replay_begin(replay, engine->pool, &nothing, &run->limits, GUEST_PROGRAM));
-    replay->guest->run = run;
+    spine_send_output(&replay->guest->spine, run);
     replay->meter.budget = time_from_seconds(run->limits.cpu);
     isolet_status status = replay_finish(replay, run);
     if (status != ISOLET_OK)

@@ -43,7 +43,6 @@ static isolet_status driver_new(isolet_session *session, const isolet_run_option
     driver->session = session;
     driver->version = session->version;
     driver->is_single = is_single;
-    driver->body = BUFFER(SIZE_MAX);
     driver->time_source = (struct time_source){options->clock, options->clock_context};
     calls_init(&driver->calls, run, options->tools ? options->tools : session->tools,
                !(options->flags & ISOLET_RUN_NO_EARLY_READS), session->ceiling.calls);
@@ -80,6 +79,7 @@ static isolet_status describe_turn(struct driver *driver, const isolet_run_optio
         return fail(ISOLET_E_SYSTEM, "cannot get random bytes: %m");
     driver->is_streaming = options->flags & ISOLET_RUN_STREAMED_SOURCE;
     driver->source_size = options->source.size;
+    driver->body = BUFFER(turn_size_max(options, limits));
     return turn_encode(&driver->body, options, limits, driver->is_single ? 0 : session->history.turns + 1);
 }
 

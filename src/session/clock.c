@@ -59,6 +59,16 @@ void clock_apply(struct guest_clock *clock, const struct record *record)
     }
 }
 
+void clock_restore(struct guest_clock *clock, struct moment now)
+{
+    clock->now = now;
+}
+
+void clock_follow(struct guest_clock *clock, struct cursor *script)
+{
+    clock->script = script;
+}
+
 void clock_go_live(struct guest_clock *clock, struct time_source source, struct buffer *journal)
 {
     clock->script = NULL;

@@ -34,6 +34,12 @@ void clock_plan_turn(const struct guest_clock *clock, struct time_source source,
 /* Makes a TURN, TICK or WAKE record take effect. */
 void clock_apply(struct guest_clock *clock, const struct record *record);
 
+/* Sets a new clock to the time of a checkpoint. */
+void clock_restore(struct guest_clock *clock, struct moment now);
+
+/* Has the clock move by the TICK records at `script`; NULL stops it. */
+void clock_follow(struct guest_clock *clock, struct cursor *script);
+
 /* Lets the clock run from where it stands. `journal` may be NULL. */
 void clock_go_live(struct guest_clock *clock, struct time_source source, struct buffer *journal);
 

@@ -47,7 +47,7 @@ static isolet_status leave(struct driver *driver)
     driver->stage = STAGE_OVER;
     driver->session->is_busy = false;
     if (driver->session->guest)
-        driver->session->guest->run = NULL;
+        spine_send_output(&driver->session->guest->spine, NULL);
     isolet_status status = guest_free(driver->rebuild.guest);
     driver->rebuild.guest = NULL;
     return scout_dismiss(&driver->scout) ?: status;
@@ -70,7 +70,7 @@ static isolet_status keep(struct driver *driver)
     journal_put(&session->history.journal, &end);
     TRY(check_memory(driver));
     guest_end_turn(session->guest);
-    return history_keep_turn(&session->history, session->guest, driver->run.cpu.used);
+    return history_keep_turn(&session->history, session->guest, &session->ceiling, driver->run.cpu.used);
 }
 
 /* Nothing runs between turns to see that a session has been idle for long, so its last rest has to tell. */
@@ -96,7 +96,7 @@ static isolet_status conclude(struct driver *driver)
     calls_finish(&driver->calls, pauses);
     if (driver->stage == STAGE_LIVE) {
         run->stats.memory = session->guest->instance->slot.size;
-        run->stats.calls = session->guest->table.accepted;
+        run->stats.calls = session->guest->spine.table.accepted;
         if (is_kept || pauses || driver->is_single)
             TRY(run_collect_files(run, session->guest->instance->isolate.wasi, session->ceiling.files));
     }
@@ -115,7 +115,8 @@ static isolet_status conclude(struct driver *driver)
 /* Gives the blocked guest every answer that has come, and records each. */
 static void give_answers(struct driver *driver)
 {
-    for (const struct call *call; (call = calls_give_next(&driver->calls, &driver->session->guest->table));)
+    for (const struct call *call;
+         (call = calls_give_next(&driver->calls, &driver->session->guest->spine.table));)
         journal_put(journal_of(driver), &(struct record){.type = RECORD_ANSWER,
                                                          .answer = {.handle = call->handle,
                                                                     .checksum = call->checksum,
@@ -129,7 +130,7 @@ struct buffer driver_save_pause(struct driver *driver)
     limits_save(&driver->run.limits, &out);
     buffer_put_number(&out, (uint64_t)driver->run.cpu.used);
     buffer_put_number(&out, (uint64_t)(driver->wall_spent + time_now() - driver->live_since));
-    buffer_put_number(&out, guest_digest(driver->session->guest));
+    buffer_put_number(&out, spine_digest(&driver->session->guest->spine));
     calls_save(&driver->calls, &out);
     return out;
 }
@@ -152,11 +153,8 @@ struct pause pause_open(isolet_bytes saved, const isolet_limits *ceiling)
 
 static void go_live(struct driver *driver)
 {
-    struct guest *guest = driver->session->guest;
-    guest->run = &driver->run;
-    guest->is_single = driver->is_single;
-    guest->is_recorded = driver->is_recorded;
-    clock_go_live(&guest->clock, driver->time_source, journal_of(driver));
+    guest_go_live(driver->session->guest, &driver->run, journal_of(driver), driver->time_source,
+                  driver->is_single);
     driver->live_since = time_now();
     run_start_wall(&driver->run, driver->wall_spent);
 }
@@ -165,14 +163,14 @@ static struct record plan_turn(const struct driver *driver)
 {
     const struct guest *guest = driver->session->guest;
     isolet_bytes tools = buffer_bytes(&driver->calls.tools->saved);
-    bool declares = guest->tools != driver->calls.tools &&
-                    (!guest->tools || !bytes_equal(buffer_bytes(&guest->tools->saved), tools));
+    bool declares = guest->spine.tools != driver->calls.tools &&
+                    (!guest->spine.tools || !bytes_equal(buffer_bytes(&guest->spine.tools->saved), tools));
     struct record record = {.type = RECORD_TURN,
                             .turn = {.declares = declares,
                                      .seed = {(const char *)&driver->seed, sizeof driver->seed},
                                      .tools = declares ? tools : LITERAL(""),
                                      .body = buffer_bytes(&driver->body)}};
-    clock_plan_turn(&guest->clock, driver->time_source, &record);
+    clock_plan_turn(&guest->spine.clock, driver->time_source, &record);
     return record;
 }
 
@@ -194,12 +192,12 @@ static isolet_status continue_turn(struct driver *driver)
 {
     isolet_session *session = driver->session;
     struct guest *guest = session->guest;
-    if (guest->state != GUEST_BLOCKED || guest_digest(guest) != driver->paused_digest ||
-        !calls_resume(&driver->calls, &guest->table))
+    if (guest->state != GUEST_BLOCKED || spine_digest(&guest->spine) != driver->paused_digest ||
+        !calls_resume(&driver->calls, &guest->spine.table))
         return replay_diverged(session->history.turns + 1,
                                "gave other output or made other calls before it paused");
     buffer_clear(&session->pause);
-    output_spend(&driver->run.output, session->guest->digested);
+    output_spend(&driver->run.output, session->guest->spine.digests.output_size);
     driver->stage = STAGE_LIVE;
     go_live(driver);
     return ISOLET_OK;
@@ -284,7 +282,8 @@ static void wait_or_park(struct driver *driver, int64_t time, isolet_event *even
 static isolet_status idle(struct driver *driver, isolet_event *event)
 {
     struct call_counts counts = calls_count(&driver->calls);
-    bool sleeps = driver->session->guest->block.kind == BLOCK_SLEEP || counts.running + counts.pausing == 0;
+    bool sleeps =
+        driver->session->guest->spine.block.kind == BLOCK_SLEEP || counts.running + counts.pausing == 0;
     int64_t again = INT64_MAX;
     if (sleeps)
         calls_cancel_unclaimed(&driver->calls);
@@ -304,21 +303,21 @@ static isolet_status idle(struct driver *driver, isolet_event *event)
 static isolet_status serve_block(struct driver *driver, isolet_event *event)
 {
     struct guest *guest = driver->session->guest;
-    int64_t deadline = guest->block.deadline;
+    int64_t deadline = guest->spine.block.deadline;
     int64_t now = time_now();
     if (!driver->is_waiting) {
-        driver->due = deadline < 0 ? INT64_MAX : clock_due(&guest->clock, deadline);
+        driver->due = deadline < 0 ? INT64_MAX : clock_due(&guest->spine.clock, deadline);
         driver->park_at = now + PARK_AFTER;
     }
     driver->is_waiting = true;
     give_answers(driver);
     bool is_due = deadline >= 0 && now >= driver->due;
-    if (!is_due && !guest_can_wake(guest))
+    if (!is_due && !spine_can_wake(&guest->spine))
         return idle(driver, event);
     driver->is_waiting = false;
     TRY(scout_give_way(&driver->scout));
-    clock_wake(&guest->clock, is_due ? deadline : 0);
-    if (deadline >= 0 && guest->clock.now.monotonic >= deadline)
+    clock_wake(&guest->spine.clock, is_due ? deadline : 0);
+    if (deadline >= 0 && guest->spine.clock.now.monotonic >= deadline)
         calls_cancel_unclaimed(&driver->calls);
     guest_wake(guest);
     return ISOLET_OK;
@@ -335,7 +334,7 @@ static isolet_status live(struct driver *driver, isolet_event *event)
         TRY(ending_report(guest, &driver->run));
         return conclude(driver);
     }
-    TRY(calls_attend(&driver->calls, &guest->table));
+    TRY(calls_attend(&driver->calls, &guest->spine.table));
     if (guest->state == GUEST_RUNNING && !run_overdue(&driver->run))
         wait_until(driver, 0, event);
     return ISOLET_OK;

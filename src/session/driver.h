@@ -39,7 +39,7 @@ extern const struct run_kind driver_kind;
 struct pause {
     isolet_limits limits;
     int64_t cpu, wall; /* used so far */
-    uint64_t digest;   /* guest_digest */
+    uint64_t digest;   /* spine_digest */
     struct reader calls;
 };
 

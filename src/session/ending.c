@@ -16,11 +16,11 @@ struct ending {
 static isolet_status parse(const struct guest *guest, struct ending *ending)
 {
     isolet_bytes parts[2];
-    *ending = (struct ending){.value = buffer_bytes(&guest->final_value)};
+    *ending = (struct ending){.value = buffer_bytes(&guest->spine.final_value)};
     if (ending->value.size)
         return json_check(ending->value, YYJSON_TYPE_NONE, "the final answer");
-    TRY(json_split(buffer_bytes(&guest->reply), parts, 2, &ending->has_repeats));
-    if (*parts[0].data != '{' || parts[1].size > guest->limits.message + sizeof "null")
+    TRY(json_split(buffer_bytes(&guest->exchange.reply), parts, 2, &ending->has_repeats));
+    if (*parts[0].data != '{' || parts[1].size > guest->spine.limits.message + sizeof "null")
         return ISOLET_E_ARGUMENT;
     ending->value = parts[1];
     if (bytes_equal(parts[0], LITERAL("{}")))
@@ -44,7 +44,7 @@ static bool has(const struct ending *ending, const char *key)
 isolet_status ending_digest(const struct guest *guest, uint64_t *out)
 {
     struct ending ending;
-    uint64_t digest = guest_digest(guest);
+    uint64_t digest = spine_digest(&guest->spine);
     isolet_status parsed = parse(guest, &ending);
     if (parsed == ISOLET_OK) {
         /* A repr may hold an address. */
@@ -60,7 +60,7 @@ isolet_status ending_digest(const struct guest *guest, uint64_t *out)
 /* The first release's guest raised one of these over a value that was too large, too deep or a cycle. */
 static bool failed_over_its_value(const struct guest *guest, uint64_t digest)
 {
-    uint64_t without_value = checksum_of(LITERAL("null"), guest_digest(guest));
+    uint64_t without_value = checksum_of(LITERAL("null"), spine_digest(&guest->spine));
     return digest == checksum_of(LITERAL("ValueError"), without_value) ||
            digest == checksum_of(LITERAL("RecursionError"), without_value);
 }
@@ -69,7 +69,7 @@ isolet_status ending_compare(const struct guest *guest, uint64_t recorded, bool 
 {
     uint64_t digest = 0;
     TRY(ending_digest(guest, &digest));
-    bool gave_repr = digest == checksum_of(LITERAL(""), guest_digest(guest));
+    bool gave_repr = digest == checksum_of(LITERAL(""), spine_digest(&guest->spine));
     *is_same = digest == recorded || (gave_repr && failed_over_its_value(guest, recorded));
     return ISOLET_OK;
 }
@@ -82,15 +82,15 @@ void ending_describe_failure(const struct guest *guest, struct buffer *out)
         isolate_describe_trap(&guest->instance->isolate, out);
 }
 
-static isolet_status report_failure(const struct guest *guest, isolet_run *run)
+/* `fault` is NULL for the guest's own. */
+static isolet_status report_crash(const struct guest *guest, const char *fault, isolet_run *run)
 {
-    if (guest->state == GUEST_FAILED && guest_lacks_memory(guest)) {
-        run_set_stopped(run, ISOLET_OUTCOME_MEMORY);
-        return ISOLET_OK;
-    }
-    struct buffer message = BUFFER(SIZE_MAX);
+    struct buffer message = TRUSTED_BUFFER;
     buffer_put_bytes(&message, LITERAL("the guest crashed: "));
-    ending_describe_failure(guest, &message);
+    if (fault)
+        buffer_put_bytes(&message, bytes_from(fault));
+    else
+        ending_describe_failure(guest, &message);
     run_set_error(run, ISOLET_OUTCOME_CRASH, LITERAL("Crash"), buffer_bytes(&message), LITERAL(""));
     isolet_status status = buffer_check(&message, "the message");
     buffer_clear(&message);
@@ -111,17 +111,20 @@ static void report_exception(const struct ending *ending, isolet_run *run)
         run->result.exit_code = code;
 }
 
-isolet_status ending_report(struct guest *guest, isolet_run *run)
+isolet_status ending_report(const struct guest *guest, isolet_run *run)
 {
+    if (guest->state == GUEST_FAILED && guest_lacks_memory(guest)) {
+        run_set_stopped(run, ISOLET_OUTCOME_MEMORY);
+        return ISOLET_OK;
+    }
     if (guest->state == GUEST_FAILED)
-        return report_failure(guest, run);
+        return report_crash(guest, NULL, run);
     struct ending ending;
     isolet_status status = parse(guest, &ending);
     if (status == ISOLET_E_NOMEM)
         return fail_nomem();
     if (status != ISOLET_OK) {
-        guest->fault = "its reply is not the JSON that it should be";
-        status = report_failure(guest, run);
+        status = report_crash(guest, "its reply is not the JSON that it should be", run);
     } else if (yyjson_obj_get(ending.status, "type")) {
         report_exception(&ending, run);
     } else if (ending.has_repeats) {

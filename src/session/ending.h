@@ -5,7 +5,7 @@
 #include "session/guest.h"
 
 /* Fills the result of `run` from a guest that has finished or failed. */
-isolet_status ending_report(struct guest *guest, isolet_run *run);
+isolet_status ending_report(const struct guest *guest, isolet_run *run);
 
 /* What the END record holds for a finished guest. It leaves out an exception's message and traceback,
  * whose words belong to one version of Python. */

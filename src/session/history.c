@@ -8,18 +8,11 @@
  */
 enum { LEAST_COPY = 2 << 20, TURN_OVERHEAD = 10000 };
 
-void history_init(struct history *history)
-{
-    *history = (struct history){.journal = BUFFER(SIZE_MAX)};
-}
-
 struct checkpoint *checkpoint_new(void)
 {
     struct checkpoint *checkpoint = calloc(1, sizeof *checkpoint);
-    if (checkpoint) {
+    if (checkpoint)
         checkpoint->references = 1;
-        checkpoint->pages = checkpoint->files = BUFFER(SIZE_MAX);
-    }
     return checkpoint;
 }
 
@@ -36,7 +29,7 @@ void history_clear(struct history *history)
 {
     buffer_clear(&history->journal);
     checkpoint_free(history->checkpoint);
-    history_init(history);
+    *history = (struct history){0};
 }
 
 isolet_status history_copy(const struct history *history, struct history *copy)
@@ -44,23 +37,27 @@ isolet_status history_copy(const struct history *history, struct history *copy)
     *copy = *history;
     if (copy->checkpoint)
         copy->checkpoint->references++;
-    copy->journal = BUFFER(SIZE_MAX);
-    buffer_put_bytes(&copy->journal, buffer_bytes(&history->journal));
+    copy->journal = buffer_copy(buffer_bytes(&history->journal));
     return buffer_check(&copy->journal, "the journal");
 }
 
-static isolet_status take_checkpoint(struct history *history, struct guest *guest, uint64_t turns)
+static isolet_status take_checkpoint(struct history *history, struct guest *guest,
+                                     const isolet_limits *ceiling, uint64_t turns)
 {
     struct checkpoint *checkpoint = checkpoint_new();
     if (!checkpoint)
         return fail_nomem();
+    checkpoint->pages = BUFFER(GUEST_MEMORY_MAX + PAGES_SLACK);
+    checkpoint->files = BUFFER(buffer_bound(ceiling->files, 1, FILES_SLACK));
     slot_save(&guest->instance->slot, &checkpoint->pages);
     wasi_save(guest->instance->isolate.wasi, &checkpoint->files);
-    if (checkpoint->pages.status || checkpoint->files.status) {
+    isolet_status status = buffer_check(&checkpoint->pages, "the saved memory")
+                               ?: buffer_check(&checkpoint->files, "the saved file system");
+    if (status != ISOLET_OK) {
         checkpoint_free(checkpoint);
-        return fail_nomem();
+        return status;
     }
-    checkpoint->extras = (struct guest_extras){guest->clock.now, guest->table.last_handle};
+    checkpoint->extras = (struct guest_extras){guest->spine.clock.now, guest->spine.table.last_handle};
     checkpoint->turns = turns;
     checkpoint_free(history->checkpoint);
     history->checkpoint = checkpoint;
@@ -70,26 +67,28 @@ static isolet_status take_checkpoint(struct history *history, struct guest *gues
     history->checkpoint_at = history->turn_at = history->journal.size;
     history->cost = 0;
     /* A replay from here will not know the tools, so the next turn declares them again. */
-    tools_release(guest->tools);
-    guest->tools = NULL;
+    spine_forget_tools(&guest->spine);
     return ISOLET_OK;
 }
 
-isolet_status history_checkpoint(struct history *history, struct guest *guest, int patience)
+isolet_status history_checkpoint(struct history *history, struct guest *guest, const isolet_limits *ceiling,
+                                 int patience)
 {
     if (history->journal.size == history->checkpoint_at)
         return ISOLET_OK;
     const struct slot *slot = &guest->instance->slot;
     uint64_t copy =
         LEAST_COPY + slot->size - slot->image->memory_size + wasi_size(guest->instance->isolate.wasi);
-    return history->cost >= (int64_t)copy * patience ? take_checkpoint(history, guest, history->turns)
-                                                     : ISOLET_OK;
+    return history->cost >= (int64_t)copy * patience
+               ? take_checkpoint(history, guest, ceiling, history->turns)
+               : ISOLET_OK;
 }
 
-isolet_status history_keep_turn(struct history *history, struct guest *guest, int64_t cost)
+isolet_status history_keep_turn(struct history *history, struct guest *guest, const isolet_limits *ceiling,
+                                int64_t cost)
 {
     if (history->journal.status)
-        TRY(take_checkpoint(history, guest, history->turns + 1));
+        TRY(take_checkpoint(history, guest, ceiling, history->turns + 1));
     else
         history->cost += cost + TURN_OVERHEAD + (int64_t)(history->journal.size - history->turn_at);
     history->turns++;
@@ -111,7 +110,7 @@ isolet_status history_restore(const struct history *history, struct pool *pool, 
     /* Pages are differences from the image, so even a cold engine starts from that. */
     TRY(guest_new(pool, content == SLOT_BLANK ? SLOT_COPIED : content, buffer_bytes(&checkpoint->pages),
                   buffer_bytes(&checkpoint->files), limits, out));
-    (*out)->clock.now = checkpoint->extras.now;
-    call_table_init(&(*out)->table, checkpoint->extras.last_handle);
+    clock_restore(&(*out)->spine.clock, checkpoint->extras.now);
+    call_table_init(&(*out)->spine.table, checkpoint->extras.last_handle);
     return ISOLET_OK;
 }

@@ -4,6 +4,10 @@
 
 #include "session/guest.h"
 
+/* What a checkpoint takes beyond a limit's own bytes: page numbers, and the names and stamps of 10,000 files.
+ */
+enum { PAGES_SLACK = 4 << 20, FILES_SLACK = 64 << 20 };
+
 /* A guest between two turns. It never changes, so forks share it. */
 struct checkpoint {
     atomic_size_t references;
@@ -22,7 +26,6 @@ struct history {
     int64_t cost;                  /* CPU time to replay from the checkpoint */
 };
 
-void history_init(struct history *history);
 void history_clear(struct history *history);
 isolet_status history_copy(const struct history *history, struct history *copy);
 
@@ -30,10 +33,12 @@ isolet_status history_copy(const struct history *history, struct history *copy);
 struct checkpoint *checkpoint_new(void);
 
 /* Takes a checkpoint of an idle guest if replay would cost more than `patience` times the copy. */
-isolet_status history_checkpoint(struct history *history, struct guest *guest, int patience);
+isolet_status history_checkpoint(struct history *history, struct guest *guest, const isolet_limits *ceiling,
+                                 int patience);
 
 /* Accepts the turn that the guest has just finished, at `cost` in CPU time. */
-isolet_status history_keep_turn(struct history *history, struct guest *guest, int64_t cost);
+isolet_status history_keep_turn(struct history *history, struct guest *guest, const isolet_limits *ceiling,
+                                int64_t cost);
 
 /* Forgets the turn in progress. */
 void history_roll_back(struct history *history);

@@ -27,8 +27,8 @@ isolet_status replay_begin(struct replay *replay, struct pool *pool, const struc
     };
     enum slot_content content = role == GUEST_PROGRAM ? pool_content(pool) : SLOT_MAPPED;
     TRY(history_restore(history, pool, content, ceiling, &replay->guest));
-    replay->guest->is_recorded = true;
-    replay->guest->clock.script = &replay->cursor;
+    spine_keep_digests(&replay->guest->spine, true);
+    clock_follow(&replay->guest->spine.clock, &replay->cursor);
     return ISOLET_OK;
 }
 
@@ -52,7 +52,7 @@ static isolet_status begin_turn(struct replay *replay, const struct record *reco
 
 static isolet_status answer(struct replay *replay, const struct record *record)
 {
-    struct call_table *table = &replay->guest->table;
+    struct call_table *table = &replay->guest->spine.table;
     struct call *call = call_table_find(table, record->answer.handle);
     if (!call || !call_is_awaited(call) || call->checksum != record->answer.checksum)
         return replay_diverged(replay->turn, "made another tool call than before");
@@ -62,9 +62,9 @@ static isolet_status answer(struct replay *replay, const struct record *record)
 static isolet_status wake(struct replay *replay, const struct record *record)
 {
     struct guest *guest = replay->guest;
-    clock_apply(&guest->clock, record);
-    if (!guest_can_wake(guest) &&
-        (guest->block.deadline < 0 || guest->block.deadline > guest->clock.now.monotonic))
+    clock_apply(&guest->spine.clock, record);
+    if (!spine_can_wake(&guest->spine) &&
+        (guest->spine.block.deadline < 0 || guest->spine.block.deadline > guest->spine.clock.now.monotonic))
         return replay_diverged(replay->turn, "waited for something else than before");
     guest_wake(guest);
     return ISOLET_OK;
@@ -92,7 +92,7 @@ static isolet_status apply(struct replay *replay, const struct record *record)
         return begin_turn(replay, record);
     /* Another image may read the clock less often. */
     if (record->type == RECORD_TICK) {
-        clock_apply(&replay->guest->clock, record);
+        clock_apply(&replay->guest->spine.clock, record);
         return ISOLET_OK;
     }
     if (state == GUEST_FINISHED)
@@ -106,7 +106,7 @@ static isolet_status apply(struct replay *replay, const struct record *record)
 
 static isolet_status report_failure(const struct replay *replay)
 {
-    struct buffer cause = BUFFER(SIZE_MAX);
+    struct buffer cause = TRUSTED_BUFFER;
     ending_describe_failure(replay->guest, &cause);
     buffer_put(&cause, "", 1);
     const char *words = cause.status ? "" : cause.data;
@@ -136,7 +136,7 @@ isolet_status replay_step(struct replay *replay, isolet_run *run, bool *arrived)
         struct record record;
         size_t end = cursor_peek(&replay->cursor, &record);
         if (record.type == RECORD_NONE && guest->state != GUEST_FINISHED) {
-            guest->clock.script = NULL;
+            clock_follow(&guest->spine.clock, NULL);
             *arrived = true;
             return ISOLET_OK;
         }

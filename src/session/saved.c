@@ -13,9 +13,7 @@
 enum {
     VERSION = 1,
     LEVEL = 1,
-    /* Beyond a limit's own bytes: page numbers, and the names and stamps of 10,000 files. */
-    PAGES_SLACK = 4 << 20,
-    FILES_SLACK = 64 << 20,
+    NUMBERS_MAX = 4096, /* bytes of all that is not packed, and of the frames around what is */
     PAUSE_MESSAGES = 16,
 };
 
@@ -86,7 +84,10 @@ isolet_status saved_write(const isolet_session *session, isolet_bytes pause, uin
                     "image: dump it with portable=False (ISOLET_DUMP_NOT_PORTABLE)");
     size_t skipped = portable ? 0 : history->checkpoint_at;
     isolet_bytes journal = buffer_bytes(&history->journal);
-    struct buffer saved = BUFFER(SIZE_MAX);
+    const struct checkpoint *checkpoint = history->checkpoint;
+    size_t parts =
+        journal.size + pause.size + (checkpoint ? checkpoint->pages.size + checkpoint->files.size : 0);
+    struct buffer saved = BUFFER(ZSTD_compressBound(parts) + NUMBERS_MAX);
     struct header header = {.version = VERSION};
     memcpy(header.magic, MAGIC, sizeof header.magic);
     buffer_put(&saved, &header, sizeof header);
@@ -97,8 +98,8 @@ isolet_status saved_write(const isolet_session *session, isolet_bytes pause, uin
     buffer_put_number(&saved, history->turn_at - skipped);
     pack(&saved, (isolet_bytes){journal.data + skipped, journal.size - skipped});
     pack(&saved, pause);
-    if (history->checkpoint)
-        put_checkpoint(&saved, history->checkpoint, history->checkpoint_at - skipped);
+    if (checkpoint)
+        put_checkpoint(&saved, checkpoint, history->checkpoint_at - skipped);
     if (!saved.status)
         saved_seal(saved.data, saved.size);
     return buffer_finish(&saved, "the saved state", out);
@@ -148,6 +149,7 @@ static isolet_status unpack(struct reader *reader, const char *what, uint64_t li
     isolet_bytes frame = reader_take(reader, packed);
     if (reader->failed || ZSTD_getFrameContentSize(frame.data, frame.size) != size)
         return malformed();
+    out->ceiling = size;
     char *room = buffer_extend(out, size);
     if (!room)
         return fail_nomem();

@@ -48,14 +48,14 @@ static bool has_room(const struct scouting *scouting)
     struct call_counts counts = calls_count(scouting->calls);
     return counts.all < IN_FLIGHT_MAX && counts.unclaimed < UNCLAIMED_MAX &&
            counts.unclaimed_bytes < UNCLAIMED_MESSAGES * run->limits.message &&
-           scouting->real->table.accepted + counts.unclaimed < run->limits.calls &&
+           scouting->real->spine.table.accepted + counts.unclaimed < run->limits.calls &&
            run->stats.early_wasted + counts.unclaimed < FREE_WASTE + run->stats.early_claimed;
 }
 
 /* An empty `reply` means that the answer is not known yet. */
 static isolet_status give(struct guest *guest, struct call *call, isolet_bytes reply)
 {
-    return call_table_answer(&guest->table, call, reply.size ? reply : LITERAL("{\"unknown\":true}"));
+    return call_table_answer(&guest->spine.table, call, reply.size ? reply : LITERAL("{\"unknown\":true}"));
 }
 
 static bool was_reached(const struct scout *scout, const struct calls *calls, isolet_bytes text)
@@ -70,7 +70,7 @@ static bool was_reached(const struct scout *scout, const struct calls *calls, is
  * already. */
 static bool is_polling(const struct scout *scout, const struct calls *calls, isolet_bytes text)
 {
-    unsigned hints = scout->replay.guest->hints;
+    unsigned hints = scout->replay.guest->spine.hints;
     return ((hints & HINT_GUESSED) && calls_count(calls).repeats) ||
            ((hints & HINT_LOOPED) && was_reached(scout, calls, text));
 }
@@ -84,7 +84,7 @@ static isolet_status reach(struct scout *scout, const struct scouting *scouting,
     isolet_bytes text = call->text;
     *stop = !(tools_flags(calls->tools, tools_find(calls->tools, call->name)) & ISOLET_TOOL_EARLY) ||
             is_polling(scout, calls, text);
-    guest->hints &= ~(unsigned)HINT_LOOPED;
+    spine_forget_hint(&guest->spine, HINT_LOOPED);
     if (*stop)
         return ISOLET_OK;
     if (memmem(text.data, text.size, MARK, sizeof MARK - 1))
@@ -95,7 +95,7 @@ static isolet_status reach(struct scout *scout, const struct scouting *scouting,
         if (*stop)
             return ISOLET_OK;
         read = call;
-        TRY(calls_start_early(calls, &guest->table, &call));
+        TRY(calls_start_early(calls, &guest->spine.table, &call));
         scout->found++;
     }
     call_reach(read, scout->number);
@@ -106,11 +106,11 @@ static isolet_status reach(struct scout *scout, const struct scouting *scouting,
 static isolet_status unblock(struct scout *scout, const struct scouting *scouting, bool *stop)
 {
     struct guest *guest = scout->replay.guest;
-    *stop = guest->block.kind == BLOCK_SLEEP || ++scout->steps > STEPS_MAX;
-    FOR_EACH_CALL (call, &guest->table.held)
+    *stop = guest->spine.block.kind == BLOCK_SLEEP || ++scout->steps > STEPS_MAX;
+    FOR_EACH_CALL (call, &guest->spine.table.held)
         if (!*stop && call_is_awaited(call))
             TRY(reach(scout, scouting, call, stop));
-    *stop = *stop || !guest_can_wake(guest);
+    *stop = *stop || !spine_can_wake(&guest->spine);
     if (!*stop)
         guest_wake(guest);
     return ISOLET_OK;
@@ -160,12 +160,12 @@ static isolet_status get_ahead(struct scout *scout, const struct scouting *scout
     scout->is_ahead = true;
     scout->answers = scouting->calls->answers;
     scout->surprises = scouting->calls->surprises;
-    guest->is_recorded = false;
+    spine_keep_digests(&guest->spine, false);
     if (scouting->turn)
         return guest_begin(guest, scouting->turn, scouting->calls->tools, scouting->ceiling,
                            GUEST_PREFIX_SCOUT);
-    FOR_EACH_CALL (call, &guest->table.held) {
-        const struct call *real = call_table_find(&scouting->real->table, call->handle);
+    FOR_EACH_CALL (call, &guest->spine.table.held) {
+        const struct call *real = call_table_find(&scouting->real->spine.table, call->handle);
         if (call_is_awaited(call) && (!real || real->checksum != call->checksum))
             return scout_dismiss(scout);
         if (call_is_awaited(call))

@@ -18,8 +18,7 @@ isolet_status session_new(isolet_engine *engine, isolet_tools *tools, const isol
                                 .tools = tools_retain(tools),
                                 .limits = checked,
                                 .ceiling = checked,
-                                .pause = BUFFER(SIZE_MAX)};
-    history_init(&session->history);
+                                .history.journal = BUFFER(checked.journal)};
     *out = session;
     return ISOLET_OK;
 }
@@ -60,5 +59,6 @@ isolet_status session_check_free(const isolet_session *session)
 isolet_status session_checkpoint(isolet_session *session, int patience)
 {
     bool possible = session->guest && session->guest->state == GUEST_IDLE;
-    return possible ? history_checkpoint(&session->history, session->guest, patience) : ISOLET_OK;
+    return possible ? history_checkpoint(&session->history, session->guest, &session->ceiling, patience)
+                    : ISOLET_OK;
 }

@@ -1,19 +1,83 @@
-/* The Python guest's imports: `spine`, and what WASI needs from outside the file system. */
+/* The Python guest's imports, and all that they show it of the world: tools, time, randomness and output. */
 #ifndef ISOLET_SESSION_SPINE_H
 #define ISOLET_SESSION_SPINE_H
 
-#include "wasi/wasi.h"
+#include "base/digest.h"
+#include "session/calls.h"
+#include "session/clock.h"
 
-struct guest;
+/* What a scout has said of itself through `spine.hint`. */
+enum { HINT_GUESSED = 1, HINT_LOOPED = 2 };
+
+/* What a blocked guest waits for. */
+struct block {
+    enum { BLOCK_CALL, BLOCK_WAIT, BLOCK_POLL, BLOCK_SLEEP } kind;
+    int64_t deadline;                 /* on the guest's monotonic clock, or -1 */
+    uint32_t handle, reply, capacity; /* of BLOCK_CALL */
+};
+
+struct randomness {
+    struct sha256 seed;
+    uint64_t blocks; /* drawn in this turn */
+};
+
+/* What the guest has done in this turn, by which a replay is checked. */
+struct turn_digests {
+    bool are_kept;
+    uint64_t of[3];       /* its calls, stdout and stderr */
+    uint64_t output_size; /* bytes in the last two */
+};
+
+/* Only spine.c writes this, but for the two parts that name another file. */
+struct spine {
+    struct isolate *isolate;
+    bool is_booting;     /* Python is starting */
+    isolet_tools *tools; /* as the guest was last told; NULL if that is not known */
+    isolet_limits limits;
+    isolet_run *run; /* gets the output; NULL for none */
+
+    struct guest_clock clock; /* clock.c */
+    struct call_table table;  /* calls.c */
+    struct randomness random;
+    struct turn_digests digests;
+
+    struct block block;
+    uint32_t untaken; /* the handle of the last `call`, whose reply may not have fitted */
+    unsigned hints;
+    struct buffer final_value;
+    const char *fault; /* why an import stopped the guest */
+    bool is_starved;   /* the host had no memory for an import */
+};
 
 extern const struct wasi_host spine_wasi_host;
 
 isolet_status spine_define(wasmtime_linker_t *linker);
 
+/* Becomes the isolate's owner. The guest has no tools, unless spine_forget_tools follows. */
+void spine_init(struct spine *spine, struct isolate *isolate, const isolet_limits *limits, bool is_booting);
+void spine_end_boot(struct spine *spine);
+
+/* Takes the seed and the time of a TURN record. `tools` is NULL to keep the last ones. */
+void spine_begin_turn(struct spine *spine, const struct record *turn, const isolet_limits *limits,
+                      isolet_tools *tools);
+
+/* Frees all that the spine holds but its tools. */
+void spine_end_turn(struct spine *spine);
+
+/* The next turn will have to declare the tools again. */
+void spine_forget_tools(struct spine *spine);
+
+void spine_forget_hint(struct spine *spine, unsigned hint);
+void spine_send_output(struct spine *spine, isolet_run *run);
+void spine_keep_digests(struct spine *spine, bool are_kept);
+
+/* Of the turn's calls and output so far. */
+uint64_t spine_digest(const struct spine *spine);
+
 /* Whether a blocked guest has what it waits for, leaving time aside. */
-bool guest_can_wake(const struct guest *guest);
+bool spine_can_wake(const struct spine *spine);
 
 /* Ends the import that blocked, with whatever has been answered. */
-void guest_wake(struct guest *guest);
+void spine_wake(struct spine *spine);
 
 #endif

@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "fs/fs.h"
-#include "run/limits.h"
+#include "run/run.h"
 #include "session/tools.h"
 #include "wasi/wasi.h"
 
@@ -44,6 +44,14 @@ static isolet_status put_args(struct buffer *body, const isolet_run_options *opt
     isolet_status status = buffer_check(&args, "the list of arguments");
     buffer_clear(&args);
     return status;
+}
+
+/* The arguments, the inputs and the source each have the `message` limit. */
+size_t turn_size_max(const isolet_run_options *options, const isolet_limits *limits)
+{
+    size_t paths_and_numbers = (size_t)(FS_ENTRIES_MAX + 1) * RUN_FILE_OVERHEAD;
+    return buffer_bound(limits->files, 1,
+                        3 * limits->message + bytes_from(options->name).size + paths_and_numbers);
 }
 
 isolet_status turn_encode(struct buffer *body, const isolet_run_options *options, const isolet_limits *limits,

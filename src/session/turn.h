@@ -13,6 +13,9 @@ struct turn {
     struct buffer files;                     /* of isolet_file */
 };
 
+/* The most that turn_encode and all further source can append. */
+size_t turn_size_max(const isolet_run_options *options, const isolet_limits *limits);
+
 /* Checks the options against `limits`, and appends them. The source comes last, so more of it can follow. */
 isolet_status turn_encode(struct buffer *body, const isolet_run_options *options, const isolet_limits *limits,
                           uint64_t number);
