@@ -6,7 +6,7 @@
 #include "os/os.h"
 #include "program/cache.h"
 #include "run/run.h"
-#include "session/spine.h"
+#include "session/guest/spine.h"
 
 #include <stdlib.h>
 

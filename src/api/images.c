@@ -6,7 +6,7 @@
 #include "base/options.h"
 #include "base/time.h"
 #include "run/run.h"
-#include "session/replay.h"
+#include "session/state/history.h"
 #include "wasm/code.h"
 #include "wasm/strip.h"
 

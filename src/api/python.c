@@ -5,8 +5,8 @@
 #include "os/os.h"
 #include "run/run.h"
 #include "session/driver.h"
-#include "session/saved.h"
-#include "session/turn.h"
+#include "session/guest/journal.h"
+#include "session/state/session.h"
 
 #include <inttypes.h>
 

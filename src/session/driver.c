@@ -1,12 +1,17 @@
+/* Drives a session's guest through one turn. Each isolet_run_next does the work of the run's stage until
+ * there is an event: first rebuilding the guest if the session has none, then waiting for streamed source,
+ * then running the guest. Whenever the guest blocks, the driver gives it the answers that have come and wakes
+ * it, or else lends the time to a scout, waits, or pauses. In the end the turn is kept or rolled back. */
 #include "session/driver.h"
 
 #include "base/error.h"
 #include "base/time.h"
 #include "run/run.h"
-#include "session/ending.h"
-#include "session/spine.h"
+#include "session/guest/guest.h"
+#include "session/guest/spine.h"
 
-/* Every scout pays for the replay, but otherwise only a rollback does, which is rare. */
+/* See history_checkpoint. Every scout replays from the checkpoint. Without scouts only a rollback does, which
+ * is rare, so checkpoints can be further apart. */
 enum { PATIENCE_WITH_SCOUTS = 1, PATIENCE = 8 };
 
 /* Parking and unparking take under a millisecond together, which is nothing beside a wait this long. */
@@ -23,13 +28,27 @@ static struct buffer *journal_of(struct driver *driver)
     return driver->is_recorded ? &driver->session->history.journal : NULL;
 }
 
-/* These are written where nothing can fail. A journal without memory must not pass for one that is full. */
+/* These buffers are written where no error can be returned, so we look at them here. A journal that got no
+ * memory must not be taken for one that has reached its limit. */
 static isolet_status check_memory(const struct driver *driver)
 {
     if (driver->session->history.journal.status == ISOLET_E_NOMEM || driver->calls.recent.status)
         return fail_nomem();
     return run_check_memory(&driver->run);
 }
+
+/* Gives the blocked guest every answer that has come, and records each. */
+static void give_answers(struct driver *driver)
+{
+    for (const struct call *call;
+         (call = calls_give_next(&driver->calls, &driver->session->guest->spine.table));)
+        journal_put(journal_of(driver), &(struct record){.type = RECORD_ANSWER,
+                                                         .answer = {.handle = call->handle,
+                                                                    .checksum = call->checksum,
+                                                                    .reply = buffer_bytes(&call->reply)}});
+}
+
+/* ---- Ending a turn ---- */
 
 static isolet_status roll_back(struct driver *driver)
 {
@@ -73,7 +92,8 @@ static isolet_status keep(struct driver *driver)
     return history_keep_turn(&session->history, session->guest, &session->ceiling, driver->run.cpu.used);
 }
 
-/* Nothing runs between turns to see that a session has been idle for long, so its last rest has to tell. */
+/* Parks a session that is likely to stay idle. No timer watches an idle session, so we take the time between
+ * its last two turns as a guess at the next gap. */
 static void rest(struct driver *driver)
 {
     isolet_session *session = driver->session;
@@ -112,16 +132,7 @@ static isolet_status conclude(struct driver *driver)
     return leave(driver);
 }
 
-/* Gives the blocked guest every answer that has come, and records each. */
-static void give_answers(struct driver *driver)
-{
-    for (const struct call *call;
-         (call = calls_give_next(&driver->calls, &driver->session->guest->spine.table));)
-        journal_put(journal_of(driver), &(struct record){.type = RECORD_ANSWER,
-                                                         .answer = {.handle = call->handle,
-                                                                    .checksum = call->checksum,
-                                                                    .reply = buffer_bytes(&call->reply)}});
-}
+/* ---- A pause as bytes ---- */
 
 struct buffer driver_save_pause(struct driver *driver)
 {
@@ -150,6 +161,8 @@ struct pause pause_open(isolet_bytes saved, const isolet_limits *ceiling)
     pause.digest = reader_number(&pause.calls);
     return pause;
 }
+
+/* ---- Beginning a turn ---- */
 
 static void go_live(struct driver *driver)
 {
@@ -227,6 +240,8 @@ static isolet_status prepare(struct driver *driver, isolet_event *event)
     driver->stage = STAGE_STREAMING;
     return ISOLET_OK;
 }
+
+/* ---- Waiting ---- */
 
 /* Gives the time to a scout, if it has a use for it. `*again` is scout_step's. */
 static isolet_status scout_ahead(struct driver *driver, const struct record *turn, int64_t *again)
@@ -322,6 +337,8 @@ static isolet_status serve_block(struct driver *driver, isolet_event *event)
     guest_wake(guest);
     return ISOLET_OK;
 }
+
+/* ---- The loop ---- */
 
 static isolet_status live(struct driver *driver, isolet_event *event)
 {

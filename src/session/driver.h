@@ -2,8 +2,8 @@
 #ifndef ISOLET_SESSION_DRIVER_H
 #define ISOLET_SESSION_DRIVER_H
 
-#include "session/scout.h"
-#include "session/session.h"
+#include "session/scout/scout.h"
+#include "session/state/session.h"
 
 enum stage {
     STAGE_PREPARING, /* the session needs a guest, or a checkpoint */

@@ -1,6 +1,6 @@
 #include "forgery.h"
 
-#include "session/saved.h"
+#include "session/state/session.h"
 
 enum { HEADER = 32 };
 

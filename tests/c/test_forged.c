@@ -1,8 +1,8 @@
 /* Saved state that was forged and has a good checksum. It may do what a program could, and no more. */
 #include "forgery.h"
 #include "puppet.h"
-#include "session/saved.h"
-#include "session/turn.h"
+#include "session/guest/journal.h"
+#include "session/state/session.h"
 
 #include <stdio.h>
 

@@ -4,7 +4,7 @@
 #define ISOLET_SESSION_CALLS_H
 
 #include "run/run.h"
-#include "session/tools.h"
+#include "session/calls/tools.h"
 
 /* ---- One call ---- */
 

@@ -2,7 +2,7 @@
 #ifndef ISOLET_SESSION_CLOCK_H
 #define ISOLET_SESSION_CLOCK_H
 
-#include "session/journal.h"
+#include "session/guest/journal.h"
 #include "wasi/wasi.h"
 
 struct moment {

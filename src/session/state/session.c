@@ -1,12 +1,78 @@
-#include "session/saved.h"
+/* A session, and its saved form: a header with a checksum, then the journal, any paused turn and any
+ * checkpoint, each compressed. docs/sessions.md describes the format. What a release has written must open
+ * for ever. */
+#include "session/state/session.h"
 
 #include "base/error.h"
 #include "run/run.h"
-#include "session/replay.h"
+#include "session/state/history.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <zstd.h>
 #include <zstd_errors.h>
+
+/* ---- A session ---- */
+
+isolet_status session_new(isolet_engine *engine, isolet_tools *tools, const isolet_limits *limits,
+                          isolet_session **out)
+{
+    isolet_limits checked;
+    TRY(limits_read(&checked, limits));
+    isolet_session *session = malloc(sizeof *session);
+    if (!session)
+        return fail_nomem();
+    *session = (isolet_session){.references = 1,
+                                .engine = engine,
+                                .tools = tools_retain(tools),
+                                .limits = checked,
+                                .ceiling = checked,
+                                .history.journal = BUFFER(checked.journal)};
+    *out = session;
+    return ISOLET_OK;
+}
+
+isolet_status session_adopt(isolet_session *session, struct replay *replay)
+{
+    if (replay->guest->state != (session->pause.size ? GUEST_BLOCKED : GUEST_IDLE))
+        return replay_diverged(replay->turn, "did not stop where it had before");
+    session->guest = replay->guest;
+    replay->guest = NULL;
+    session->history.cost = replay->meter.used;
+    return ISOLET_OK;
+}
+
+isolet_status session_drop_guest(isolet_session *session)
+{
+    struct guest *guest = session->guest;
+    session->guest = NULL;
+    return guest_free(guest);
+}
+
+void session_release(isolet_session *session)
+{
+    if (!session || atomic_fetch_sub(&session->references, 1) > 1)
+        return;
+    session_drop_guest(session);
+    history_clear(&session->history);
+    buffer_clear(&session->pause);
+    tools_release(session->tools);
+    free(session);
+}
+
+isolet_status session_check_free(const isolet_session *session)
+{
+    return session->is_busy ? fail(ISOLET_E_STATE, "the session is in the middle of a turn") : ISOLET_OK;
+}
+
+isolet_status session_checkpoint(isolet_session *session, int patience)
+{
+    bool possible = session->guest && session->guest->state == GUEST_IDLE;
+    return possible ? history_checkpoint(&session->history, session->guest, &session->ceiling, patience)
+                    : ISOLET_OK;
+}
+
+/* ---- A session as bytes ---- */
 
 #define MAGIC "\x89isolet\n"
 
@@ -18,20 +84,21 @@ enum {
 };
 
 /* WebAssembly is little-endian, and so is every host that Wasmtime maps its memory on here. */
-struct header {
+struct saved_header {
     char magic[sizeof MAGIC - 1];
     uint64_t version, size, checksum;
 };
 
 static uint64_t checksum_after_header(isolet_bytes bytes)
 {
-    return checksum_of((isolet_bytes){bytes.data + sizeof(struct header), bytes.size - sizeof(struct header)},
-                       0);
+    return checksum_of(
+        (isolet_bytes){bytes.data + sizeof(struct saved_header), bytes.size - sizeof(struct saved_header)},
+        0);
 }
 
 void saved_seal(char *bytes, size_t size)
 {
-    struct header header;
+    struct saved_header header;
     memcpy(&header, bytes, sizeof header);
     header.size = size;
     header.checksum = checksum_after_header((isolet_bytes){bytes, size});
@@ -88,7 +155,7 @@ isolet_status saved_write(const isolet_session *session, isolet_bytes pause, uin
     size_t parts =
         journal.size + pause.size + (checkpoint ? checkpoint->pages.size + checkpoint->files.size : 0);
     struct buffer saved = BUFFER(ZSTD_compressBound(parts) + NUMBERS_MAX);
-    struct header header = {.version = VERSION};
+    struct saved_header header = {.version = VERSION};
     memcpy(header.magic, MAGIC, sizeof header.magic);
     buffer_put(&saved, &header, sizeof header);
     buffer_put_string(&saved, session->engine->pool->info.image_id);
@@ -107,7 +174,7 @@ isolet_status saved_write(const isolet_session *session, isolet_bytes pause, uin
 
 static isolet_status check_header(isolet_bytes saved)
 {
-    struct header header;
+    struct saved_header header;
     if (saved.size == 0 ||
         memcmp(saved.data, MAGIC, saved.size < sizeof header.magic ? saved.size : sizeof header.magic) != 0)
         return fail(ISOLET_E_SAVED, "these bytes are not a saved Isolet run or session");
@@ -132,7 +199,8 @@ static isolet_status malformed(void)
     return fail(ISOLET_E_SAVED, "the saved state is malformed: its parts do not fit together");
 }
 
-/* `what` is a limit's name. Pages that decompression does not reach are never touched. */
+/* `what` is a limit's name. A forged size costs little, since memory that is never written is never backed.
+ */
 static isolet_status unpack(struct reader *reader, const char *what, uint64_t limit, uint64_t slack,
                             struct buffer *out)
 {
@@ -212,7 +280,7 @@ isolet_status saved_read(isolet_engine *engine, isolet_bytes saved, isolet_tools
     TRY(check_header(saved));
     TRY(session_new(engine, tools, limits, &session));
     struct reader reader = {saved, false};
-    reader_take(&reader, sizeof(struct header));
+    reader_take(&reader, sizeof(struct saved_header));
     isolet_status status = read_body(&reader, session, limits != NULL);
     if (status == ISOLET_OK)
         *out = session;

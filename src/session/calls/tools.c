@@ -1,4 +1,6 @@
-#include "session/tools.h"
+/* Sets of tool declarations. A set is written out as its tools are added, once for the guest and once for the
+ * journal, so that starting a run only copies bytes. */
+#include "session/calls/tools.h"
 
 #include "base/error.h"
 #include "base/json.h"
@@ -14,7 +16,7 @@ enum {
     GUEST_FLAGS = ISOLET_TOOL_AWAITABLE | ISOLET_TOOL_FINAL,
 };
 
-struct row {
+struct tool_row {
     size_t name, size; /* within `saved` */
     uint32_t flags;
 };
@@ -27,7 +29,7 @@ isolet_status tools_new(isolet_tools **out)
     if (!tools)
         return fail_nomem();
     tools->references = 1;
-    tools->rows = BUFFER(TOOLS_MAX * sizeof(struct row));
+    tools->rows = BUFFER(TOOLS_MAX * sizeof(struct tool_row));
     tools->json = tools->saved = BUFFER(GUEST_MEMORY_MAX); /* no guest could be told of more */
     *out = tools;
     return ISOLET_OK;
@@ -54,7 +56,7 @@ void tools_release(isolet_tools *tools)
 
 size_t tools_find(const isolet_tools *tools, const char *name)
 {
-    const struct row *rows = (const struct row *)tools->rows.data;
+    const struct tool_row *rows = (const struct tool_row *)tools->rows.data;
     isolet_bytes wanted = bytes_from(name);
     for (size_t i = 0; i < tools->rows.size / sizeof *rows; i++)
         if (bytes_equal(wanted, (isolet_bytes){tools->saved.data + rows[i].name, rows[i].size}))
@@ -64,7 +66,7 @@ size_t tools_find(const isolet_tools *tools, const char *name)
 
 uint32_t tools_flags(const isolet_tools *tools, size_t number)
 {
-    return number == NO_TOOL ? ISOLET_TOOL_PAUSES : ((const struct row *)tools->rows.data)[number].flags;
+    return number == NO_TOOL ? ISOLET_TOOL_PAUSES : ((const struct tool_row *)tools->rows.data)[number].flags;
 }
 
 static isolet_status check(const isolet_tools *tools, const isolet_tool *tool)
@@ -80,14 +82,14 @@ static isolet_status check(const isolet_tools *tools, const isolet_tool *tool)
         return fail(ISOLET_E_ARGUMENT, "the tool '%s' cannot be both early and final", tool->name);
     if (tools_find(tools, tool->name) != NO_TOOL)
         return fail(ISOLET_E_ARGUMENT, "there are two tools named '%s'", tool->name);
-    if (tools->rows.size / sizeof(struct row) == TOOLS_MAX)
+    if (tools->rows.size / sizeof(struct tool_row) == TOOLS_MAX)
         return fail(ISOLET_E_LIMIT, "there are more than %d tools", TOOLS_MAX);
     return ISOLET_OK;
 }
 
 static void append(isolet_tools *tools, const isolet_tool *tool)
 {
-    struct row row = {.size = strlen(tool->name), .flags = tool->flags};
+    struct tool_row row = {.size = strlen(tool->name), .flags = tool->flags};
     buffer_put_string(&tools->saved, tool->name);
     row.name = tools->saved.size - row.size - 1;
     buffer_put(&tools->rows, &row, sizeof row);

@@ -5,6 +5,8 @@
 
 #include "base/buffer.h"
 
+/* ---- Records ---- */
+
 enum record_type {
     RECORD_NONE, /* not a record: the journal ends here */
     RECORD_TURN,
@@ -24,8 +26,7 @@ struct record {
         };
         struct {
             uint64_t monotonic, real, declares;
-            isolet_bytes seed, tools,
-                body; /* `tools` counts only if it `declares` them; see session/turn.h */
+            isolet_bytes seed, tools, body; /* `tools` counts only if it `declares` them */
         } turn;
         struct {
             uint64_t reads, elapsed; /* the clock moved at this many reads after the last record */
@@ -54,5 +55,29 @@ struct cursor {
 
 /* Reads the record at the cursor, which lends its fields until the journal changes. Returns where it ends. */
 size_t cursor_peek(const struct cursor *cursor, struct record *record);
+
+/* ---- The body of a TURN record ---- */
+
+/* What the caller gives for one turn. It borrows from the bytes that it was decoded from. */
+struct turn {
+    uint64_t number; /* from 1; 0 for a single run */
+    bool is_file;
+    isolet_limits limits;
+    isolet_bytes name, args, inputs, source; /* `args` is the members of a JSON array */
+    struct buffer files;                     /* of isolet_file */
+};
+
+/* The most that turn_encode and all further source can append. */
+size_t turn_size_max(const isolet_run_options *options, const isolet_limits *limits);
+
+/* Checks the options against `limits`, and appends them. The source comes last, so more of it can follow. */
+isolet_status turn_encode(struct buffer *body, const isolet_run_options *options, const isolet_limits *limits,
+                          uint64_t number);
+
+/* ISOLET_E_LIMIT if a source of `size` bytes is too long. */
+isolet_status turn_check_source(uint64_t size, const isolet_limits *limits);
+
+/* For bytes that may be forged. Clear `files` afterwards, whatever the outcome. */
+isolet_status turn_decode(isolet_bytes body, const isolet_limits *ceiling, struct turn *turn);
 
 #endif

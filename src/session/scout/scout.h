@@ -3,8 +3,8 @@
 #ifndef ISOLET_SESSION_SCOUT_H
 #define ISOLET_SESSION_SCOUT_H
 
-#include "session/calls.h"
-#include "session/replay.h"
+#include "session/calls/calls.h"
+#include "session/state/history.h"
 
 /* What a scout is to look into. */
 struct scouting {

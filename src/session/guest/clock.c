@@ -1,4 +1,7 @@
-#include "session/clock.h"
+/* The guest's clock moves only by records, so that a replay sees the same times. While it is live, a reading
+ * that finds time has passed writes a TICK, and the end of a wait writes a WAKE. In a replay it follows those
+ * records. A scout that has run past them has a clock that stands still. */
+#include "session/guest/clock.h"
 
 #include "base/time.h"
 

@@ -1,13 +1,55 @@
-#include "session/turn.h"
+/* Writes and reads the journal. A record is its type, then some numbers, then some fields of bytes. A TURN
+ * record's body holds all that the caller gave for that turn. Whatever is read here may be forged. */
+#include "session/guest/journal.h"
 
 #include "base/error.h"
 #include "base/json.h"
 #include "fs/fs.h"
 #include "run/run.h"
-#include "session/tools.h"
 #include "wasi/wasi.h"
 
 #include <inttypes.h>
+
+/* ---- Records ---- */
+
+static const struct {
+    uint8_t numbers, fields;
+} shapes[] = {
+    [RECORD_TURN] = {3, 3}, [RECORD_TICK] = {2, 0}, [RECORD_ANSWER] = {2, 1},
+    [RECORD_WAKE] = {2, 0}, [RECORD_END] = {1, 0},
+};
+
+void journal_put(struct buffer *journal, const struct record *record)
+{
+    if (!journal)
+        return;
+    buffer_put_number(journal, record->type);
+    for (size_t i = 0; i < shapes[record->type].numbers; i++)
+        buffer_put_number(journal, record->numbers[i]);
+    for (size_t i = 0; i < shapes[record->type].fields; i++)
+        buffer_put_field(journal, record->fields[i]);
+}
+
+size_t cursor_peek(const struct cursor *cursor, struct record *record)
+{
+    const struct buffer *journal = cursor->journal;
+    *record = (struct record){.type = cursor->at < journal->size ? RECORD_BROKEN : RECORD_NONE};
+    if (record->type == RECORD_NONE)
+        return cursor->at;
+    struct reader reader = {{journal->data + cursor->at, journal->size - cursor->at}, false};
+    uint64_t type = reader_number(&reader);
+    if (type == RECORD_NONE || type >= RECORD_BROKEN)
+        return cursor->at;
+    for (size_t i = 0; i < shapes[type].numbers; i++)
+        record->numbers[i] = reader_number(&reader);
+    for (size_t i = 0; i < shapes[type].fields; i++)
+        record->fields[i] = reader_field(&reader);
+    if (!reader.failed)
+        record->type = (enum record_type)type;
+    return journal->size - reader.rest.size;
+}
+
+/* ---- The body of a TURN record ---- */
 
 static isolet_status check_size(const char *what, uint64_t size, const isolet_limits *limits)
 {
@@ -92,49 +134,4 @@ isolet_status turn_decode(isolet_bytes body, const isolet_limits *ceiling, struc
     if (reader.failed)
         return fail(ISOLET_E_SAVED, "a saved turn is cut short");
     return buffer_check(&turn->files, "the list of files");
-}
-
-/* Every run passes here, and printf would take longer than the rest of the header. */
-static void put_decimal(struct buffer *buffer, uint64_t number)
-{
-    char digits[20];
-    size_t start = sizeof digits;
-    do
-        digits[--start] = (char)('0' + number % 10);
-    while (number /= 10);
-    buffer_put(buffer, digits + start, sizeof digits - start);
-}
-
-static void put_array(struct buffer *request, isolet_bytes opening, isolet_bytes members)
-{
-    buffer_put_bytes(request, opening);
-    buffer_put_bytes(request, members);
-    buffer_put_bytes(request, LITERAL("]"));
-}
-
-void turn_put_request(struct buffer *request, const struct turn *turn, const isolet_tools *tools, bool scout)
-{
-    buffer_put_bytes(request, LITERAL("{\"message\":"));
-    put_decimal(request, turn->limits.message);
-    if (turn->number) {
-        buffer_put_bytes(request, LITERAL(",\"turn\":"));
-        put_decimal(request, turn->number);
-    }
-    if (tools)
-        put_array(request, LITERAL(",\"tools\":["), buffer_bytes(&tools->json));
-    if (turn->name.size) {
-        buffer_put_bytes(request, LITERAL(",\"name\":"));
-        json_quote(request, turn->name);
-    }
-    if (turn->args.size)
-        put_array(request, LITERAL(",\"args\":["), turn->args);
-    if (turn->is_file)
-        buffer_put_bytes(request, LITERAL(",\"file\":true"));
-    if (scout)
-        buffer_put_bytes(request, LITERAL(",\"scout\":true"));
-    const isolet_bytes ends[] = {LITERAL("}"), turn->inputs, turn->source};
-    for (size_t i = 0; i < COUNT_OF(ends); i++) {
-        buffer_put_bytes(request, ends[i]);
-        buffer_put(request, "", 1);
-    }
 }

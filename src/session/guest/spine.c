@@ -2,7 +2,7 @@
  * guest's stack, so none of them waits or calls out. One that needs an answer or some time notes that in
  * `block` and suspends the guest, and whoever drives the guest wakes it. So the guest behaves the same in a
  * live run, in a replay and as a scout. */
-#include "session/spine.h"
+#include "session/guest/spine.h"
 
 #include "base/error.h"
 #include "base/time.h"

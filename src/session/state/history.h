@@ -2,7 +2,9 @@
 #ifndef ISOLET_SESSION_HISTORY_H
 #define ISOLET_SESSION_HISTORY_H
 
-#include "session/guest.h"
+#include "session/guest/guest.h"
+
+/* ---- History and checkpoints ---- */
 
 /* What a checkpoint takes beyond a limit's own bytes: page numbers, and the names and stamps of 10,000 files.
  */
@@ -46,5 +48,31 @@ void history_roll_back(struct history *history);
 /* A new guest at the checkpoint. */
 isolet_status history_restore(const struct history *history, struct pool *pool, enum slot_content content,
                               const isolet_limits *limits, struct guest **out);
+
+/* ---- Replay ---- */
+
+/* Brings a new guest to the end of a history. It must not move while it has a guest. */
+struct replay {
+    struct guest *guest; /* NULL before replay_begin; the owner takes it or frees it */
+    const struct history *history;
+    const isolet_limits *ceiling;
+    enum guest_role role; /* in the turn that is not whole yet */
+    struct cursor cursor;
+    uint64_t turn;
+    struct meter meter;
+};
+
+/* `history` and `ceiling` are borrowed until the end. The journal may grow between steps. */
+isolet_status replay_begin(struct replay *replay, struct pool *pool, const struct history *history,
+                           const isolet_limits *ceiling, enum guest_role role);
+
+/* Works for one slice of `run`. When `*arrived`, the guest is idle or blocked. */
+isolet_status replay_step(struct replay *replay, isolet_run *run, bool *arrived);
+
+/* Works until it has arrived. */
+isolet_status replay_finish(struct replay *replay, isolet_run *run);
+
+/* Fails with ISOLET_E_DIVERGED, saying that the turn `did` something. */
+isolet_status replay_diverged(uint64_t turn, const char *did);
 
 #endif

@@ -1,8 +1,13 @@
-#include "session/scout.h"
+/* While the real guest waits for a tool, a scout looks for the reads that it will make next. The scout is a
+ * new guest that replays the journal to the same place, and then runs on with a placeholder for each answer
+ * that is not known. Each read that it reaches is started early, for the program to claim. It stops at
+ * anything that might write. The CPU time of scouts that find nothing is a debt, which delays the next one.
+ */
+#include "session/scout/scout.h"
 
 #include "base/error.h"
 #include "base/time.h"
-#include "session/spine.h"
+#include "session/guest/spine.h"
 
 #define CPU_AHEAD (100 * MILLISECOND)
 /* Answers come in bunches, so a scout that only answers call for lets the rest arrive. */
@@ -42,6 +47,8 @@ isolet_status scout_give_way(struct scout *scout)
     return scout->is_ahead ? scout_dismiss(scout) : ISOLET_OK;
 }
 
+/* ---- Running ahead ---- */
+
 static bool has_room(const struct scouting *scouting)
 {
     const isolet_run *run = scouting->calls->run;
@@ -53,7 +60,7 @@ static bool has_room(const struct scouting *scouting)
 }
 
 /* An empty `reply` means that the answer is not known yet. */
-static isolet_status give(struct guest *guest, struct call *call, isolet_bytes reply)
+static isolet_status give_reply(struct guest *guest, struct call *call, isolet_bytes reply)
 {
     return call_table_answer(&guest->spine.table, call, reply.size ? reply : LITERAL("{\"unknown\":true}"));
 }
@@ -88,7 +95,7 @@ static isolet_status reach(struct scout *scout, const struct scouting *scouting,
     if (*stop)
         return ISOLET_OK;
     if (memmem(text.data, text.size, MARK, sizeof MARK - 1))
-        return give(guest, call, LITERAL(""));
+        return give_reply(guest, call, LITERAL(""));
     struct call *read = calls_find_unclaimed(calls, text, scout->number);
     if (!read) {
         *stop = !has_room(scouting);
@@ -99,7 +106,7 @@ static isolet_status reach(struct scout *scout, const struct scouting *scouting,
         scout->found++;
     }
     call_reach(read, scout->number);
-    return give(guest, call, buffer_bytes(&read->reply));
+    return give_reply(guest, call, buffer_bytes(&read->reply));
 }
 
 /* Its clock stands still, so a scout never gets past a sleep or a timer. */
@@ -116,8 +123,9 @@ static isolet_status unblock(struct scout *scout, const struct scouting *scoutin
     return ISOLET_OK;
 }
 
-/* One that waits for more source has passed the calls that are answered by now. Its successor starts from the
- * top, so to send one for every answer would take time that grows with the square of the source. */
+/* When to replace a scout that waits for more source, since answers have come that it went past. A new one
+ * starts from the top, so sending one for every answer would take time that grows with the square of the
+ * source. */
 static int64_t relief(const struct scout *scout, const struct calls *calls)
 {
     if (!scout->replay.guest || scout->replay.guest->state != GUEST_HUNGRY ||
@@ -169,7 +177,7 @@ static isolet_status get_ahead(struct scout *scout, const struct scouting *scout
         if (call_is_awaited(call) && (!real || real->checksum != call->checksum))
             return scout_dismiss(scout);
         if (call_is_awaited(call))
-            TRY(give(guest, call, LITERAL("")));
+            TRY(give_reply(guest, call, LITERAL("")));
     }
     return guest->state == GUEST_BLOCKED ? ISOLET_OK : scout_dismiss(scout);
 }
@@ -181,6 +189,8 @@ static isolet_status catch_up(struct scout *scout, const struct scouting *scouti
     return arrived ? get_ahead(scout, scouting) : ISOLET_OK;
 }
 
+/* ---- When to send one ---- */
+
 /* When the next scout may set out. */
 static int64_t departure(struct scout *scout, const struct scouting *scouting, int64_t now, bool before_pause)
 {
@@ -189,7 +199,8 @@ static int64_t departure(struct scout *scout, const struct scouting *scouting, i
     bool is_news = scout->surprises != calls->surprises || (scouting->turn && !scout->number);
     if ((!is_news && scout->answers == calls->answers) || !has_room(scouting))
         return NEVER;
-    /* Restoring cannot give way, so it starts only after a wait as long as itself. */
+    /* Restoring a checkpoint takes about a nanosecond a byte and cannot be interrupted. So we begin a large
+     * one only after the real guest has waited for that long. */
     int64_t restore = checkpoint ? (int64_t)(checkpoint->pages.size + checkpoint->files.size) : 0;
     if (before_pause)
         return restore + scouting->history->cost + calls->run->cpu.used < REPLAY_BEFORE_PAUSE ? 0 : NEVER;
@@ -221,7 +232,7 @@ static isolet_status set_out(struct scout *scout, const struct scouting *scoutin
                         GUEST_SCOUT);
 }
 
-static isolet_status advance(struct scout *scout, const struct scouting *scouting, int64_t *again)
+static isolet_status scout_advance(struct scout *scout, const struct scouting *scouting, int64_t *again)
 {
     const struct calls *calls = scouting->calls;
     struct call_counts counts = calls_count(calls);
@@ -249,7 +260,7 @@ static isolet_status advance(struct scout *scout, const struct scouting *scoutin
  * did, is dismissed, and the next sets out when there is news. */
 isolet_status scout_step(struct scout *scout, const struct scouting *scouting, int64_t *again)
 {
-    isolet_status status = advance(scout, scouting, again);
+    isolet_status status = scout_advance(scout, scouting, again);
     if (status == ISOLET_OK || status == ISOLET_E_VERIFY)
         return status;
     *again = 0;

@@ -3,8 +3,8 @@
 #define ISOLET_SESSION_SPINE_H
 
 #include "base/digest.h"
-#include "session/calls.h"
-#include "session/clock.h"
+#include "session/calls/calls.h"
+#include "session/guest/clock.h"
 
 /* What a scout has said of itself through `spine.hint`. */
 enum { HINT_GUESSED = 1, HINT_LOOPED = 2 };

@@ -4,7 +4,9 @@
 #define ISOLET_SESSION_GUEST_H
 
 #include "memory/pool.h"
-#include "session/spine.h"
+#include "session/guest/spine.h"
+
+/* ---- A guest ---- */
 
 enum guest_state {
     GUEST_IDLE,     /* between turns */
@@ -25,7 +27,7 @@ struct guest_extras {
 
 /* A turn is several calls of the guest's exports: `alloc`, the entry, and `release`. This is how far they
  * are. */
-struct exchange {
+struct guest_exchange {
     enum guest_export calling, entry; /* the export in progress, and the one that `request` is for */
     struct buffer request, reply;
     uint32_t request_at, reply_at; /* in the guest's memory, until they are released */
@@ -38,7 +40,7 @@ struct guest {
     struct instance *instance;
     enum guest_state state;
     const char *fault; /* NULL for a trap */
-    struct exchange exchange;
+    struct guest_exchange exchange;
     struct spine spine;
 };
 
@@ -72,5 +74,20 @@ void guest_end_turn(struct guest *guest);
 
 /* Whether a failed guest wanted more memory than it may have. */
 bool guest_lacks_memory(const struct guest *guest);
+
+/* ---- How a turn ended ---- */
+
+/* Fills the result of `run` from a guest that has finished or failed. */
+isolet_status ending_report(const struct guest *guest, isolet_run *run);
+
+/* What the END record holds for a finished guest. It leaves out an exception's message and traceback,
+ * whose words belong to one version of Python. */
+isolet_status ending_digest(const struct guest *guest, uint64_t *out);
+
+/* Whether a guest that has replayed a turn ended it as the END record says. */
+isolet_status ending_compare(const struct guest *guest, uint64_t recorded, bool *is_same);
+
+/* Appends why a guest failed. */
+void ending_describe_failure(const struct guest *guest, struct buffer *out);
 
 #endif

@@ -2,7 +2,9 @@
 #ifndef ISOLET_SESSION_SESSION_H
 #define ISOLET_SESSION_SESSION_H
 
-#include "session/replay.h"
+#include "session/state/history.h"
+
+/* ---- A session ---- */
 
 struct isolet_session {
     atomic_size_t references;
@@ -35,5 +37,18 @@ isolet_status session_adopt(isolet_session *session, struct replay *replay);
 
 /* Only verifying can fail. */
 isolet_status session_drop_guest(isolet_session *session);
+
+/* ---- A session as bytes ---- */
+
+/* `pause` is empty between turns. */
+isolet_status saved_write(const isolet_session *session, isolet_bytes pause, uint32_t flags,
+                          isolet_buffer *out);
+
+/* Sets the length and checksum in the header. */
+void saved_seal(char *bytes, size_t size);
+
+/* A session without a guest, from bytes that may be forged. `limits` may be NULL. */
+isolet_status saved_read(isolet_engine *engine, isolet_bytes saved, isolet_tools *tools,
+                         const isolet_limits *limits, isolet_session **out);
 
 #endif

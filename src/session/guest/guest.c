@@ -1,10 +1,17 @@
-#include "session/guest.h"
+/* Takes a Python guest through a turn by calling its exports, as docs/guest-abi.md describes: `alloc` for the
+ * request, `execute`, and `release` for the request and the reply. Any of these calls may be interrupted or
+ * may block, so guest_run goes on with the one in progress, and begins the next when it returns. The last
+ * part reads how the turn ended from the reply, which is hostile. */
+#include "session/guest/guest.h"
 
 #include "base/error.h"
-#include "session/spine.h"
-#include "session/turn.h"
+#include "base/json.h"
+#include "session/guest/journal.h"
+#include "session/guest/spine.h"
 
 #include <stdlib.h>
+
+/* ---- A guest ---- */
 
 enum { STATUS_MAX = 1 << 20, SETUP_FILES_MAX = 256 << 20 };
 
@@ -90,6 +97,53 @@ void guest_end_turn(struct guest *guest)
 
 /* ---- Sending a request ---- */
 
+/* Every run passes here, and printf would take longer than the rest of the header. */
+static void put_decimal(struct buffer *buffer, uint64_t number)
+{
+    char digits[20];
+    size_t start = sizeof digits;
+    do
+        digits[--start] = (char)('0' + number % 10);
+    while (number /= 10);
+    buffer_put(buffer, digits + start, sizeof digits - start);
+}
+
+static void put_array(struct buffer *request, isolet_bytes opening, isolet_bytes members)
+{
+    buffer_put_bytes(request, opening);
+    buffer_put_bytes(request, members);
+    buffer_put_bytes(request, LITERAL("]"));
+}
+
+/* Appends the request of docs/guest-abi.md. `tools` is NULL where the guest has them already. */
+static void put_request(struct buffer *request, const struct turn *turn, const isolet_tools *tools,
+                        bool scout)
+{
+    buffer_put_bytes(request, LITERAL("{\"message\":"));
+    put_decimal(request, turn->limits.message);
+    if (turn->number) {
+        buffer_put_bytes(request, LITERAL(",\"turn\":"));
+        put_decimal(request, turn->number);
+    }
+    if (tools)
+        put_array(request, LITERAL(",\"tools\":["), buffer_bytes(&tools->json));
+    if (turn->name.size) {
+        buffer_put_bytes(request, LITERAL(",\"name\":"));
+        json_quote(request, turn->name);
+    }
+    if (turn->args.size)
+        put_array(request, LITERAL(",\"args\":["), turn->args);
+    if (turn->is_file)
+        buffer_put_bytes(request, LITERAL(",\"file\":true"));
+    if (scout)
+        buffer_put_bytes(request, LITERAL(",\"scout\":true"));
+    const isolet_bytes ends[] = {LITERAL("}"), turn->inputs, turn->source};
+    for (size_t i = 0; i < COUNT_OF(ends); i++) {
+        buffer_put_bytes(request, ends[i]);
+        buffer_put(request, "", 1);
+    }
+}
+
 static isolet_status send_request(struct guest *guest, enum guest_export entry)
 {
     if (guest->exchange.request.status == ISOLET_E_NOMEM)
@@ -110,7 +164,7 @@ static isolet_status begin(struct guest *guest, const struct turn *turn, isolet_
     guest->instance->slot.was_refused = false;
     TRY(wasi_begin_turn(isolate_of(guest)->wasi, turn->limits.files, (const isolet_file *)turn->files.data,
                         turn->files.size / sizeof(isolet_file), guest->spine.clock.now.real));
-    turn_put_request(&guest->exchange.request, turn, tools, role != GUEST_PROGRAM);
+    put_request(&guest->exchange.request, turn, tools, role != GUEST_PROGRAM);
     return send_request(guest, role == GUEST_PREFIX_SCOUT ? EXPORT_PREFIX_BEGIN : EXPORT_EXECUTE);
 }
 
@@ -242,4 +296,141 @@ isolet_status guest_run(struct guest *guest, isolet_run *run, struct meter *mete
 bool guest_lacks_memory(const struct guest *guest)
 {
     return guest->fault == no_room || guest->instance->slot.was_refused;
+}
+
+/* ---- How a turn ended ---- */
+
+#define REPEATS "the value holds a dict with the same key twice"
+
+struct ending {
+    yyjson_doc *doc;
+    yyjson_val *status; /* NULL for a plain success */
+    isolet_bytes value;
+    bool has_repeats; /* see json_split */
+};
+
+/* Fails with ISOLET_E_ARGUMENT or ISOLET_E_NOMEM. */
+static isolet_status parse_ending(const struct guest *guest, struct ending *ending)
+{
+    isolet_bytes parts[2];
+    *ending = (struct ending){.value = buffer_bytes(&guest->spine.final_value)};
+    if (ending->value.size)
+        return json_check(ending->value, YYJSON_TYPE_NONE, "the final answer");
+    TRY(json_split(buffer_bytes(&guest->exchange.reply), parts, 2, &ending->has_repeats));
+    if (*parts[0].data != '{' || parts[1].size > guest->spine.limits.message + sizeof "null")
+        return ISOLET_E_ARGUMENT;
+    ending->value = parts[1];
+    if (bytes_equal(parts[0], LITERAL("{}")))
+        return ISOLET_OK;
+    ending->doc = yyjson_read(parts[0].data, parts[0].size, YYJSON_READ_BIGNUM_AS_RAW);
+    ending->status = yyjson_doc_get_root(ending->doc);
+    return ending->status ? ISOLET_OK : ISOLET_E_NOMEM;
+}
+
+static isolet_bytes text_of(const struct ending *ending, const char *key)
+{
+    yyjson_val *value = yyjson_obj_get(ending->status, key);
+    return yyjson_is_str(value) ? (isolet_bytes){yyjson_get_str(value), yyjson_get_len(value)} : LITERAL("");
+}
+
+static bool is_set(const struct ending *ending, const char *key)
+{
+    return yyjson_is_true(yyjson_obj_get(ending->status, key));
+}
+
+isolet_status ending_digest(const struct guest *guest, uint64_t *out)
+{
+    struct ending ending;
+    uint64_t digest = spine_digest(&guest->spine);
+    isolet_status parsed = parse_ending(guest, &ending);
+    if (parsed == ISOLET_OK) {
+        /* A repr may hold an address. */
+        if (!is_set(&ending, "repr"))
+            digest = checksum_of(ending.value, digest);
+        digest = checksum_of(text_of(&ending, "type"), digest);
+    }
+    yyjson_doc_free(ending.doc);
+    *out = digest;
+    return parsed == ISOLET_E_NOMEM ? fail_nomem() : ISOLET_OK;
+}
+
+/* The first release's guest raised one of these over a value that was too large, too deep or a cycle. */
+static bool failed_over_its_value(const struct guest *guest, uint64_t digest)
+{
+    uint64_t without_value = checksum_of(LITERAL("null"), spine_digest(&guest->spine));
+    return digest == checksum_of(LITERAL("ValueError"), without_value) ||
+           digest == checksum_of(LITERAL("RecursionError"), without_value);
+}
+
+isolet_status ending_compare(const struct guest *guest, uint64_t recorded, bool *is_same)
+{
+    uint64_t digest = 0;
+    TRY(ending_digest(guest, &digest));
+    bool gave_repr = digest == checksum_of(LITERAL(""), spine_digest(&guest->spine));
+    *is_same = digest == recorded || (gave_repr && failed_over_its_value(guest, recorded));
+    return ISOLET_OK;
+}
+
+void ending_describe_failure(const struct guest *guest, struct buffer *out)
+{
+    if (guest->fault)
+        buffer_put_bytes(out, bytes_from(guest->fault));
+    else
+        isolate_describe_trap(&guest->instance->isolate, out);
+}
+
+/* `fault` is NULL for the guest's own. */
+static isolet_status report_crash(const struct guest *guest, const char *fault, isolet_run *run)
+{
+    struct buffer message = TRUSTED_BUFFER;
+    buffer_put_bytes(&message, LITERAL("the guest crashed: "));
+    if (fault)
+        buffer_put_bytes(&message, bytes_from(fault));
+    else
+        ending_describe_failure(guest, &message);
+    run_set_error(run, ISOLET_OUTCOME_CRASH, LITERAL("Crash"), buffer_bytes(&message), LITERAL(""));
+    isolet_status status = buffer_check(&message, "the message");
+    buffer_clear(&message);
+    return status;
+}
+
+static void report_exception(const struct ending *ending, isolet_run *run)
+{
+    isolet_bytes message = text_of(ending, "message");
+    bool memory = is_set(ending, "memory");
+    char words[160];
+    if (memory && message.size == 0)
+        message = run_describe_memory(run, words, sizeof words);
+    run_set_error(run, memory ? ISOLET_OUTCOME_MEMORY : ISOLET_OUTCOME_EXCEPTION, text_of(ending, "type"),
+                  message, text_of(ending, "traceback"));
+    int64_t code = yyjson_get_sint(yyjson_obj_get(ending->status, "exit"));
+    if (code)
+        run->result.exit_code = code;
+}
+
+isolet_status ending_report(const struct guest *guest, isolet_run *run)
+{
+    if (guest->state == GUEST_FAILED && guest_lacks_memory(guest)) {
+        run_set_stopped(run, ISOLET_OUTCOME_MEMORY);
+        return ISOLET_OK;
+    }
+    if (guest->state == GUEST_FAILED)
+        return report_crash(guest, NULL, run);
+    struct ending ending;
+    isolet_status status = parse_ending(guest, &ending);
+    if (status == ISOLET_E_NOMEM)
+        return fail_nomem();
+    if (status != ISOLET_OK) {
+        status = report_crash(guest, "its reply is not the JSON that it should be", run);
+    } else if (yyjson_obj_get(ending.status, "type")) {
+        report_exception(&ending, run);
+    } else if (ending.has_repeats) {
+        run_set_error(run, ISOLET_OUTCOME_EXCEPTION, LITERAL("ValueError"), LITERAL(REPEATS),
+                      LITERAL("ValueError: " REPEATS "\n"));
+    } else {
+        run->value = buffer_copy(ending.value);
+        run->result.value_is_repr = is_set(&ending, "repr");
+    }
+    yyjson_doc_free(ending.doc);
+    return status;
 }

@@ -25,7 +25,7 @@
  * The run starts calls only when the guest stops running, and gives answers only when it blocks. So a call
  * that is asked and dropped in one stretch gets no id, and the journal fixes when the guest gets each answer.
  */
-#include "session/calls.h"
+#include "session/calls/calls.h"
 
 #include "base/error.h"
 #include "base/json.h"
