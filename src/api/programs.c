@@ -7,7 +7,15 @@
 
 #include <math.h>
 
-/* ---- WASI commands ---- */
+/* Gives the caller a run that could be prepared, and frees one that could not. */
+static isolet_status hand_over_run(isolet_run *run, isolet_status prepared, isolet_run **out)
+{
+    if (prepared == ISOLET_OK)
+        *out = run;
+    else
+        isolet_run_free(run);
+    return prepared;
+}
 
 isolet_status isolet_wasm_start(isolet_engine *engine, const isolet_wasm_options *options, isolet_run **out)
 {
@@ -16,15 +24,8 @@ isolet_status isolet_wasm_start(isolet_engine *engine, const isolet_wasm_options
     TRY(options_read(&chosen, options, "isolet_wasm_options"));
     TRY(run_new(engine, &command_kind, sizeof(struct wasi_command), chosen.limits, chosen.flags, chosen.slice,
                 &run));
-    isolet_status status = command_prepare((struct wasi_command *)run, &chosen);
-    if (status == ISOLET_OK)
-        *out = run;
-    else
-        isolet_run_free(run);
-    return status;
+    return hand_over_run(run, command_prepare((struct wasi_command *)run, &chosen), out);
 }
-
-/* ---- Isolated runs ---- */
 
 isolet_status isolet_isolated_start(isolet_engine *engine, const isolet_isolated_options *options,
                                     isolet_run **out)
@@ -41,12 +42,7 @@ isolet_status isolet_isolated_start(isolet_engine *engine, const isolet_isolated
     limits.output = YUYAN_OUTPUT_MAX;
     isolet_run *run = NULL;
     TRY(run_new(engine, &isolated_kind, sizeof(struct isolated), &limits, 0, chosen.slice, &run));
-    isolet_status status = isolated_prepare((struct isolated *)run, &chosen);
-    if (status == ISOLET_OK)
-        *out = run;
-    else
-        isolet_run_free(run);
-    return status;
+    return hand_over_run(run, isolated_prepare((struct isolated *)run, &chosen), out);
 }
 
 const isolet_isolated_reply *isolet_isolated_result(const isolet_run *run)
@@ -73,8 +69,6 @@ const char *isolet_isolated_code_name(isolet_isolated_code code)
 {
     return (size_t)code < COUNT_OF(isolated_codes) ? isolated_codes[code].name : NULL;
 }
-
-/* ---- The cache ---- */
 
 isolet_status isolet_cache_describe(isolet_engine *engine, isolet_cache_stats *stats)
 {

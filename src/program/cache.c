@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/lock.h"
 #include "engine/runtime.h"
+#include "fs/name.h"
 #include "os/os.h"
 
 #include <search.h>
@@ -90,11 +91,7 @@ static void destroy_all(struct entries *doomed)
 
 static int compare_keys(const void *left, const void *right)
 {
-    const isolet_bytes *a = left;
-    const isolet_bytes *b = right;
-    if (a->size != b->size)
-        return a->size < b->size ? -1 : 1;
-    return memcmp(a->data, b->data, a->size);
+    return name_compare(*(const isolet_bytes *)left, *(const isolet_bytes *)right);
 }
 
 static size_t entry_cost(const struct cache_entry *entry)

@@ -11,6 +11,7 @@
 #include "os/os.h"
 #include "wasi/wasi.h"
 #include "wasm/code.h"
+#include "wasm/walk.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -168,12 +169,8 @@ static isolet_status prepare_wasm_engine(struct linkage *linkage)
     return ISOLET_OK;
 }
 
-static isolet_status linkage_prepare(struct linkage *linkage)
+static isolet_status prepare_wasi(struct linkage *linkage)
 {
-    if (linkage->wasi)
-        return ISOLET_OK;
-    if (!linkage->engine)
-        TRY(prepare_wasm_engine(linkage));
     wasmtime_linker_t *none = NULL;
     wasmtime_linker_t *linker = wasmtime_linker_new(linkage->engine);
     isolet_status status = wasi_define(linker);
@@ -182,17 +179,23 @@ static isolet_status linkage_prepare(struct linkage *linkage)
     return status;
 }
 
-static isolet_status linkage_prepare_bridge(struct linkage *linkage, bridge_maker *make_bridge)
+static isolet_status prepare_bridge(struct linkage *linkage, bridge_maker *make_bridge)
 {
-    if (linkage->bridge)
-        return ISOLET_OK;
     wasmtime_instance_pre_t *none = NULL;
     wasmtime_instance_pre_t *bridge = NULL;
-    TRY(linkage_prepare(linkage));
     TRY(make_bridge(linkage->engine, &bridge));
     if (!atomic_compare_exchange_strong(&linkage->bridge, &none, bridge))
         wasmtime_instance_pre_delete(bridge);
     return ISOLET_OK;
+}
+
+static isolet_status linkage_prepare(struct linkage *linkage, bridge_maker *make_bridge)
+{
+    if (!linkage->engine)
+        TRY(prepare_wasm_engine(linkage));
+    if (!linkage->wasi)
+        TRY(prepare_wasi(linkage));
+    return make_bridge && !linkage->bridge ? prepare_bridge(linkage, make_bridge) : ISOLET_OK;
 }
 
 void linkage_clear(struct linkage *linkage)
@@ -206,16 +209,14 @@ void linkage_clear(struct linkage *linkage)
 
 /* ---- Programs ---- */
 
-enum { HEADER_SIZE = 8, MEMORY_SECTION = 5, HAS_MAXIMUM = 1, REASON_MAX = PROGRAM_REASON_MAX / 4 };
+enum { HAS_MAXIMUM = 1, REASON_MAX = PROGRAM_REASON_MAX / 4 };
 
 static bool has_empty_memory(isolet_bytes module)
 {
-    struct reader sections = {module, false};
-    reader_take(&sections, HEADER_SIZE);
-    while (sections.rest.size) {
-        uint64_t id = reader_number(&sections);
-        struct reader section = {reader_field(&sections), false};
-        for (uint64_t left = id == MEMORY_SECTION ? reader_number(&section) : 0; left; left--) {
+    struct reader sections = sections_of(module);
+    for (struct section each; sections_next(&sections, &each);) {
+        struct reader section = each.content;
+        for (uint64_t left = each.id == SECTION_MEMORY ? reader_number(&section) : 0; left; left--) {
             uint64_t flags = reader_number(&section);
             if (reader_number(&section) == 0)
                 return true;
@@ -263,8 +264,7 @@ static isolet_status compile_once(struct program *program, struct linkage *linka
 {
     struct compiler compiler;
     TRY(compiler_start(&compiler, module, optimise));
-    isolet_status status =
-        make_bridge ? linkage_prepare_bridge(linkage, make_bridge) : linkage_prepare(linkage);
+    isolet_status status = linkage_prepare(linkage, make_bridge);
     struct buffer report = BUFFER(compiler_code_limit(module.size));
     program->verdict = compiler_finish(&compiler, abandoned, &report);
     if (program->verdict != VERDICT_COMPILED)

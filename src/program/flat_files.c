@@ -2,6 +2,7 @@
  * a balanced tree. That also keeps a folder's files together. */
 #include "program/flat_files.h"
 
+#include "fs/name.h"
 #include "program/javascript.h"
 
 #include <search.h>
@@ -29,18 +30,11 @@ void flat_clear(struct flat_files *files)
     flat_init(files);
 }
 
-static isolet_bytes first_part(isolet_bytes path)
-{
-    const char *slash = memchr(path.data, '/', path.size);
-    return (isolet_bytes){path.data, slash ? (size_t)(slash - path.data) : path.size};
-}
-
 void flat_normalise(isolet_bytes path, struct buffer *out)
 {
     buffer_truncate(out, 0);
     while (path.size && !out->status) {
-        isolet_bytes part = first_part(path);
-        path = skip_bytes(path, part.size + (part.size < path.size));
+        isolet_bytes part = path_take_name(&path);
         if (bytes_equal(part, LITERAL(".."))) {
             const char *slash = out->size ? memrchr(out->data, '/', out->size) : NULL;
             out->size = slash ? (size_t)(slash - out->data) : 0;
@@ -61,10 +55,7 @@ bool flat_is_returned(isolet_bytes path)
 /* A file starts with its path, so this compares files too. */
 static int compare_bytes(const void *left, const void *right)
 {
-    const isolet_bytes *a = left;
-    const isolet_bytes *b = right;
-    int order = memcmp(a->data, b->data, a->size < b->size ? a->size : b->size);
-    return order ? order : (a->size > b->size) - (a->size < b->size);
+    return name_compare(*(const isolet_bytes *)left, *(const isolet_bytes *)right);
 }
 
 /* In the order of compare_bytes, but equal to every file below the folder. The root is the empty path here.
@@ -86,7 +77,7 @@ static isolet_bytes as_folder(isolet_bytes path)
     return path.size == 1 ? LITERAL("") : path;
 }
 
-static struct flat_file *find_flat_file(const struct flat_files *files, isolet_bytes path)
+struct flat_file *flat_find(const struct flat_files *files, isolet_bytes path)
 {
     struct flat_file **found = tfind(&path, &files->by_path, compare_bytes);
     return found ? *found : NULL;
@@ -99,7 +90,7 @@ static uint64_t path_cost(isolet_bytes path)
 
 static struct flat_file *add_flat_file(struct flat_files *files, isolet_bytes path)
 {
-    struct flat_file *file = calloc(1, sizeof *file + 2 * path.size);
+    struct flat_file *file = calloc(1, sizeof *file + 2 * path.size + 1);
     if (!file)
         return NULL;
     char *text = (char *)(file + 1);
@@ -117,7 +108,7 @@ static struct flat_file *add_flat_file(struct flat_files *files, isolet_bytes pa
 
 enum flat_status flat_write(struct flat_files *files, isolet_bytes path, struct buffer *content)
 {
-    struct flat_file *file = find_flat_file(files, path);
+    struct flat_file *file = flat_find(files, path);
     uint64_t total = files->content_bytes - (file ? file->content.size : 0) + content->size;
     if (total > FLAT_CONTENT_MAX)
         return FLAT_CONTENT_FULL;
@@ -142,7 +133,7 @@ enum flat_status flat_write(struct flat_files *files, isolet_bytes path, struct 
 
 void flat_delete(struct flat_files *files, isolet_bytes path)
 {
-    struct flat_file *file = find_flat_file(files, path);
+    struct flat_file *file = flat_find(files, path);
     if (!file)
         return;
     tdelete(file, &files->by_path, compare_bytes);
@@ -150,11 +141,6 @@ void flat_delete(struct flat_files *files, isolet_bytes path)
     files->content_bytes -= file->content.size;
     files->path_bytes -= path_cost(file->path);
     free_file(file);
-}
-
-const struct flat_file *flat_find(const struct flat_files *files, isolet_bytes path)
-{
-    return find_flat_file(files, path);
 }
 
 bool flat_has_folder(const struct flat_files *files, isolet_bytes path)
@@ -187,7 +173,7 @@ void flat_list(const struct flat_files *files, isolet_bytes path, struct buffer 
     {
         if (compare_folder(&folder, file) != 0)
             continue;
-        isolet_bytes name = first_part(skip_bytes(file->path, folder.size + 1));
+        isolet_bytes below = skip_bytes(file->path, folder.size + 1), name = path_take_name(&below);
         if (name.size && add_name(&seen, name, names))
             buffer_put(names, &(isolet_bytes){file->shown.data + folder.size + 1, name.size}, sizeof name);
     }

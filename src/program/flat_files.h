@@ -10,7 +10,7 @@
 
 struct flat_file {
     isolet_bytes path;  /* normalised; one from the input may hold lone surrogates */
-    isolet_bytes shown; /* the same, as UTF-8 */
+    isolet_bytes shown; /* the same, as UTF-8, with a NUL after it */
     isolet_bytes content;
     int64_t time;
     TAILQ_ENTRY(flat_file) link;
@@ -41,7 +41,7 @@ bool flat_is_returned(isolet_bytes path);
 enum flat_status flat_write(struct flat_files *files, isolet_bytes path, struct buffer *content);
 void flat_delete(struct flat_files *files, isolet_bytes path);
 
-const struct flat_file *flat_find(const struct flat_files *files, isolet_bytes path);
+struct flat_file *flat_find(const struct flat_files *files, isolet_bytes path);
 bool flat_has_folder(const struct flat_files *files, isolet_bytes path);
 
 /* Appends an isolet_bytes for each distinct name directly below `path`, lent until the files change. */

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/utf8.h"
+#include "fs/name.h"
 #include "program/cache.h"
 #include "program/javascript.h"
 
@@ -223,9 +224,7 @@ static int compare_property_keys(const void *left, const void *right)
 {
     const struct property *a = left;
     const struct property *b = right;
-    if (a->key.size != b->key.size)
-        return a->key.size < b->key.size ? -1 : 1;
-    int order = memcmp(a->key.data, b->key.data, a->key.size);
+    int order = name_compare(a->key, b->key);
     return order ? order : (a->value > b->value) - (a->value < b->value);
 }
 

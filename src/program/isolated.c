@@ -47,8 +47,9 @@ const struct isolated_code isolated_codes[] = {
     [ISOLET_ISOLATED_HOST_FAILURE] = {"host_failure", RUN_FAILED, ""},
 };
 
-/* Replaces the contents of `out` with the message of `code`, which for some codes ends in `detail`. */
-static void write_refusal(struct buffer *out, isolet_isolated_code code, isolet_bytes detail)
+/* Replaces the contents of `out` with the message of `code`, which for some codes ends in `detail`.
+ * Returns `code`. */
+static isolet_isolated_code write_refusal(struct buffer *out, isolet_isolated_code code, isolet_bytes detail)
 {
     buffer_truncate(out, 0);
     buffer_put_bytes(out, bytes_from(isolated_codes[code].heading));
@@ -56,6 +57,7 @@ static void write_refusal(struct buffer *out, isolet_isolated_code code, isolet_
     buffer_put_bytes(out, bytes_from(isolated_codes[code].reason));
     utf8_put_lossy(out, detail);
     out->size = start + js_cut(skip_bytes(buffer_bytes(out), start), REASON_CHARACTERS).size;
+    return code;
 }
 
 static void put_text_member(struct buffer *out, const char *name, isolet_bytes text)
@@ -72,12 +74,6 @@ static void put_text_member(struct buffer *out, const char *name, isolet_bytes t
     buffer_clear(&repaired);
 }
 
-static isolet_isolated_code refuse_files(struct buffer *out, isolet_isolated_code code, isolet_bytes detail)
-{
-    write_refusal(out, code, detail);
-    return code;
-}
-
 static isolet_isolated_code put_returned_files(struct buffer *out, const struct flat_files *files)
 {
     size_t count = 0;
@@ -89,9 +85,9 @@ static isolet_isolated_code put_returned_files(struct buffer *out, const struct 
             continue;
         bytes += file->content.size;
         if (bytes > FILE_BYTES_MAX || count == FILES_MAX)
-            return refuse_files(out, ISOLET_ISOLATED_OUTPUT_FILES_TOO_LARGE, LITERAL(""));
+            return write_refusal(out, ISOLET_ISOLATED_OUTPUT_FILES_TOO_LARGE, LITERAL(""));
         if (!utf8_is_valid(file->content))
-            return refuse_files(out, ISOLET_ISOLATED_OUTPUT_FILE_NOT_UTF8, file->shown);
+            return write_refusal(out, ISOLET_ISOLATED_OUTPUT_FILE_NOT_UTF8, file->shown);
         buffer_put_bytes(out, count++ ? LITERAL(",") : LITERAL(""));
         js_put_json(out, file->path);
         buffer_put_bytes(out, LITERAL(":"));
@@ -132,30 +128,21 @@ static void write_wasi_output(struct isolate *isolate, isolet_stream stream, iso
 
 static isolet_status give_files_to_wasi(struct wasi *wasi, const struct flat_files *flat)
 {
-    struct buffer paths = BUFFER(FLAT_PATHS_MAX);
     struct buffer files = BUFFER(FLAT_PATHS_MAX);
     const struct flat_file *file = NULL;
-    TAILQ_FOREACH(file, &flat->in_order, link)
-    {
-        buffer_put_number(&paths, file->shown.size);
-        buffer_put_bytes(&paths, skip_bytes(file->shown, 1));
-        buffer_put(&paths, "", 1);
-    }
-    struct reader strings = {buffer_bytes(&paths), false};
     bool has_nul = false;
     TAILQ_FOREACH(file, &flat->in_order, link)
     {
-        isolet_file given = {reader_string(&strings), file->content};
+        isolet_file given = {file->shown.data + 1, file->content};
         has_nul |= strlen(given.path) != file->shown.size - 1;
         buffer_put(&files, &given, sizeof given);
     }
-    isolet_status status = paths.status || files.status ? fail_nomem() : ISOLET_OK;
+    isolet_status status = files.status ? fail_nomem() : ISOLET_OK;
     if (status == ISOLET_OK && has_nul)
         status = fail(ISOLET_E_ARGUMENT, "a WASI command cannot have a NUL in a path");
     if (status == ISOLET_OK)
         status = wasi_begin_turn(wasi, FLAT_CONTENT_MAX, (const isolet_file *)files.data,
                                  files.size / sizeof(isolet_file), time_read(CLOCK_REALTIME));
-    buffer_clear(&paths);
     buffer_clear(&files);
     return status;
 }
@@ -226,8 +213,7 @@ static isolet_status collect_wasi_files(struct yuyan *yuyan)
 
 static void refuse_run(struct isolated *isolated, isolet_isolated_code code, isolet_bytes detail)
 {
-    write_refusal(&isolated->text, code, detail);
-    isolated->reply.code = code;
+    isolated->reply.code = write_refusal(&isolated->text, code, detail);
     isolated->answered = true;
 }
 
@@ -260,7 +246,7 @@ static isolet_status begin_program(struct isolated *isolated)
     } else if (isolated->input_code) {
         refuse_run(isolated, isolated->input_code, LITERAL(""));
     } else if (!execution->program->is_bridged) {
-        /* Only a command can sleep, and it has no checkpoints. */
+        /* A Yuyan program has the host check the time. A command does not, and it can sleep. */
         execution->run.limits.wall = YUYAN_WALL_SECONDS;
         TRY(open_command(isolated));
     }

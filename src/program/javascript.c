@@ -31,17 +31,12 @@ static bool is_surrogate(const char *at)
     return (uint8_t)at[0] == 0xed && (uint8_t)at[1] >= 0xa0;
 }
 
-bool js_repair_surrogates(char *text, size_t size)
+void js_repair_surrogates(char *text, size_t size)
 {
     static const char replacement[3] = {'\xef', '\xbf', '\xbd'};
-    bool found = false;
-    for (char *at = memchr(text, 0xed, size); at; at = memchr(at + 1, 0xed, (size_t)(text + size - at - 1))) {
-        if (is_surrogate(at)) {
+    for (char *at = memchr(text, 0xed, size); at; at = memchr(at + 1, 0xed, (size_t)(text + size - at - 1)))
+        if (is_surrogate(at))
             memcpy(at, replacement, sizeof replacement);
-            found = true;
-        }
-    }
-    return found;
 }
 
 /* Returns the number of bytes that the escape stands for. */
@@ -106,7 +101,7 @@ void js_put_rounded(struct buffer *out, int64_t integer)
 
 /* printf rounds a tie to even and JavaScript rounds it up, but printf obeys the rounding mode. So this first
  * prints one extra digit, rounding down. If that digit is 5 or more, it prints the number rounding up. */
-static void put_float(struct buffer *out, double real, bool fixed)
+void js_put_float(struct buffer *out, double real, bool fixed)
 {
     if (signbit(real) && !isnan(real))
         buffer_put_bytes(out, LITERAL("-"));
@@ -125,16 +120,6 @@ static void put_float(struct buffer *out, double real, bool fixed)
     fesetround(mode);
     leave_c_locale(locale);
     buffer_put_bytes(out, bytes_from(digits));
-}
-
-void js_put_fixed(struct buffer *out, double real)
-{
-    put_float(out, real, true);
-}
-
-void js_put_exact(struct buffer *out, double real)
-{
-    put_float(out, real, false);
 }
 
 static const char *skip_space(const char *at)

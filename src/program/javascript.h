@@ -23,8 +23,8 @@ isolet_bytes js_without_bom(isolet_bytes text);
 isolet_bytes js_cut(isolet_bytes text, size_t count);
 
 /* Text from JSON is UTF-8 that may also hold lone surrogates, each encoded as if it were a character.
- * This turns them into U+FFFD, which is as long, and tells if there were any. */
-bool js_repair_surrogates(char *text, size_t size);
+ * This turns them into U+FFFD, which is as long. */
+void js_repair_surrogates(char *text, size_t size);
 
 /* Appends such text as JSON.stringify writes it. */
 void js_put_json(struct buffer *out, isolet_bytes text);
@@ -32,9 +32,8 @@ void js_put_json(struct buffer *out, isolet_bytes text);
 /* Appends an integer as JavaScript prints the double nearest to it. */
 void js_put_rounded(struct buffer *out, int64_t integer);
 
-/* Like "%f" and "%.17g", but a tie rounds away from zero and NaN has no sign. */
-void js_put_fixed(struct buffer *out, double real);
-void js_put_exact(struct buffer *out, double real);
+/* Like "%f" if `fixed` and otherwise "%.17g", but a tie rounds away from zero and NaN has no sign. */
+void js_put_float(struct buffer *out, double real, bool fixed);
 
 /* Each skips white space and reads the longest decimal number there, or gives 0. A NUL must follow the text.
  */

@@ -3,6 +3,7 @@
  * report. */
 #include "engine/runtime.h"
 #include "program/compiler.h"
+#include "wasm/walk.h"
 
 #include <signal.h>
 #include <stdatomic.h>
@@ -14,8 +15,6 @@
 
 /* Go cuts its data into tens of thousands of segments, to leave out the zeros. Wasmtime compiles code for
  * each into one function, which then takes gigabytes to compile. So the helper joins them first. */
-
-enum { HEADER_SIZE = 8, DATA_SECTION = 11, DATA_COUNT_SECTION = 12, I32_CONST = 0x41, END = 0x0b };
 
 /* Every run copies the zeros between joined segments too, so a few segments are better left alone. */
 enum { JOIN_FROM = 16, PADDING_MAX = 16 << 20 };
@@ -30,11 +29,11 @@ struct segment {
 static bool read_segment(struct reader *section, struct segment *out)
 {
     struct reader ahead = *section;
-    if (!ahead.rest.size || reader_number(&ahead) != 0 || *reader_take(&ahead, 1).data != I32_CONST)
+    if (!ahead.rest.size || reader_number(&ahead) != 0 || *reader_take(&ahead, 1).data != OP_I32_CONST)
         return false;
     out->address = reader_number(&ahead);
     bool is_negative = ahead.rest.data[-1] & 0x40;
-    if (is_negative || *reader_take(&ahead, 1).data != END)
+    if (is_negative || *reader_take(&ahead, 1).data != OP_END)
         return false;
     out->head = (isolet_bytes){section->rest.data, section->rest.size - ahead.rest.size};
     out->content = reader_field(&ahead);
@@ -89,21 +88,17 @@ static bool join_section(struct reader section, bool keeps_numbers, struct buffe
  * many data segments are one. */
 static void segments_join(isolet_bytes module, struct buffer *out)
 {
-    struct reader sections = {module, false};
+    struct reader sections = sections_of(module);
     struct buffer joined = BUFFER(out->ceiling);
     bool has_count = false;
-    buffer_put_bytes(out, reader_take(&sections, HEADER_SIZE));
-    while (sections.rest.size) {
-        const char *start = sections.rest.data;
-        uint64_t id = reader_number(&sections);
-        struct reader section = {reader_field(&sections), false};
-        has_count |= id == DATA_COUNT_SECTION;
-        if (id == DATA_SECTION && join_section(section, has_count, &joined)) {
-            buffer_put_number(out, id);
-            buffer_put_field(out, buffer_bytes(&joined));
-        } else {
+    buffer_put_bytes(out, WASM_HEADER);
+    const char *start = sections.rest.data;
+    for (struct section section; sections_next(&sections, &section); start = sections.rest.data) {
+        has_count |= section.id == SECTION_DATA_COUNT;
+        if (section.id == SECTION_DATA && join_section(section.content, has_count, &joined))
+            section_put(out, section.id, buffer_bytes(&joined));
+        else /* with its length written as it was, so that no code moves */
             buffer_put(out, start, (size_t)(sections.rest.data - start));
-        }
     }
     buffer_clear(&joined);
 }

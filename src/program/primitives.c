@@ -292,13 +292,13 @@ PRIMITIVE(parse_integer)
 
 PRIMITIVE(float_to_fixed)
 {
-    js_put_fixed(&yuyan->scratch, arguments[0].real);
+    js_put_float(&yuyan->scratch, arguments[0].real, true);
     return_scratch(yuyan);
 }
 
 PRIMITIVE(float_to_exact)
 {
-    js_put_exact(&yuyan->scratch, arguments[0].real);
+    js_put_float(&yuyan->scratch, arguments[0].real, false);
     return_scratch(yuyan);
 }
 

@@ -5,7 +5,9 @@
 #include "base/utf8.h"
 #include "wasi/state.h"
 
-#define WASI_CALL(name) static int32_t name(struct isolate *isolate, const wasmtime_val_raw_t *arguments)
+#define WASI_CALL(name)                                                                                      \
+    static int32_t name(struct isolate *isolate __attribute__((unused)),                                     \
+                        const wasmtime_val_raw_t *arguments __attribute__((unused)))
 #define U32(index) ((uint32_t)arguments[index].i32)
 #define U64(index) ((uint64_t)arguments[index].i64)
 
@@ -656,8 +658,6 @@ WASI_CALL(proc_exit)
 
 WASI_CALL(proc_raise)
 {
-    (void)isolate;
-    (void)arguments;
     return GUEST_ENOSYS;
 }
 
@@ -677,8 +677,6 @@ WASI_CALL(random_get)
 
 WASI_CALL(yield)
 {
-    (void)isolate;
-    (void)arguments;
     return GUEST_OK;
 }
 
