@@ -2,6 +2,7 @@
 #include "base/buffer.h"
 
 #include "base/error.h"
+#include "base/utf8.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -72,6 +73,18 @@ struct buffer buffer_copy(isolet_bytes bytes)
     struct buffer copy = BUFFER(bytes.size);
     buffer_put_bytes(&copy, bytes);
     return copy;
+}
+
+void buffer_put_lossy(struct buffer *buffer, isolet_bytes text)
+{
+    struct reader reader = {text, false};
+    while (reader.rest.size) {
+        buffer_put_bytes(buffer, reader_take(&reader, utf8_valid_prefix(reader.rest)));
+        if (reader.rest.size) {
+            reader_take(&reader, utf8_invalid_prefix(reader.rest));
+            buffer_put_bytes(buffer, LITERAL("\xef\xbf\xbd"));
+        }
+    }
 }
 
 void buffer_printf(struct buffer *buffer, const char *format, ...)

@@ -48,6 +48,8 @@ char *buffer_extend(struct buffer *buffer, size_t size);
 void buffer_reserve_zeros(struct buffer *buffer, size_t size);
 void buffer_put(struct buffer *buffer, const void *data, size_t size);
 void buffer_put_bytes(struct buffer *buffer, isolet_bytes bytes);
+/* Appends `text` with U+FFFD in place of what is not UTF-8. */
+void buffer_put_lossy(struct buffer *buffer, isolet_bytes text);
 void buffer_printf(struct buffer *buffer, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* Unsigned LEB128. */

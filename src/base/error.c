@@ -1,7 +1,6 @@
 /* Keeps each thread's latest error message, as one line of whole characters. */
 #include "base/error.h"
 
-#include "base/buffer.h"
 #include "base/utf8.h"
 
 #include <stdarg.h>
@@ -18,7 +17,7 @@ void error_set(const char *format, ...)
     va_start(arguments, format);
     (void)vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    size_t size = utf8_whole_prefix(bytes_from(text));
+    size_t size = utf8_whole_prefix((isolet_bytes){text, strlen(text)});
     for (size_t i = 0; i < size; i++)
         message[i] = (char)((unsigned char)text[i] < ' ' || text[i] == 0x7f ? ' ' : text[i]);
     message[size] = '\0';

@@ -111,7 +111,7 @@ void json_quote(struct buffer *buffer, isolet_bytes text)
 {
     struct buffer repaired = BUFFER(3 * text.size); /* U+FFFD takes three bytes */
     if (!text.data || !utf8_is_valid(text)) {
-        utf8_put_lossy(&repaired, text);
+        buffer_put_lossy(&repaired, text);
         text = buffer_bytes(&repaired);
     }
     yyjson_mut_val value = {0};

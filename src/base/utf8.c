@@ -30,7 +30,7 @@ static struct sequence sequence_at(const uint8_t *at, size_t left)
     return found;
 }
 
-static size_t valid_prefix(isolet_bytes text)
+size_t utf8_valid_prefix(isolet_bytes text)
 {
     size_t at = 0;
     while (at < text.size) {
@@ -44,7 +44,7 @@ static size_t valid_prefix(isolet_bytes text)
 
 bool utf8_is_valid(isolet_bytes text)
 {
-    return valid_prefix(text) == text.size;
+    return utf8_valid_prefix(text) == text.size;
 }
 
 size_t utf8_whole_prefix(isolet_bytes text)
@@ -57,14 +57,7 @@ size_t utf8_whole_prefix(isolet_bytes text)
     return text.size;
 }
 
-void utf8_put_lossy(struct buffer *buffer, isolet_bytes text)
+size_t utf8_invalid_prefix(isolet_bytes text)
 {
-    struct reader reader = {text, false};
-    while (reader.rest.size) {
-        buffer_put_bytes(buffer, reader_take(&reader, valid_prefix(reader.rest)));
-        if (reader.rest.size) {
-            reader_take(&reader, sequence_at((const uint8_t *)reader.rest.data, reader.rest.size).size);
-            buffer_put_bytes(buffer, LITERAL("\xef\xbf\xbd"));
-        }
-    }
+    return sequence_at((const uint8_t *)text.data, text.size).size;
 }

@@ -2,14 +2,17 @@
 #ifndef ISOLET_BASE_UTF8_H
 #define ISOLET_BASE_UTF8_H
 
-#include "base/buffer.h"
+#include <isolet.h>
 
 bool utf8_is_valid(isolet_bytes text);
 
 /* The length of `text` without a last character that is only begun. */
 size_t utf8_whole_prefix(isolet_bytes text);
 
-/* Appends `text` with one U+FFFD for each maximal invalid subpart, as WHATWG's decoder has it. */
-void utf8_put_lossy(struct buffer *buffer, isolet_bytes text);
+/* The length of the valid text that `text` begins with. */
+size_t utf8_valid_prefix(isolet_bytes text);
+
+/* For text that begins with invalid bytes: how many of them one U+FFFD stands for in WHATWG's decoder. */
+size_t utf8_invalid_prefix(isolet_bytes text);
 
 #endif

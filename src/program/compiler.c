@@ -4,7 +4,6 @@
 #include "program/compiler.h"
 
 #include "base/error.h"
-#include "base/utf8.h"
 #include "engine/runtime.h"
 #include "memory/arena.h"
 #include "os/home.h"
@@ -268,8 +267,9 @@ static isolet_status compile_once(struct program *program, struct linkage *linka
     struct buffer report = BUFFER(compiler_code_limit(module.size));
     program->verdict = compiler_finish(&compiler, abandoned, &report);
     if (program->verdict != VERDICT_COMPILED)
-        utf8_put_lossy(&program->reason, (isolet_bytes){buffer_bytes(&report).data,
-                                                        report.size < REASON_MAX ? report.size : REASON_MAX});
+        buffer_put_lossy(
+            &program->reason,
+            (isolet_bytes){buffer_bytes(&report).data, report.size < REASON_MAX ? report.size : REASON_MAX});
     else if (status == ISOLET_OK)
         status = load_native_code(program, linkage, buffer_bytes(&report), make_bridge != NULL);
     buffer_clear(&report);

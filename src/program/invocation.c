@@ -3,7 +3,6 @@
 #include "program/invocation.h"
 
 #include "base/error.h"
-#include "base/utf8.h"
 #include "fs/name.h"
 #include "program/cache.h"
 #include "program/javascript.h"
@@ -293,7 +292,7 @@ isolet_status invocation_read_input(isolet_bytes text, struct invocation_input *
     struct buffer json = BUFFER(DECODED_INPUT_MAX);
     yyjson_read_err error = {0};
     yyjson_doc *document = NULL;
-    utf8_put_lossy(&json, js_without_bom(text));
+    buffer_put_lossy(&json, js_without_bom(text));
     if (!json.status && json.size && unescape_surrogates(&json))
         document =
             yyjson_read_opts(json.data, json.size,

@@ -55,7 +55,7 @@ static isolet_isolated_code write_refusal(struct buffer *out, isolet_isolated_co
     buffer_put_bytes(out, bytes_from(isolated_codes[code].heading));
     size_t start = out->size;
     buffer_put_bytes(out, bytes_from(isolated_codes[code].reason));
-    utf8_put_lossy(out, detail);
+    buffer_put_lossy(out, detail);
     out->size = start + js_cut(skip_bytes(buffer_bytes(out), start), REASON_CHARACTERS).size;
     return code;
 }
@@ -64,7 +64,7 @@ static void put_text_member(struct buffer *out, const char *name, isolet_bytes t
 {
     struct buffer repaired = BUFFER(3 * text.size);
     if (!utf8_is_valid(text)) {
-        utf8_put_lossy(&repaired, text);
+        buffer_put_lossy(&repaired, text);
         text = buffer_bytes(&repaired);
     }
     buffer_put_bytes(out, bytes_from(name));

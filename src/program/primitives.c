@@ -2,7 +2,6 @@
  * a row in the table at the end, and docs/yuyan-abi.md describes it. */
 #include "base/error.h"
 #include "base/time.h"
-#include "base/utf8.h"
 #include "program/execution.h"
 #include "program/javascript.h"
 #include "program/yuyan.h"
@@ -63,7 +62,7 @@ static void print(struct yuyan *yuyan, isolet_stream stream, isolet_bytes bytes,
     struct buffer *out = &yuyan->execution.run.output.streams[stream - ISOLET_STDOUT];
     if (!yuyan_admit_output(yuyan, bytes.size + end.size))
         return;
-    utf8_put_lossy(out, js_without_bom(bytes));
+    buffer_put_lossy(out, js_without_bom(bytes));
     buffer_put_bytes(out, end);
     yuyan_check(yuyan, out);
 }

@@ -153,7 +153,7 @@ static bool lend_argument(struct yuyan *yuyan, struct primitive_argument *argume
     struct buffer *storage = &argument->storage;
     if (as_text && !utf8_is_valid(buffer_bytes(storage))) {
         struct buffer repaired = BUFFER(storage->ceiling);
-        utf8_put_lossy(&repaired, buffer_bytes(storage));
+        buffer_put_lossy(&repaired, buffer_bytes(storage));
         buffer_clear(storage);
         *storage = repaired;
     }

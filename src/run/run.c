@@ -3,7 +3,6 @@
 #include "run/run.h"
 
 #include "base/error.h"
-#include "base/utf8.h"
 #include "engine/runtime.h"
 #include "engine/signals.h"
 #include "fs/fs.h"
@@ -112,7 +111,7 @@ void run_set_error(isolet_run *run, isolet_outcome outcome, isolet_bytes type, i
     /* A byte that is not UTF-8 becomes three. */
     run->error_text.ceiling = 3 * (type.size + message.size + traceback.size);
     for (size_t i = 0; i < COUNT_OF(given); i++) {
-        utf8_put_lossy(&run->error_text, given[i]);
+        buffer_put_lossy(&run->error_text, given[i]);
         starts[i + 1] = run->error_text.size;
     }
     for (size_t i = 0; i < COUNT_OF(given); i++)
