@@ -345,8 +345,8 @@ static void put_names(struct buffer *out, size_t origin, const struct buffer *it
     }
 }
 
-static isolet_status put_contents(struct buffer *out, size_t origin, const struct buffer *items,
-                                  struct archive_record *records)
+static isolet_status put_item_contents(struct buffer *out, size_t origin, const struct buffer *items,
+                                       struct archive_record *records)
 {
     for (size_t index = 0; index < count_items(items); index++) {
         const struct item *item = item_at(items, index);
@@ -375,7 +375,7 @@ static isolet_status put_archive(struct buffer *out, const struct buffer *items)
     buffer_put(out, &header, sizeof header);
     buffer_extend(out, header.count * sizeof *records);
     put_names(out, origin, items, records);
-    isolet_status status = put_contents(out, origin, items, records);
+    isolet_status status = put_item_contents(out, origin, items, records);
     if (status == ISOLET_OK)
         memcpy(out->data + origin + sizeof header, records, header.count * sizeof *records);
     free(records);
