@@ -58,7 +58,7 @@ static uint8_t *get_flag(void *flag, size_t *size, size_t *capacity)
     return flag;
 }
 
-static int32_t on_tick(struct isolate *isolate, const wasmtime_val_raw_t *unused)
+static int32_t yield_at_tick(struct isolate *isolate, const wasmtime_val_raw_t *unused)
 {
     (void)unused;
     atomic_store_explicit(((struct instance *)isolate)->ticked, 0, memory_order_relaxed);
@@ -102,7 +102,7 @@ static wasmtime_error_t *lend_stack(void *unused, size_t size, bool zeroed, wasm
 static isolet_status link_imports(struct blueprint *blueprint, define_imports_fn define)
 {
     wasmtime_linker_t *linker = wasmtime_linker_new(blueprint->engine);
-    static const struct import clock = {"tick", ":", on_tick, true};
+    static const struct import clock = {"tick", ":", yield_at_tick, true};
     isolet_status status = define(linker) ?: imports_define(linker, "clock", &clock, 1);
     if (status == ISOLET_OK)
         status = check_wasmtime(wasmtime_linker_instantiate_pre(linker, blueprint->module, &blueprint->pre),

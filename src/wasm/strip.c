@@ -6,7 +6,7 @@
 
 enum { I32 = 0x7f };
 
-static isolet_status refuse(const char *reason)
+static isolet_status refuse_module(const char *reason)
 {
     return fail(ISOLET_E_IMAGE, "the guest module cannot be used for an image: %s", reason);
 }
@@ -15,7 +15,7 @@ static isolet_status read_memory(struct reader *section, struct stripped *out)
 {
     uint64_t count = reader_number(section);
     if (count != 1 || reader_number(section) > 1)
-        return refuse("it must have one memory, 32-bit and not shared");
+        return refuse_module("it must have one memory, 32-bit and not shared");
     uint64_t pages = reader_number(section);
     out->memory_size = pages <= WASM_PAGE ? pages * WASM_PAGE : 0;
     return ISOLET_OK;
@@ -27,7 +27,7 @@ static isolet_status check_globals(struct reader *section)
     for (uint64_t count = reader_number(section); count && !section->failed; count--) {
         uint64_t type = reader_number(section);
         if (reader_number(section) && (++mutable > 1 || type != I32))
-            return refuse("it has a mutable global besides the stack pointer");
+            return refuse_module("it has a mutable global besides the stack pointer");
         struct instruction last = {0};
         while (last.opcode != OP_END && instructions_next(section, &last))
             ;
@@ -44,7 +44,7 @@ static isolet_status check_code(struct reader *section)
         struct reader code = instructions_of(body);
         for (struct instruction each; instructions_next(&code, &each);)
             if (each.opcode == OP_TABLE_SET || code.failed)
-                return refuse("it has an instruction that may change a table or a segment");
+                return refuse_module("it has an instruction that may change a table or a segment");
     }
     *section = bodies.section;
     return ISOLET_OK;
@@ -55,7 +55,7 @@ static isolet_status move_data(struct reader *section, struct stripped *out)
     for (uint64_t count = reader_number(section); count && !section->failed; count--) {
         uint64_t mode = reader_number(section);
         if (mode != 0 || reader_number(section) != OP_I32_CONST)
-            return refuse("it has a data segment without a fixed address");
+            return refuse_module("it has a data segment without a fixed address");
         buffer_put_number(&out->data, reader_number(section));
         reader_number(section);
         buffer_put_field(&out->data, reader_field(section));
@@ -71,7 +71,7 @@ static isolet_status read_section(uint64_t id, struct reader *section, struct st
     case SECTION_GLOBAL:
         return check_globals(section);
     case SECTION_START:
-        return refuse("it has a start function");
+        return refuse_module("it has a start function");
     case SECTION_CODE:
         return check_code(section);
     case SECTION_DATA:
@@ -86,18 +86,18 @@ isolet_status strip_module(isolet_bytes wasm, struct stripped *out)
     *out = (struct stripped){TRUSTED_BUFFER, TRUSTED_BUFFER, 0};
     struct reader sections = sections_of(wasm);
     if (sections.failed)
-        return refuse("it is not WebAssembly");
+        return refuse_module("it is not WebAssembly");
     buffer_put_bytes(&out->module, WASM_HEADER);
     for (struct section section; sections_next(&sections, &section);) {
         struct reader content = section.content;
         TRY(read_section(section.id, &content, out));
         if (content.failed)
-            return refuse("it is cut short");
+            return refuse_module("it is cut short");
         if (section.id != SECTION_DATA && section.id != SECTION_DATA_COUNT)
             section_put(&out->module, section.id, section.content.rest);
     }
     if (!out->memory_size)
-        return refuse("it has no memory");
+        return refuse_module("it has no memory");
     TRY(buffer_check(&out->data, "the guest's data"));
     return buffer_check(&out->module, "the guest module");
 }
