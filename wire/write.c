@@ -442,6 +442,14 @@ void result_put_refusal(struct sink out, const char *code, isolet_bytes message)
     sink_text(out, "}}");
 }
 
+void result_put_isolated(struct sink out, const isolet_isolated_reply *reply)
+{
+    if (reply->code == ISOLET_ISOLATED_OK)
+        json_put_text(out, reply->text);
+    else
+        result_put_refusal(out, isolet_isolated_code_name(reply->code), reply->text);
+}
+
 void limits_put_lowered(struct sink out, const isolet_limits *limits, const isolet_limits *most)
 {
     const char *separator = "";

@@ -39,6 +39,9 @@ void result_put_call(struct sink out, const isolet_call *call);
 /* Writes the object that stands for a request which gave no result. */
 void result_put_refusal(struct sink out, const char *code, isolet_bytes message);
 
+/* Writes the result of an isolated run, or its refusal. */
+void result_put_isolated(struct sink out, const isolet_isolated_reply *reply);
+
 /* Writes an object of the limits that are below those of `most`. */
 void limits_put_lowered(struct sink out, const isolet_limits *limits, const isolet_limits *most);
 

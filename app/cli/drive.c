@@ -72,16 +72,12 @@ int drive_exit_code(int otherwise)
 
 /* ---- The loop ---- */
 
-static void on_wake(evutil_socket_t fd, short what, void *context)
+static void on_wake(evutil_socket_t fd UNUSED, short what UNUSED, void *context UNUSED)
 {
-    (void)fd;
-    (void)what;
-    (void)context;
 }
 
-static void on_source(evutil_socket_t fd, short what, void *context)
+static void on_source(evutil_socket_t fd, short what UNUSED, void *context)
 {
-    (void)what;
     struct foreground *self = context;
     char chunk[1 << 16];
     ssize_t got = read(fd, chunk, sizeof chunk);
@@ -186,7 +182,7 @@ int drive(isolet_run *run, const struct settings *settings, bool source_from_std
 /* ---- Reports ---- */
 
 /* A program chooses the text of its exceptions, MemoryError's too, so that never goes into our own line. */
-void report_failure(const isolet_result *result, const isolet_limits *limits)
+void drive_report(const isolet_result *result, const isolet_limits *limits)
 {
     if (result->traceback.size) {
         terminal_write_own(ISOLET_STDERR, isolet_text(""));

@@ -16,7 +16,7 @@ int drive_signal(void);
 int drive_exit_code(int otherwise);
 
 /* Shows on stderr what went wrong in a run, if anything did. */
-void report_failure(const isolet_result *result, const isolet_limits *limits);
+void drive_report(const isolet_result *result, const isolet_limits *limits);
 
 /* Draws the run's tool calls as a timeline on stderr. */
 void trace_print(const isolet_result *result);

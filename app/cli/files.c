@@ -12,7 +12,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -83,6 +82,14 @@ bool files_add(struct file_list *list, const char *argument)
     return done;
 }
 
+bool files_add_all(struct file_list *list, const struct words *arguments)
+{
+    for (size_t i = 0; i < arguments->count; i++)
+        if (!files_add(list, arguments->items[i]))
+            return false;
+    return true;
+}
+
 /* ---- Copying out ---- */
 
 /* Puts a new file in the place of `name` in one step. Whatever was there, a link too, is replaced and never
@@ -107,7 +114,7 @@ static bool replace_file(int folder, const char *name, isolet_bytes content, mod
 }
 
 /* Makes a folder if need be, and opens it. Takes over `parent`. Returns -1 with errno set on failure. */
-static int enter(int parent, const char *name, bool follows_link)
+static int enter_folder(int parent, const char *name, bool follows_link)
 {
     int made = mkdirat(parent, name, 0777) == 0 ? 0 : errno;
     int fd = process_open_folder(parent, name, follows_link);
@@ -124,7 +131,7 @@ int files_open_folder(const char *path)
     for (char *rest = copy; fd >= 0 && rest;) {
         const char *part = strsep(&rest, "/");
         if (*part)
-            fd = enter(fd, part, true);
+            fd = enter_folder(fd, part, true);
     }
     if (fd < 0)
         problem("cannot use the folder '%s': %s", path, strerror(errno));
@@ -138,7 +145,7 @@ static bool write_below(int folder, char *path, isolet_bytes content)
         const char *part = strsep(&path, "/");
         bool valid = *part && !is_dots(part);
         if (valid && path) {
-            fd = enter(fd, part, false);
+            fd = enter_folder(fd, part, false);
             continue;
         }
         bool done = valid && replace_file(fd, part, content, 0666, false);
@@ -180,7 +187,7 @@ static bool wait_for_lock(int fd, const char *name)
 }
 
 /* The holder of the lock replaces the file, so the one that was waited for may no longer be the session. */
-static bool lock(struct session_file *file)
+static bool lock_session_file(struct session_file *file)
 {
     for (;;) {
         struct stat opened;
@@ -201,14 +208,14 @@ static bool lock(struct session_file *file)
     }
 }
 
-static void unlock(struct session_file *file)
+static void unlock_session_file(struct session_file *file)
 {
     close(file->fd);
     free(file->path);
     file->path = NULL;
 }
 
-static int start(struct session_file *file, isolet_bytes saved, const struct settings *settings)
+static int start_session(struct session_file *file, isolet_bytes saved, const struct settings *settings)
 {
     isolet_session_options options = ISOLET_SESSION_OPTIONS_INIT;
     options.limits = &settings->limits;
@@ -224,13 +231,13 @@ int session_file_open(struct session_file *file, const char *name, const struct 
     uint64_t most = 2 * (limits->memory + limits->files + limits->journal);
     struct evbuffer *saved = evbuffer_new();
     file->name = name;
-    bool ready = !name || (lock(file) && read_all(file->fd, name, most, saved));
-    int code = ready ? start(file, bytes_of(saved), settings) : exit_for_problem();
+    bool ready = !name || (lock_session_file(file) && read_all(file->fd, name, most, saved));
+    int code = ready ? start_session(file, bytes_of(saved), settings) : exit_for_problem();
     evbuffer_free(saved);
     return code;
 }
 
-static bool replace(const struct session_file *file, isolet_bytes saved)
+static bool replace_session_file(const struct session_file *file, isolet_bytes saved)
 {
     struct stat old;
     const char *name = basename(file->path);
@@ -258,7 +265,7 @@ int session_file_save(struct session_file *file)
             return exit_for_status(status, file->name);
         complain("%s has outgrown its journal, so only this image can load it", file->name);
     }
-    bool done = replace(file, (isolet_bytes){saved.data, saved.size});
+    bool done = replace_session_file(file, (isolet_bytes){saved.data, saved.size});
     isolet_buffer_free(&saved);
     return done ? EXIT_DONE : EXIT_HOST;
 }
@@ -271,5 +278,5 @@ void session_file_close(struct session_file *file)
         return;
     if (is_at(file->fd, file->path, &opened) && opened.st_size == 0)
         unlink(file->path); /* it was only there to be locked */
-    unlock(file);
+    unlock_session_file(file);
 }

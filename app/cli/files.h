@@ -8,6 +8,7 @@
 /* Adds a file, or a folder's files, under its last name; "NAME=PATH" gives it another. After a problem,
  * errno is EFBIG if a limit was the cause. */
 bool files_add(struct file_list *list, const char *argument);
+bool files_add_all(struct file_list *list, const struct words *arguments);
 
 /* Makes the folder if need be. Returns its descriptor, or -1 after a problem. */
 int files_open_folder(const char *path);

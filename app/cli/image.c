@@ -48,9 +48,8 @@ static bool add_package(struct file_list *list, const char *path)
     return files_add(list, contents);
 }
 
-static void show_output(void *unused, isolet_stream stream, isolet_bytes text)
+static void show_output(void *context UNUSED, isolet_stream stream, isolet_bytes text)
 {
-    (void)unused;
     terminal_write_guest(stream, text);
     terminal_flush_guest();
 }
@@ -88,8 +87,7 @@ static int read_and_make(struct image_command *self)
     bool read = self->output.count == 1 || problem("name one file to write; see 'isolet image --help'");
     for (size_t i = 0; read && i < self->packages.count; i++)
         read = add_package(&packages, self->packages.items[i]);
-    for (size_t i = 0; read && i < self->data.count; i++)
-        read = files_add(&data, self->data.items[i]);
+    read = read && files_add_all(&data, &self->data);
     if (read && self->setup)
         read = read_file(self->setup, limits->message, setup);
     int code = read ? make(self, &packages, &data, bytes_of(setup)) : exit_for_problem();

@@ -137,16 +137,12 @@ static int exit_for_reply(const isolet_isolated_reply *reply)
 
 static void show_reply(const struct isolated_command *self, const isolet_isolated_reply *reply)
 {
-    const char *code = isolet_isolated_code_name(reply->code);
     if (reply->code != ISOLET_ISOLATED_OK && !self->json) {
-        complain("%s: %.*s", code, (int)reply->text.size, reply->text.data);
+        complain("%s: %.*s", isolet_isolated_code_name(reply->code), (int)reply->text.size, reply->text.data);
         return;
     }
     struct evbuffer *line = evbuffer_new();
-    if (reply->code == ISOLET_ISOLATED_OK)
-        json_put_text(sink_for(line), reply->text);
-    else
-        result_put_refusal(sink_for(line), code, reply->text);
+    result_put_isolated(sink_for(line), reply);
     put_text(line, "\n");
     terminal_write_own(ISOLET_STDOUT, bytes_of(line));
     evbuffer_free(line);

@@ -22,9 +22,8 @@ static struct {
 
 static volatile sig_atomic_t interrupted;
 
-static void on_interrupt(int number)
+static void on_interrupt(int number UNUSED)
 {
-    (void)number;
     interrupted = true;
 }
 
@@ -108,11 +107,6 @@ static const char count_missing_lines[] = "import ast, codeop\n"
                                           "int(compiler(x) is None)";
 static const char print_repr[] = "print(repr(x))";
 
-static bool equals(isolet_bytes bytes, const char *text)
-{
-    return bytes_equal(bytes, bytes_from(text));
-}
-
 /* Returns a finished run of `source` with the JSON in `argument` as x, or NULL. Frees `argument`. */
 static isolet_run *ask_python(const struct repl *self, const char *source, struct evbuffer *argument)
 {
@@ -138,7 +132,7 @@ static bool is_whole(const struct repl *self, isolet_bytes source)
     struct evbuffer *argument = evbuffer_new();
     json_put_string(sink_for(argument), source);
     isolet_run *run = ask_python(self, count_missing_lines, argument);
-    bool whole = !run || equals(isolet_run_result(run)->value, "0");
+    bool whole = !run || bytes_equal(isolet_run_result(run)->value, LITERAL("0"));
     isolet_run_free(run);
     return whole;
 }
@@ -156,9 +150,9 @@ static void show_value(const struct repl *self, const isolet_result *result)
 
 static void show_result(struct repl *self, const isolet_result *result)
 {
-    if (!equals(result->value, "null"))
+    if (!bytes_equal(result->value, LITERAL("null")))
         show_value(self, result);
-    report_failure(result, &self->settings.limits);
+    drive_report(result, &self->settings.limits);
     if (result->rolled_back)
         complain("the session is as it was before this statement");
     if (self->trace && result->call_count)
@@ -168,8 +162,8 @@ static void show_result(struct repl *self, const isolet_result *result)
 /* The turn's own exit would only end the turn. */
 static bool asks_to_leave(isolet_bytes source)
 {
-    return equals(source, "exit") || equals(source, "exit()") || equals(source, "quit") ||
-           equals(source, "quit()");
+    return bytes_equal(source, LITERAL("exit")) || bytes_equal(source, LITERAL("exit()")) ||
+           bytes_equal(source, LITERAL("quit")) || bytes_equal(source, LITERAL("quit()"));
 }
 
 static void take_turn(struct repl *self, isolet_bytes source)
@@ -213,10 +207,8 @@ static void read_statement(struct repl *self, struct evbuffer *source)
 static int prepare(struct repl *self)
 {
     self->files.room = self->settings.limits.files;
-    for (size_t i = 0; i < self->file_words.count; i++)
-        if (!files_add(&self->files, self->file_words.items[i]))
-            return exit_for_problem();
-    int code = settings_open(&self->settings);
+    int code =
+        files_add_all(&self->files, &self->file_words) ? settings_open(&self->settings) : exit_for_problem();
     return code == EXIT_DONE ? session_file_open(&self->session, self->session_path, &self->settings) : code;
 }
 

@@ -173,19 +173,12 @@ static bool read_input(struct run_command *self)
     return true;
 }
 
-static bool read_files(struct run_command *self)
-{
-    self->files.room = self->settings.limits.files;
-    for (size_t i = 0; i < self->file_words.count; i++)
-        if (!files_add(&self->files, self->file_words.items[i]))
-            return false;
-    return true;
-}
-
 static int prepare(struct run_command *self)
 {
+    self->files.room = self->settings.limits.files;
     errno = 0;
-    if (!read_program(self) || !check_options_apply(self) || !read_files(self) || !read_input(self)) {
+    if (!read_program(self) || !check_options_apply(self) ||
+        !files_add_all(&self->files, &self->file_words) || !read_input(self)) {
         bool at_limit = errno == EFBIG;
         complain("%s", problem_text());
         return at_limit ? EXIT_LIMIT : EXIT_USAGE;
@@ -255,7 +248,7 @@ static void show_result(const struct run_command *self, const isolet_result *res
         terminal_write_own(ISOLET_STDOUT, bytes_of(line));
     evbuffer_free(line);
     if (!self->json && !terminal_error())
-        report_failure(result, &self->settings.limits);
+        drive_report(result, &self->settings.limits);
     if (self->trace)
         trace_print(result);
 }

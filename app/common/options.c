@@ -14,9 +14,8 @@
 
 /* ---- Kinds of value ---- */
 
-bool option_switch(const char *text, void *target)
+bool option_switch(const char *text UNUSED, void *target)
 {
-    (void)text;
     *(bool *)target = true;
     return true;
 }
@@ -184,11 +183,9 @@ const struct option tool_options[] = {
 
 const struct option *limit_options(void)
 {
-    static const struct option by_kind[] = {
-        [LIMIT_SECONDS] = {.value = "SECONDS", .parse = option_seconds},
-        [LIMIT_BYTES] = {.value = "MIB", .parse = option_mebibytes},
-        [LIMIT_COUNT] = {.value = "N", .parse = option_count},
-    };
+    static const struct option by_kind[] = {[LIMIT_SECONDS] = {.value = "SECONDS", .parse = option_seconds},
+                                            [LIMIT_BYTES] = {.value = "MIB", .parse = option_mebibytes},
+                                            [LIMIT_COUNT] = {.value = "N", .parse = option_count}};
     static struct option options[LIMIT_ROWS + 1];
     for (size_t i = 0; i < LIMIT_ROWS; i++) {
         const struct limit *limit = &limit_table[i];
@@ -198,9 +195,8 @@ const struct option *limit_options(void)
     return options;
 }
 
-static void show_notice(void *context, const char *message)
+static void show_notice(void *context UNUSED, const char *message)
 {
-    (void)context;
     complain("%s", message);
 }
 

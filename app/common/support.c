@@ -7,9 +7,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-static _Noreturn void out_of_memory(void *unused)
+static _Noreturn void out_of_memory(void *context UNUSED)
 {
-    (void)unused;
     complain("out of memory");
     _exit(EXIT_HOST);
 }

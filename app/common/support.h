@@ -10,6 +10,8 @@
 #include <event2/event.h>
 
 #define MIB (UINT64_C(1) << 20)
+/* For a parameter that is only there because the type of a callback has it. */
+#define UNUSED __attribute__((unused))
 
 /* Returns `pointer`, which is not NULL. */
 void *must(void *pointer) __attribute__((returns_nonnull));

@@ -200,16 +200,15 @@ static void close_streams(struct child *child)
         close_stream(child, stream);
 }
 
-static void stop(struct child *child)
+static void child_stop(struct child *child)
 {
     if (child->pid > 0)
         kill(-child->pid, SIGKILL);
     close_streams(child);
 }
 
-static void on_writable(evutil_socket_t fd, short what, void *context)
+static void on_writable(evutil_socket_t fd, short what UNUSED, void *context)
 {
-    (void)what;
     struct child *child = context;
     bool failed = evbuffer_write(child->plan.input, fd) < 0 && errno != EAGAIN;
     if (failed || !evbuffer_get_length(child->plan.input))
@@ -235,20 +234,19 @@ static bool read_stream(struct child *child, int stream)
         evbuffer_drain(kept, size - ERROR_TAIL);
     if (stream == STDOUT_FILENO && size > child->plan.output_max) {
         child->outcome.overflowed = true;
-        stop(child);
+        child_stop(child);
     }
     return got == sizeof chunk;
 }
 
-static void on_readable(evutil_socket_t fd, short what, void *context)
+static void on_readable(evutil_socket_t fd, short what UNUSED, void *context)
 {
-    (void)what;
     struct child *child = context;
     struct event *out = child->streams[STDOUT_FILENO];
     read_stream(child, out && event_get_fd(out) == fd ? STDOUT_FILENO : STDERR_FILENO);
 }
 
-static int spawn(const struct child_plan *plan, const int *child_ends, pid_t *pid)
+static int child_spawn(const struct child_plan *plan, const int *child_ends, pid_t *pid)
 {
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
@@ -286,7 +284,7 @@ static int open_stream(struct child *child, int stream)
     return ends[!writes];
 }
 
-static void launch(struct child *child)
+static void child_launch(struct child *child)
 {
     int child_ends[STREAMS];
     int opened = 0;
@@ -294,7 +292,8 @@ static void launch(struct child *child)
     event_add(child->exit, NULL);
     while (opened < STREAMS && (child_ends[opened] = open_stream(child, opened)) >= 0)
         opened++;
-    child->outcome.start_error = opened < STREAMS ? errno : spawn(&child->plan, child_ends, &child->pid);
+    child->outcome.start_error =
+        opened < STREAMS ? errno : child_spawn(&child->plan, child_ends, &child->pid);
     while (opened--)
         close(child_ends[opened]);
     if (child->outcome.start_error) {
@@ -303,7 +302,7 @@ static void launch(struct child *child)
     }
 }
 
-static void destroy(struct child *child)
+static void child_free(struct child *child)
 {
     close_streams(child);
     event_free(child->exit);
@@ -314,10 +313,8 @@ static void destroy(struct child *child)
 }
 
 /* The exit ends a call, not the end of the output: something left in the background may hold the pipes. */
-static void on_child_signal(evutil_socket_t number, short what, void *context)
+static void on_child_signal(evutil_socket_t number UNUSED, short what UNUSED, void *context)
 {
-    (void)number;
-    (void)what;
     struct child *child = context;
     if (child->pid > 0 && waitpid(child->pid, &child->outcome.status, WNOHANG) == 0)
         return;
@@ -327,12 +324,12 @@ static void on_child_signal(evutil_socket_t number, short what, void *context)
     read_stream(child, STDERR_FILENO);
     if (child->plan.ended)
         child->plan.ended(child->plan.context, &child->outcome);
-    destroy(child);
+    child_free(child);
     running--;
     struct child *next = TAILQ_FIRST(&waiting);
     if (next) {
         TAILQ_REMOVE(&waiting, next, waiting_link);
-        launch(next);
+        child_launch(next);
     }
 }
 
@@ -346,7 +343,7 @@ static struct child *child_start(struct event_base *base, const struct child_pla
         .exit = evsignal_new(base, SIGCHLD, on_child_signal, child),
     };
     if (running < RUNNING_MAX)
-        launch(child);
+        child_launch(child);
     else
         TAILQ_INSERT_TAIL(&waiting, child, waiting_link);
     return child;
@@ -356,10 +353,10 @@ static struct child *child_start(struct event_base *base, const struct child_pla
 static void child_kill(struct child *child)
 {
     child->plan.ended = NULL;
-    stop(child);
+    child_stop(child);
     if (child->pid == 0) {
         TAILQ_REMOVE(&waiting, child, waiting_link);
-        destroy(child);
+        child_free(child);
     }
 }
 
@@ -432,7 +429,7 @@ static void on_ended(void *context, const struct child_outcome *outcome)
         command->owner->ready(command->owner->context);
 }
 
-static void start(struct commands *commands, const isolet_call *asked)
+static void start_command(struct commands *commands, const isolet_call *asked)
 {
     struct tool_command *command = allocate(sizeof *command);
     *command = (struct tool_command){
@@ -452,7 +449,7 @@ static void start(struct commands *commands, const isolet_call *asked)
     command->child = child_start(commands->base, &plan);
 }
 
-static void discard(struct tool_command *command)
+static void discard_command(struct tool_command *command)
 {
     if (command->child)
         child_kill(command->child);
@@ -465,18 +462,18 @@ static void discard(struct tool_command *command)
 void commands_handle(struct commands *commands, const isolet_event *event)
 {
     if (event->type == ISOLET_EVENT_CALL) {
-        start(commands, event->call);
+        start_command(commands, event->call);
         return;
     }
     struct tool_command *command = LIST_FIRST(&commands->all);
     while (command && command->id != event->call->id)
         command = LIST_NEXT(command, link);
     if (command)
-        discard(command);
+        discard_command(command);
 }
 
 /* An answer that the run refuses would leave the call open for ever, so it becomes a failure. */
-static void deliver(struct tool_command *command, isolet_run *run)
+static void deliver_answer(struct tool_command *command, isolet_run *run)
 {
     if (!command->failed && isolet_run_answer(run, command->id, bytes_of(command->answer)) == ISOLET_OK)
         return;
@@ -494,8 +491,8 @@ bool commands_deliver(struct commands *commands, isolet_run *run)
         next = LIST_NEXT(command, link);
         if (command->child)
             continue;
-        deliver(command, run);
-        discard(command);
+        deliver_answer(command, run);
+        discard_command(command);
         any = true;
     }
     return any;
@@ -505,6 +502,6 @@ void commands_clear(struct commands *commands)
 {
     for (struct tool_command *command = LIST_FIRST(&commands->all), *next; command; command = next) {
         next = LIST_NEXT(command, link);
-        discard(command);
+        discard_command(command);
     }
 }

@@ -118,7 +118,7 @@ static struct addrinfo *parse_address(const char *text)
     return found;
 }
 
-static void describe(int fd, char bound[ADDRESS_TEXT_MAX])
+static void describe_address(int fd, char bound[ADDRESS_TEXT_MAX])
 {
     struct sockaddr_storage address = {0};
     socklen_t size = sizeof address;
@@ -154,6 +154,6 @@ int listener_open(const char *address, char bound[ADDRESS_TEXT_MAX])
     int fd = listen_on(found, address);
     freeaddrinfo(found);
     if (fd >= 0)
-        describe(fd, bound);
+        describe_address(fd, bound);
     return fd;
 }

@@ -1,10 +1,11 @@
-/* What the operator chose. It does not change once the service has started, so any thread may read it. */
+/* What the operator chose, and how near the process is to the memory that the operator allows. */
 #ifndef SERVER_CONFIG_H
 #define SERVER_CONFIG_H
 
 #include "base/digest.h"
 #include "common/options.h"
 
+/* It does not change once the service has started, so any thread may read it. */
 struct config {
     struct settings settings; /* its limits are the most that a caller may ask for */
     struct words runners;
@@ -20,5 +21,23 @@ struct config {
 };
 
 extern struct config config;
+
+/* ---- Memory. These are only for the loop's thread, unless it says otherwise ---- */
+
+/* Returns false after a problem. */
+bool memory_start(void);
+
+/* Resident bytes that no file backs, as of a few milliseconds ago. */
+uint64_t memory_used(void);
+
+/* Near the bound: no new work is taken. */
+bool memory_is_tight(void);
+
+/* The bytes to give up at once, or 0. */
+uint64_t memory_excess(void);
+
+/* The most that a reply may ever cost, and what one more may cost now. Any thread may call these. */
+uint64_t memory_for_any_reply(void);
+uint64_t memory_for_a_reply(void);
 
 #endif

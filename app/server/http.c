@@ -3,7 +3,7 @@
 #include "server/http.h"
 
 #include "common/support.h"
-#include "server/memory.h"
+#include "server/config.h"
 
 #include <errno.h>
 #include <event2/listener.h>
@@ -23,7 +23,7 @@ enum {
     LINGER_SECONDS = 2,
 };
 
-enum phase {
+enum exchange_phase {
     IDLE,
     READING,
     HANDLING,
@@ -41,7 +41,7 @@ struct unsent {
 
 struct exchange {
     TAILQ_ENTRY(exchange) link; /* by the time of the latest reply */
-    enum phase phase;
+    enum exchange_phase phase;
     bool keeps_alive;
     bool has_spoken; /* browsers open connections that they may never use */
     double began;
@@ -56,7 +56,7 @@ struct exchange {
 };
 
 static struct {
-    struct http_options options;
+    struct http_hooks hooks;
     struct evconnlistener *listener; /* NULL while draining */
     struct event *retry;
     TAILQ_HEAD(, exchange) all;
@@ -82,7 +82,7 @@ static void close_connection(struct exchange *exchange)
     free(exchange);
 }
 
-static void enter(struct exchange *exchange, enum phase phase)
+static void enter(struct exchange *exchange, enum exchange_phase phase)
 {
     exchange->phase = phase;
     exchange->moved = 0;
@@ -93,14 +93,14 @@ static void enter(struct exchange *exchange, enum phase phase)
     else if (phase == LINGERING)
         set_timer(exchange->deadline, LINGER_SECONDS);
     else
-        set_timer(exchange->deadline, phase == IDLE ? IDLE_SECONDS : http.options.timeout);
+        set_timer(exchange->deadline, phase == IDLE ? IDLE_SECONDS : config.client_timeout);
 }
 
 /* ---- Replying ---- */
 
 static void end_reply(struct exchange *exchange)
 {
-    request_reset(&exchange->request, http.options.body_max);
+    request_reset(&exchange->request, config.body_max);
     event_add(exchange->readable, NULL);
     if (!exchange->keeps_alive || !http.listener) {
         shutdown(event_get_fd(exchange->readable), SHUT_WR);
@@ -147,10 +147,8 @@ static bool flush(struct exchange *exchange)
     return works;
 }
 
-static void on_writable(evutil_socket_t fd, short what, void *context)
+static void on_writable(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
 {
-    (void)fd;
-    (void)what;
     if (!flush(context))
         close_connection(context);
 }
@@ -185,7 +183,7 @@ static bool wants_body(const struct exchange *exchange)
 
 static void send_reply(struct exchange *exchange, enum status status, struct reply *body)
 {
-    http.options.answered(&exchange->request, status, seconds_now() - exchange->began);
+    http.hooks.answered(&exchange->request, status, seconds_now() - exchange->began);
     exchange->gone = NULL;
     exchange->is_event = exchange->phase == STREAMING;
     if (wants_body(exchange))
@@ -259,13 +257,13 @@ static void advance(struct exchange *exchange, enum request_progress progress)
     struct request *request = &exchange->request;
     enum status status = progress == REQUEST_REFUSED ? request->refusal : STATUS_OK;
     if (status == STATUS_OK && request->past_head && progress != REQUEST_WHOLE)
-        status = http.options.admit(request);
+        status = http.hooks.admit(request);
     if (status != STATUS_OK) {
         refuse_midway(exchange, status);
     } else if (progress == REQUEST_WHOLE) {
-        exchange->keeps_alive = request_keeps_alive(request);
+        exchange->keeps_alive = request->keeps_alive;
         enter(exchange, HANDLING);
-        http.options.handle(exchange, request);
+        http.hooks.handle(exchange, request);
     } else if (progress == REQUEST_HEAD_READ && request_expects_continue(request)) {
         put_text(exchange->output, "HTTP/1.1 100 Continue\r\n\r\n");
         flush(exchange);
@@ -288,9 +286,8 @@ static bool receive(struct exchange *exchange, int fd)
 }
 
 /* It goes on reading while a request is handled, since that is how it learns that the client has gone. */
-static void on_readable(evutil_socket_t fd, short what, void *context)
+static void on_readable(evutil_socket_t fd, short what UNUSED, void *context)
 {
-    (void)what;
     struct exchange *exchange = context;
     if (exchange->phase != LINGERING && exchange->phase != IDLE &&
         evbuffer_get_length(exchange->input) >= CHUNK) {
@@ -315,10 +312,8 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
     }
 }
 
-static void on_deadline(evutil_socket_t fd, short what, void *context)
+static void on_deadline(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
 {
-    (void)fd;
-    (void)what;
     struct exchange *exchange = context;
     if (exchange->phase == REPLYING) { /* the kernel tells of room only once there is plenty */
         flush(exchange);
@@ -326,9 +321,9 @@ static void on_deadline(evutil_socket_t fd, short what, void *context)
             return;
     }
     bool is_in_the_way = reply_is_large(exchange->body.reply) && memory_is_tight();
-    if ((double)exchange->moved >= http.options.timeout * LEAST_BYTES_A_SECOND && !is_in_the_way) {
+    if ((double)exchange->moved >= config.client_timeout * LEAST_BYTES_A_SECOND && !is_in_the_way) {
         exchange->moved = 0;
-        set_timer(exchange->deadline, http.options.timeout);
+        set_timer(exchange->deadline, config.client_timeout);
     } else if (exchange->phase == READING) {
         problem("the request did not arrive in time");
         refuse_midway(exchange, STATUS_TOO_SLOW);
@@ -349,22 +344,18 @@ static bool close_one_idle(void)
     return exchange != NULL;
 }
 
-static void on_accept(struct evconnlistener *listener, evutil_socket_t fd, struct sockaddr *address, int size,
-                      void *context)
+static void on_accept(struct evconnlistener *listener UNUSED, evutil_socket_t fd,
+                      struct sockaddr *address UNUSED, int size UNUSED, void *context UNUSED)
 {
-    (void)address;
-    (void)size;
-    (void)context;
-    bool has_room = http.count < http.options.connections_max || close_one_idle();
-    struct event_base *base = evconnlistener_get_base(listener);
+    bool has_room = http.count < config.connections_max || close_one_idle();
     struct exchange *exchange = allocate_zeroed(1, sizeof *exchange);
-    exchange->readable = event_new(base, fd, EV_READ | EV_PERSIST, on_readable, exchange);
-    exchange->writable = event_new(base, fd, EV_WRITE, on_writable, exchange);
-    exchange->deadline = evtimer_new(base, on_deadline, exchange);
+    exchange->readable = event_new(config.base, fd, EV_READ | EV_PERSIST, on_readable, exchange);
+    exchange->writable = event_new(config.base, fd, EV_WRITE, on_writable, exchange);
+    exchange->deadline = evtimer_new(config.base, on_deadline, exchange);
     exchange->input = evbuffer_new();
     exchange->output = evbuffer_new();
     exchange->request.body = evbuffer_new();
-    request_reset(&exchange->request, http.options.body_max);
+    request_reset(&exchange->request, config.body_max);
     TAILQ_INSERT_TAIL(&http.all, exchange, link);
     http.count++;
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
@@ -377,27 +368,24 @@ static void on_accept(struct evconnlistener *listener, evutil_socket_t fd, struc
 }
 
 /* Out of descriptors, the listener would stay ready for ever. */
-static void on_accept_error(struct evconnlistener *listener, void *context)
+static void on_accept_error(struct evconnlistener *listener, void *context UNUSED)
 {
-    (void)context;
     complain("cannot accept a connection: %s", strerror(errno));
     evconnlistener_disable(listener);
     set_timer(http.retry, 1);
 }
 
-static void on_retry(evutil_socket_t fd, short what, void *context)
+static void on_retry(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
 {
-    (void)fd;
-    (void)what;
     evconnlistener_enable(context);
 }
 
-void http_start(struct event_base *base, int listener, const struct http_options *options)
+void http_start(int listener, const struct http_hooks *hooks)
 {
-    http.options = *options;
-    http.listener =
-        evconnlistener_new(base, on_accept, NULL, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, listener);
-    http.retry = evtimer_new(base, on_retry, http.listener);
+    http.hooks = *hooks;
+    http.listener = evconnlistener_new(config.base, on_accept, NULL,
+                                       LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, listener);
+    http.retry = evtimer_new(config.base, on_retry, http.listener);
     evconnlistener_set_error_cb(http.listener, on_accept_error);
 }
 

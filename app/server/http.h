@@ -8,16 +8,10 @@
 #include "server/reply.h"
 #include "server/request.h"
 
-#include <event2/event.h>
-
 /* A connection, from the moment it has a request until that is answered. */
 struct exchange;
 
-struct http_options {
-    uint64_t body_max;
-    uint64_t connections_max;
-    double
-        timeout; /* seconds for sending a request or taking a reply, and again while the bytes keep coming */
+struct http_hooks {
     /* Told of a head, and then of each piece of the body. Anything but STATUS_OK refuses the request, with
      * the latest problem(). */
     enum status (*admit)(const struct request *request);
@@ -26,8 +20,10 @@ struct http_options {
     void (*answered)(const struct request *request, enum status status, double seconds);
 };
 
-/* Takes over the listening socket. There is one server in a process. */
-void http_start(struct event_base *base, int listener, const struct http_options *options);
+/* Takes over the listening socket. There is one server in a process, and its bounds are in `config`.
+ * A client has --client-timeout to send a request or take a reply, and as long again while bytes keep moving.
+ */
+void http_start(int listener, const struct http_hooks *hooks);
 
 /* Takes no more connections, and closes each one once it is idle. */
 void http_drain(void);

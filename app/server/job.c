@@ -1,12 +1,16 @@
-/* The loop's side of a job. `proceed` hands the job to the workers for one step, and `come_back` deals with
- * what the step left: a command to start, a wait, or the reply. */
+/* Jobs, and the threads that they run on. On the loop, `proceed` queues a job for one step. A worker takes
+ * it, calls work_step and gives it back. Then `come_back` deals with what the step left: a command to start,
+ * a wait, or the reply. */
 #include "server/job.h"
 
 #include "common/support.h"
+#include "os/process.h"
 #include "server/config.h"
-#include "server/memory.h"
 #include "server/metrics.h"
 
+#include <errno.h>
+#include <math.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -19,6 +23,101 @@ static size_t count;
 size_t jobs_count(void)
 {
     return count;
+}
+
+/* ---- The workers ---- */
+
+/* Jobs queue by the time that they have had: almost none, a little, or more. Each worker shares its time
+ * equally between those ages, so a short run waits for a slice or two however many long ones there are, and
+ * none starves. */
+enum { AGES = 3 };
+static const double age_ends[AGES - 1] = {0.001, 0.02};
+
+STAILQ_HEAD(job_queue, job);
+
+static struct {
+    pthread_mutex_t lock; /* for the queues and the flags */
+    pthread_cond_t has_work;
+    struct job_queue queues[AGES], finished;
+    bool stopping, has_rung, is_collecting;
+    struct doorbell doorbell; /* for the loop, when jobs are finished */
+    struct event *collector;
+    pthread_t *threads;
+    size_t count;
+} pool = {
+    .lock = PTHREAD_MUTEX_INITIALIZER,
+    .has_work = PTHREAD_COND_INITIALIZER,
+    .finished = STAILQ_HEAD_INITIALIZER(pool.finished),
+};
+
+static size_t age_of(const struct job *job)
+{
+    size_t age = 0;
+    while (age < AGES - 1 && job->spent >= age_ends[age])
+        age++;
+    return age;
+}
+
+/* The job is the workers' until it comes back. */
+static void workers_submit(struct job *job)
+{
+    struct job_queue *queue = &pool.queues[age_of(job)];
+    pthread_mutex_lock(&pool.lock);
+    STAILQ_INSERT_TAIL(queue, job, in_queue);
+    pthread_mutex_unlock(&pool.lock);
+    pthread_cond_signal(&pool.has_work);
+}
+
+/* The queue with a job that has been given the least time, or NULL. */
+static struct job_queue *choose_queue(const double given[AGES])
+{
+    size_t best = AGES;
+    for (size_t age = 0; age < AGES; age++)
+        if (!STAILQ_EMPTY(&pool.queues[age]) && (best == AGES || given[age] < given[best]))
+            best = age;
+    return best < AGES ? &pool.queues[best] : NULL;
+}
+
+/* NULL once the pool stops. */
+static struct job *take_job(const double given[AGES])
+{
+    pthread_mutex_lock(&pool.lock);
+    while (!choose_queue(given) && !pool.stopping)
+        pthread_cond_wait(&pool.has_work, &pool.lock);
+    struct job_queue *queue = choose_queue(given);
+    struct job *job = queue ? STAILQ_FIRST(queue) : NULL;
+    if (job)
+        STAILQ_REMOVE_HEAD(queue, in_queue);
+    pthread_mutex_unlock(&pool.lock);
+    return job;
+}
+
+static void give_back(struct job *job)
+{
+    pthread_mutex_lock(&pool.lock);
+    bool rings = !pool.has_rung && (!pool.is_collecting || STAILQ_EMPTY(&pool.queues[0]));
+    pool.has_rung |= rings;
+    STAILQ_INSERT_TAIL(&pool.finished, job, in_queue);
+    pthread_mutex_unlock(&pool.lock);
+    if (rings)
+        doorbell_ring(&pool.doorbell);
+}
+
+static void *do_jobs(void *context UNUSED)
+{
+    double given[AGES] = {0};
+    for (struct job *job; (job = take_job(given));) {
+        size_t age = age_of(job);
+        for (size_t other = 0; other < AGES; other++) /* an empty queue saves up no time */
+            given[other] = fmax(given[other], given[age]);
+        double start = seconds_now();
+        work_step(&job->work);
+        double took = seconds_now() - start;
+        given[age] += took;
+        job->spent += took;
+        give_back(job);
+    }
+    return NULL;
 }
 
 /* ---- Going on, and being cancelled ---- */
@@ -37,7 +136,7 @@ static void proceed(struct job *job)
     work->is_shed = job->is_shed;
     event_del(job->timer);
     job->is_out = true;
-    workers_submit(&job->task);
+    workers_submit(job);
 }
 
 void job_cancel(struct job *job)
@@ -57,17 +156,13 @@ static void on_ready(void *context)
     proceed(context);
 }
 
-static void on_timer(evutil_socket_t fd, short what, void *context)
+static void on_timer(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
 {
-    (void)fd;
-    (void)what;
     proceed(context);
 }
 
-static void on_grace_over(evutil_socket_t fd, short what, void *context)
+static void on_grace_over(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
 {
-    (void)fd;
-    (void)what;
     job_cancel(context);
 }
 
@@ -138,7 +233,7 @@ static void send_events(struct job *job)
     evbuffer_drain(job->work.events, SIZE_MAX);
 }
 
-static void remember(struct entry *entry, const struct job *job)
+static void remember(struct store_entry *entry, const struct job *job)
 {
     const struct work *work = &job->work;
     if (work->has_result && *work->ids[ID_RUN].text) {
@@ -153,10 +248,10 @@ static void remember(struct entry *entry, const struct job *job)
 /* A new entry is kept only if its client will learn its id, since nobody else can. */
 static void keep_made(struct job *job)
 {
-    struct entry *entry = job->work.made;
+    struct store_entry *entry = job->work.made;
     if (!job->exchange || job->work.status >= STATUS_BAD_REQUEST ||
         (!entry->is_session && !entry->state.is_paused)) {
-        entry_free(entry);
+        store_entry_free(entry);
         return;
     }
     store_name(entry, ID_SESSION, &job->work.ids[ID_SESSION]);
@@ -165,7 +260,7 @@ static void keep_made(struct job *job)
 
 static void release_entry(struct job *job)
 {
-    struct entry *entry = job->work.entry;
+    struct store_entry *entry = job->work.entry;
     if (entry->list != ENTRY_LOOSE && !job->is_shelving && !job->work.made)
         remember(entry, job);
     else if (entry->list != ENTRY_LOOSE && !job->is_shelving)
@@ -177,7 +272,7 @@ static void release_entry(struct job *job)
     if (entry->job)
         proceed(entry->job);
     else if (entry->list == ENTRY_LOOSE)
-        entry_free(entry);
+        store_entry_free(entry);
 }
 
 static void finish(struct job *job)
@@ -203,14 +298,8 @@ static void finish(struct job *job)
     jobs_shelve_coldest();
 }
 
-static void do_work(struct task *task)
+static void come_back(struct job *job)
 {
-    work_step(&((struct job *)task)->work);
-}
-
-static void come_back(struct task *task)
-{
-    struct job *job = (struct job *)task;
     const isolet_event *event = &job->work.event;
     job->is_out = false;
     job->touched = job->work.touched;
@@ -232,13 +321,63 @@ static void come_back(struct task *task)
         shed(memory_excess());
 }
 
-/* ---- Starting ---- */
+/* Waking the loop for each job would take a worker's core in the middle of its next run. So while new jobs
+ * are waiting, the loop collects the finished ones every millisecond instead. */
+static void on_doorbell(evutil_socket_t fd UNUSED, short what UNUSED, void *context UNUSED)
+{
+    doorbell_quiet(&pool.doorbell);
+    pthread_mutex_lock(&pool.lock);
+    struct job *job = STAILQ_FIRST(&pool.finished);
+    STAILQ_INIT(&pool.finished);
+    pool.has_rung = false;
+    pool.is_collecting = !STAILQ_EMPTY(&pool.queues[0]);
+    pthread_mutex_unlock(&pool.lock);
+    if (pool.is_collecting)
+        event_add(pool.collector, &(struct timeval){.tv_usec = 1000});
+    else
+        event_remove_timer(pool.collector);
+    for (struct job *next; job; job = next) {
+        next = STAILQ_NEXT(job, in_queue);
+        come_back(job);
+    }
+}
 
-static struct job *job_new(struct entry *entry, work_action *action)
+bool workers_start(struct event_base *base, size_t count)
+{
+    int error = doorbell_open(&pool.doorbell) ? 0 : errno;
+    pool.collector = event_new(base, pool.doorbell.heard, EV_READ | EV_PERSIST, on_doorbell, NULL);
+    pool.threads = allocate_zeroed(count, sizeof *pool.threads);
+    event_add(pool.collector, NULL);
+    for (size_t age = 0; age < AGES; age++)
+        STAILQ_INIT(&pool.queues[age]);
+    while (!error && pool.count < count) {
+        error = pthread_create(&pool.threads[pool.count], NULL, do_jobs, NULL);
+        pool.count += !error;
+    }
+    if (error)
+        workers_stop();
+    return !error || problem("cannot start the workers: %s", strerror(error));
+}
+
+void workers_stop(void)
+{
+    pthread_mutex_lock(&pool.lock);
+    pool.stopping = true;
+    pthread_mutex_unlock(&pool.lock);
+    pthread_cond_broadcast(&pool.has_work);
+    while (pool.count)
+        pthread_join(pool.threads[--pool.count], NULL);
+    free(pool.threads);
+    event_free(pool.collector);
+    doorbell_close(&pool.doorbell);
+}
+
+/* ---- Starting a job ---- */
+
+static struct job *job_new(struct store_entry *entry, work_action *action)
 {
     struct job *job = allocate(sizeof *job);
     *job = (struct job){
-        .task = {.work = do_work, .back = come_back},
         .work = {.action = action,
                  .entry = entry,
                  .body = evbuffer_new(),
@@ -277,7 +416,7 @@ void job_attach(struct job *job, struct exchange *exchange, const struct request
  * of such a job, so the request waits behind it. */
 void job_start(const struct job_request *request)
 {
-    struct entry *entry = request->entry;
+    struct store_entry *entry = request->entry;
     if (entry && entry->job && (entry->next_job || !(entry->job->is_shelving || entry->job->is_cancelled))) {
         problem("an earlier request to this %s is still at work", entry->is_session ? "session" : "run");
         http_refuse(request->exchange, STATUS_CONFLICT, JSON_HEADERS "Retry-After: 1\r\n");
@@ -296,7 +435,7 @@ void job_start(const struct job_request *request)
 
 void jobs_shelve_coldest(void)
 {
-    struct entry *entry = store_take_coldest();
+    struct store_entry *entry = store_take_coldest();
     if (!entry)
         return;
     struct job *job = job_new(entry, action_shelve);

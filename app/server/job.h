@@ -7,11 +7,11 @@
 #include "common/tools.h"
 #include "server/http.h"
 #include "server/work.h"
-#include "server/workers.h"
 
 struct job {
-    struct task task;
     struct work work;
+    STAILQ_ENTRY(job) in_queue;
+    double spent; /* seconds of work so far */
 
     /* The rest is the loop's at all times. */
     LIST_ENTRY(job) link;
@@ -28,11 +28,17 @@ struct job {
 struct job_request {
     struct exchange *exchange;
     struct request *request;
-    struct entry *entry;
+    struct store_entry *entry;
     work_action *action;
     /* For answers: that of the body. If its client goes, it stands still for a while, for job_attach. */
     const struct sha256 *digest;
 };
+
+/* There is one pool of workers in a process. Returns false after a problem. */
+bool workers_start(struct event_base *base, size_t count);
+
+/* No job may be out. */
+void workers_stop(void);
 
 /* Starts a job, or refuses the request if its entry is busy. */
 void job_start(const struct job_request *request);

@@ -4,7 +4,6 @@
 #include "common/support.h"
 #include "server/config.h"
 #include "server/http.h"
-#include "server/memory.h"
 #include "server/store.h"
 
 #include <inttypes.h>

@@ -6,7 +6,7 @@
 #include "server/reply.h"
 
 #include "common/support.h"
-#include "server/memory.h"
+#include "server/config.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -155,10 +155,12 @@ struct reply *status_refusal(enum status status)
     return reply;
 }
 
-enum status status_of_failure(isolet_status failure)
+enum status status_of(isolet_status status)
 {
+    if (status == ISOLET_OK)
+        return STATUS_OK;
     problem("%s", isolet_last_error());
-    switch (failure) {
+    switch (status) {
     case ISOLET_E_ARGUMENT:
     case ISOLET_E_SAVED:
     case ISOLET_E_MODULE:

@@ -76,7 +76,7 @@ extern const struct status_text status_texts[STATUS_COUNT];
 /* The body of an error whose message is the latest problem(). */
 struct reply *status_refusal(enum status status);
 
-/* Makes the library's latest failure the latest problem(), and returns the status that fits it. */
-enum status status_of_failure(isolet_status failure);
+/* The HTTP status that fits one of the library's. The message of a failure becomes the latest problem(). */
+enum status status_of(isolet_status status);
 
 #endif

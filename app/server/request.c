@@ -2,7 +2,7 @@
  * of a server beyond that, and the bounds on size, of which llhttp has none. */
 #include "server/request.h"
 
-#include "common/support.h"
+#include "common/io.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -296,16 +296,6 @@ enum request_progress request_read(struct request *request, struct evbuffer *inp
 const char *request_method(const struct request *request)
 {
     return llhttp_method_name(request->parser.method);
-}
-
-bool request_has_body(const struct request *request)
-{
-    return request->has_body;
-}
-
-bool request_keeps_alive(const struct request *request)
-{
-    return request->keeps_alive;
 }
 
 /* An HTTP/1.0 client would take the interim reply for the final one. */

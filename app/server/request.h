@@ -26,13 +26,13 @@ struct request {
      * well-formed name or address with an optional port. */
     char head[HEAD_PARTS][HEAD_TEXT_MAX];
     struct evbuffer *body;
-    enum status refusal; /* with the latest problem() */
+    enum status refusal;                   /* with the latest problem() */
+    bool past_head, has_body, keeps_alive; /* the last two hold once the first is set */
 
     llhttp_t parser;
     uint64_t body_max;
     int64_t room; /* for more bytes that are not the body's */
     enum request_progress progress;
-    bool past_head, has_body, keeps_alive;
     bool was_sent[HEAD_PARTS];
     char name[24];       /* of the protocol or the header being read */
     enum head_part part; /* where that header's value goes, or HEAD_PARTS for nowhere */
@@ -47,8 +47,6 @@ enum request_progress request_read(struct request *request, struct evbuffer *inp
 
 /* These need the head. */
 const char *request_method(const struct request *request);
-bool request_has_body(const struct request *request);
-bool request_keeps_alive(const struct request *request);
 bool request_expects_continue(const struct request *request);
 
 #endif

@@ -6,7 +6,6 @@
 #include "server/access.h"
 #include "server/config.h"
 #include "server/job.h"
-#include "server/memory.h"
 #include "server/metrics.h"
 
 #include <stdio.h>
@@ -69,7 +68,7 @@ static void show_metrics(struct job_request *asked)
 
 static void show_session(struct job_request *asked)
 {
-    const struct entry *entry = asked->entry;
+    const struct store_entry *entry = asked->entry;
     char text[128];
     (void)snprintf(text, sizeof text, "{\"session\":\"%s\"%s%s%s}\n", entry->names[ID_SESSION].id.text,
                    entry->is_waiting ? ",\"run\":\"" : "",
@@ -136,7 +135,7 @@ static bool is_at_work_on(const struct job *job, const struct sha256 *digest)
 
 static void take_answers(struct job_request *asked)
 {
-    struct entry *entry = asked->entry;
+    struct store_entry *entry = asked->entry;
     struct sha256 digest = sha256_of(bytes_of(asked->request->body));
     struct job *latest = entry->next_job ? entry->next_job : entry->job;
     asked->digest = &digest;
@@ -151,7 +150,7 @@ static void take_answers(struct job_request *asked)
     asked->digest = NULL;
 }
 
-static void cancel_jobs(struct entry *entry)
+static void cancel_jobs(struct store_entry *entry)
 {
     if (entry->job)
         job_cancel(entry->job);
@@ -169,7 +168,7 @@ static void delete_entry(struct job_request *asked)
 /* A session outlives its run. */
 static void delete_run(struct job_request *asked)
 {
-    struct entry *entry = asked->entry;
+    struct store_entry *entry = asked->entry;
     if (!entry->is_session) {
         delete_entry(asked);
     } else if (entry->is_waiting) {
@@ -257,18 +256,17 @@ static const struct route *find_method(const struct job_request *asked, const st
     return NULL;
 }
 
-enum status routes_admit(const struct request *request)
+static enum status routes_admit(const struct request *request)
 {
     isolet_bytes id;
-    enum status status =
-        access_check(request, is_public(find_path(request, &id)) && !request_has_body(request));
+    enum status status = access_check(request, is_public(find_path(request, &id)) && !request->has_body);
     if (status != STATUS_OK || !evbuffer_get_length(request->body) || !memory_excess())
         return status;
     problem("the service is short of memory");
     return STATUS_OVERLOADED;
 }
 
-void routes_handle(struct exchange *exchange, struct request *request)
+static void routes_handle(struct exchange *exchange, struct request *request)
 {
     isolet_bytes id = {0};
     struct job_request asked = {.exchange = exchange, .request = request};
@@ -293,7 +291,7 @@ void routes_handle(struct exchange *exchange, struct request *request)
 
 /* A line holds nothing that a caller or a guest wrote, and no id, since an id is all it takes to use a
  * session. */
-void routes_answered(const struct request *request, enum status status, double seconds)
+static void routes_answered(const struct request *request, enum status status, double seconds)
 {
     isolet_bytes id;
     metrics_count_reply(status, seconds);
@@ -302,4 +300,11 @@ void routes_answered(const struct request *request, enum status status, double s
     const struct route *route = find_path(request, &id);
     complain("%s %s %d %.3f ms", request->past_head ? request_method(request) : "-",
              route ? route->path : "-", status_texts[status].number, seconds * 1e3);
+}
+
+void routes_serve(int listener)
+{
+    const struct http_hooks hooks = {
+        .admit = routes_admit, .handle = routes_handle, .answered = routes_answered};
+    http_start(listener, &hooks);
 }

@@ -1,11 +1,8 @@
-/* From a request to what it asks for. These are the functions of struct http_options. */
+/* From a request to what it asks for. */
 #ifndef SERVER_ROUTES_H
 #define SERVER_ROUTES_H
 
-#include "server/http.h"
-
-enum status routes_admit(const struct request *request);
-void routes_handle(struct exchange *exchange, struct request *request);
-void routes_answered(const struct request *request, enum status status, double seconds);
+/* Takes over the listening socket, and answers its requests on the loop. */
+void routes_serve(int listener);
 
 #endif

@@ -2,7 +2,7 @@
  *
  * One thread runs the event loop, which has the connections (http.c) and the sessions (store.c). A request
  * finds its route (routes.c) and becomes a job (job.c), whose slow steps (work.c) run on the workers
- * (workers.c). */
+ *. */
 #include "server/serve.h"
 
 #include "common/support.h"
@@ -10,7 +10,6 @@
 #include "server/access.h"
 #include "server/config.h"
 #include "server/job.h"
-#include "server/memory.h"
 #include "server/routes.h"
 
 #include <math.h>
@@ -24,18 +23,6 @@
 #define DRAIN_CHECK_SECONDS 0.01
 /* After the runs are cancelled, their replies get this long to leave. */
 #define LAST_SECONDS 1.0
-
-struct config config = {
-    .settings = SETTINGS_INIT,
-    .listen = "127.0.0.1:8080",
-    .connections_max = 10000,
-    .running_max = 1000,
-    .sessions_max = 20000,
-    .body_max = 64 * MIB,
-    .idle = 900,
-    .client_timeout = 10,
-    .drain = 25,
-};
 
 static struct event *ticker;
 static double drain_ends; /* 0 until it begins */
@@ -128,11 +115,8 @@ static int run_once(void)
     return status == ISOLET_OK ? EXIT_DONE : exit_for_status(status, NULL);
 }
 
-static void on_tick(evutil_socket_t fd, short what, void *context)
+static void on_tick(evutil_socket_t fd UNUSED, short what UNUSED, void *context UNUSED)
 {
-    (void)fd;
-    (void)what;
-    (void)context;
     set_timer(ticker, drain_ends ? DRAIN_CHECK_SECONDS : TIDY_SECONDS);
     if (!drain_ends) {
         store_expire(config.idle);
@@ -148,11 +132,8 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
 }
 
 /* A second signal ends the waiting. */
-static void on_signal(evutil_socket_t number, short what, void *context)
+static void on_signal(evutil_socket_t number UNUSED, short what UNUSED, void *context UNUSED)
 {
-    (void)number;
-    (void)what;
-    (void)context;
     if (drain_ends) {
         drain_ends = fmin(drain_ends, seconds_now());
         return;
@@ -165,21 +146,13 @@ static void on_signal(evutil_socket_t number, short what, void *context)
 
 static void serve(int listener, const char *address)
 {
-    const struct http_options options = {
-        .body_max = config.body_max,
-        .connections_max = config.connections_max,
-        .timeout = config.client_timeout,
-        .admit = routes_admit,
-        .handle = routes_handle,
-        .answered = routes_answered,
-    };
     struct event *signals[] = {evsignal_new(config.base, SIGTERM, on_signal, NULL),
                                evsignal_new(config.base, SIGINT, on_signal, NULL)};
     for (size_t i = 0; i < COUNT_OF(signals); i++)
         event_add(signals[i], NULL);
     ticker = evtimer_new(config.base, on_tick, NULL);
     set_timer(ticker, TIDY_SECONDS);
-    http_start(config.base, listener, &options);
+    routes_serve(listener);
     complain("listening on http://%s", address);
 
     event_base_dispatch(config.base);

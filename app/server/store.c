@@ -7,14 +7,13 @@
 
 #include "common/support.h"
 #include "server/config.h"
-#include "server/memory.h"
 
 #include <inttypes.h>
 #include <openssl/crypto.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
+#include <unistd.h>
 
 /* ---- An entry's state ---- */
 
@@ -61,7 +60,7 @@ static enum status open_session(struct state *state, const isolet_bytes *saved)
     isolet_status status = saved ? isolet_session_load(engine, *saved, &options, &state->session)
                                  : isolet_session_new(engine, &options, &state->session);
     if (status != ISOLET_OK)
-        return status_of_failure(status);
+        return status_of(status);
     state->is_paused = isolet_session_is_paused(state->session);
     return STATUS_OK;
 }
@@ -105,8 +104,7 @@ enum status state_fork(struct state *state, struct state *twin)
     twin->is_paused = state->is_paused;
     if (!declared_copy(&state->tools, &twin->tools) || !declared_copy(&state->turn_tools, &twin->turn_tools))
         return STATUS_OVERLOADED;
-    isolet_status status = isolet_session_fork(state->session, &twin->session);
-    return status == ISOLET_OK ? STATUS_OK : status_of_failure(status);
+    return status_of(isolet_session_fork(state->session, &twin->session));
 }
 
 enum status state_export(struct state *state, struct evbuffer *out)
@@ -114,7 +112,7 @@ enum status state_export(struct state *state, struct evbuffer *out)
     isolet_buffer saved;
     isolet_status status = dump(state, &saved);
     if (status != ISOLET_OK)
-        return status_of_failure(status);
+        return status_of(status);
     put_text(out, "{\"state\":");
     json_put_base64(sink_for(out), (isolet_bytes){saved.data, saved.size});
     isolet_buffer_free(&saved);
@@ -140,7 +138,7 @@ enum status state_roll_back(struct state *state)
         status = isolet_run_finish(run, NULL, NULL);
     }
     isolet_run_free(run);
-    return status == ISOLET_OK ? STATUS_OK : status_of_failure(status);
+    return status_of(status);
 }
 
 isolet_run_options state_options(const struct state *state)
@@ -172,8 +170,8 @@ enum {
     FINISHED_MAX = 10000,
 };
 
-TAILQ_HEAD(entries, entry);
-LIST_HEAD(names, name);
+TAILQ_HEAD(entries, store_entry);
+LIST_HEAD(names, id_link);
 
 static struct names buckets[ID_KINDS][BUCKETS];
 static struct entries live = TAILQ_HEAD_INITIALIZER(live);
@@ -192,7 +190,7 @@ struct id id_new(void)
     return id;
 }
 
-struct entry *entry_new(bool is_session)
+struct store_entry *store_entry_new(bool is_session)
 {
     if (counted++ >= config.sessions_max) {
         counted--;
@@ -200,18 +198,18 @@ struct entry *entry_new(bool is_session)
                 config.sessions_max);
         return NULL;
     }
-    struct entry *entry = allocate(sizeof *entry);
-    *entry = (struct entry){.is_session = is_session, .is_counted = true};
+    struct store_entry *entry = allocate(sizeof *entry);
+    *entry = (struct store_entry){.is_session = is_session, .is_counted = true};
     return entry;
 }
 
-static void stop_counting(struct entry *entry)
+static void stop_counting(struct store_entry *entry)
 {
     counted -= entry->is_counted;
     entry->is_counted = false;
 }
 
-void entry_free(struct entry *entry)
+void store_entry_free(struct store_entry *entry)
 {
     if (!entry)
         return;
@@ -228,7 +226,7 @@ static struct names *bucket_of(enum id_kind kind, const char *id)
     return &buckets[kind][strtoul(start, NULL, 16) % BUCKETS];
 }
 
-static void move_to(struct entry *entry, int list)
+static void move_to(struct store_entry *entry, int list)
 {
     if (entry->list != ENTRY_LOOSE)
         TAILQ_REMOVE(entry->list == ENTRY_LIVE ? &live : &finished, entry, by_use);
@@ -239,7 +237,7 @@ static void move_to(struct entry *entry, int list)
     entry->used = seconds_now();
 }
 
-static void set_warm(struct entry *entry, bool is_warm)
+static void set_warm(struct store_entry *entry, bool is_warm)
 {
     if (entry->is_warm)
         TAILQ_REMOVE(&warm, entry, by_warmth);
@@ -249,9 +247,9 @@ static void set_warm(struct entry *entry, bool is_warm)
     entry->is_warm = is_warm;
 }
 
-struct entry *store_find(enum id_kind kind, isolet_bytes id)
+struct store_entry *store_find(enum id_kind kind, isolet_bytes id)
 {
-    struct name *name = id.size == sizeof(struct id) - 1 ? LIST_FIRST(bucket_of(kind, id.data)) : NULL;
+    struct id_link *name = id.size == sizeof(struct id) - 1 ? LIST_FIRST(bucket_of(kind, id.data)) : NULL;
     while (name && CRYPTO_memcmp(name->id.text, id.data, id.size) != 0)
         name = LIST_NEXT(name, link);
     if (name)
@@ -259,17 +257,17 @@ struct entry *store_find(enum id_kind kind, isolet_bytes id)
     return name ? name->entry : NULL;
 }
 
-void store_name(struct entry *entry, enum id_kind kind, const struct id *id)
+void store_name(struct store_entry *entry, enum id_kind kind, const struct id *id)
 {
-    struct name *name = &entry->names[kind];
+    struct id_link *name = &entry->names[kind];
     if (*name->id.text)
         LIST_REMOVE(name, link);
-    *name = (struct name){.id = *id, .entry = entry};
+    *name = (struct id_link){.id = *id, .entry = entry};
     if (*id->text)
         LIST_INSERT_HEAD(bucket_of(kind, id->text), name, link);
 }
 
-void store_keep(struct entry *entry)
+void store_keep(struct store_entry *entry)
 {
     entry->is_waiting = entry->state.is_paused;
     bool is_over = !entry->is_session && !entry->is_waiting;
@@ -281,19 +279,19 @@ void store_keep(struct entry *entry)
         store_remove(TAILQ_FIRST(&finished));
 }
 
-void store_remove(struct entry *entry)
+void store_remove(struct store_entry *entry)
 {
     for (enum id_kind kind = 0; kind < ID_KINDS; kind++)
         store_name(entry, kind, &(struct id){""});
     move_to(entry, ENTRY_LOOSE);
     set_warm(entry, false);
     if (!entry->job)
-        entry_free(entry);
+        store_entry_free(entry);
 }
 
 static void expire(struct entries *list, double before)
 {
-    for (struct entry *entry = TAILQ_FIRST(list), *next; entry && entry->used <= before; entry = next) {
+    for (struct store_entry *entry = TAILQ_FIRST(list), *next; entry && entry->used <= before; entry = next) {
         next = TAILQ_NEXT(entry, by_use);
         if (!entry->job)
             store_remove(entry);
@@ -302,7 +300,7 @@ static void expire(struct entries *list, double before)
 
 static void give_up_large_replies(void)
 {
-    for (struct entry *entry = TAILQ_FIRST(&live); entry; entry = TAILQ_NEXT(entry, by_use)) {
+    for (struct store_entry *entry = TAILQ_FIRST(&live); entry; entry = TAILQ_NEXT(entry, by_use)) {
         if (!reply_is_large(entry->reply))
             continue;
         reply_release(entry->reply);
@@ -319,11 +317,11 @@ void store_expire(double idle)
     expire(&finished, memory_is_tight() ? now : now - idle);
 }
 
-struct entry *store_take_coldest(void)
+struct store_entry *store_take_coldest(void)
 {
     if (warm_count <= WARM_MAX && !memory_is_tight())
         return NULL;
-    struct entry *entry = TAILQ_FIRST(&warm);
+    struct store_entry *entry = TAILQ_FIRST(&warm);
     while (entry && entry->job)
         entry = TAILQ_NEXT(entry, by_warmth);
     if (entry)
@@ -334,7 +332,7 @@ struct entry *store_take_coldest(void)
 struct store_counts store_count(void)
 {
     struct store_counts counts = {0};
-    for (const struct entry *entry = TAILQ_FIRST(&live); entry; entry = TAILQ_NEXT(entry, by_use)) {
+    for (const struct store_entry *entry = TAILQ_FIRST(&live); entry; entry = TAILQ_NEXT(entry, by_use)) {
         counts.sessions += entry->is_session;
         counts.waiting += entry->is_waiting;
     }

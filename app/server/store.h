@@ -63,23 +63,23 @@ struct id {
     char text[33];
 };
 
-struct name {
-    LIST_ENTRY(name) link;
+struct id_link {
+    LIST_ENTRY(id_link) link;
     struct id id;
-    struct entry *entry;
+    struct store_entry *entry;
 };
 
-struct entry {
+struct store_entry {
     struct state state; /* its job's, while it has one */
     bool is_session;    /* otherwise it is one run, and ends with that */
 
-    struct name names[ID_KINDS];
+    struct id_link names[ID_KINDS];
     bool is_waiting;
     struct job *job, *next_job;
     struct reply *reply;    /* the latest one that named the run; NULL once it has been given up */
     struct sha256 answered; /* of the request that it was for */
 
-    TAILQ_ENTRY(entry) by_use, by_warmth;
+    TAILQ_ENTRY(store_entry) by_use, by_warmth;
     enum { ENTRY_LOOSE, ENTRY_LIVE, ENTRY_FINISHED } list; /* that `by_use` is in; a loose one is in none */
     bool is_warm, is_counted;
     double used;
@@ -92,27 +92,27 @@ struct store_counts {
 /* Any thread may call these three. */
 struct id id_new(void);
 /* NULL after a problem, if there are too many. The entry is loose until store_keep. */
-struct entry *entry_new(bool is_session);
-void entry_free(struct entry *entry);
+struct store_entry *store_entry_new(bool is_session);
+void store_entry_free(struct store_entry *entry);
 
 /* Finding an entry puts off its expiry. */
-struct entry *store_find(enum id_kind kind, isolet_bytes id);
+struct store_entry *store_find(enum id_kind kind, isolet_bytes id);
 
 /* Gives `entry` this id in place of the one it had; an empty one leaves it without. */
-void store_name(struct entry *entry, enum id_kind kind, const struct id *id);
+void store_name(struct store_entry *entry, enum id_kind kind, const struct id *id);
 
 /* Takes note of the state that a job has left. A finished run stays a while, for a repeated request. */
-void store_keep(struct entry *entry);
+void store_keep(struct store_entry *entry);
 
 /* Makes it loose, and frees it unless it has a job. */
-void store_remove(struct entry *entry);
+void store_remove(struct store_entry *entry);
 
 /* Removes what has been idle for `idle` seconds. If memory is tight, finished runs and large replies go too.
  */
 void store_expire(double idle);
 
 /* The entry that should give up its isolate now, or NULL. It is not offered twice. */
-struct entry *store_take_coldest(void);
+struct store_entry *store_take_coldest(void);
 
 struct store_counts store_count(void);
 

@@ -86,14 +86,14 @@ static isolet_run_options options_for(const struct work *work, const struct stat
 /* Of a request's fields, only the files are left for the library to find wrong. */
 static enum status status_of_start(isolet_status failure)
 {
-    enum status status = failure == ISOLET_OK ? STATUS_OK : status_of_failure(failure);
+    enum status status = status_of(failure);
     if (failure == ISOLET_E_ARGUMENT)
         problem("files: %s", problem_text());
     return status;
 }
 
 /* A state without a session gives a run that is no turn. */
-static enum status start(struct work *work, struct state *state, const struct run_fields *program)
+static enum status start_run(struct work *work, struct state *state, const struct run_fields *program)
 {
     isolet_limits limits = state->limits;
     struct file_list files = {0};
@@ -126,12 +126,12 @@ enum status action_run(struct work *work, yyjson_val *body)
     if (!read_program(body, &program))
         return STATUS_BAD_REQUEST;
     if (!yyjson_arr_size(program.tools))
-        return start(work, &(struct state){.limits = config.settings.limits}, &program);
-    work->made = entry_new(false);
+        return start_run(work, &(struct state){.limits = config.settings.limits}, &program);
+    work->made = store_entry_new(false);
     if (!work->made)
         return STATUS_OVERLOADED;
     enum status status = state_open(&work->made->state, program.tools, NULL, NULL);
-    return status == STATUS_OK ? start(work, &work->made->state, &program) : status;
+    return status == STATUS_OK ? start_run(work, &work->made->state, &program) : status;
 }
 
 enum status action_turn(struct work *work, yyjson_val *body)
@@ -145,7 +145,7 @@ enum status action_turn(struct work *work, yyjson_val *body)
     if (!read_program(body, &program) || !declared_read(&state->turn_tools, program.tools))
         return STATUS_BAD_REQUEST;
     enum status status = state_unshelve(state);
-    return status == STATUS_OK ? start(work, state, &program) : status;
+    return status == STATUS_OK ? start_run(work, state, &program) : status;
 }
 
 static bool give_answer(isolet_run *run, yyjson_val *answer, size_t index)
@@ -184,7 +184,7 @@ static enum status resume_turn(struct work *work, struct state *state, yyjson_va
     isolet_run_options options = options_for(work, state);
     isolet_status status = isolet_session_resume(state->session, &options, &work->run);
     if (status != ISOLET_OK)
-        return status_of_failure(status);
+        return status_of(status);
     yyjson_arr_iter list = yyjson_arr_iter_with(answers);
     for (yyjson_val *answer; (answer = yyjson_arr_iter_next(&list));)
         if (!give_answer(work->run, answer, list.idx - 1))
@@ -206,10 +206,8 @@ enum status action_isolated_run(struct work *work, yyjson_val *body)
     struct evbuffer *scratch = evbuffer_new();
     isolet_isolated_options options = isolated_options(&config.runners, &config.settings.limits);
     enum status status = STATUS_BAD_REQUEST;
-    if (isolated_read_request(body, scratch, &options)) {
-        isolet_status failure = isolet_isolated_start(config.settings.engine, &options, &work->run);
-        status = failure == ISOLET_OK ? STATUS_OK : status_of_failure(failure);
-    }
+    if (isolated_read_request(body, scratch, &options))
+        status = status_of(isolet_isolated_start(config.settings.engine, &options, &work->run));
     evbuffer_free(scratch);
     return status;
 }
@@ -219,7 +217,7 @@ enum status action_isolated_run(struct work *work, yyjson_val *body)
 /* A copy that is paused goes on until it pauses again, which gives its pending calls and an id for them. */
 static enum status introduce(struct work *work, yyjson_val *answers)
 {
-    struct entry *entry = work->made;
+    struct store_entry *entry = work->made;
     enum status made = entry->is_session ? STATUS_CREATED : STATUS_OK;
     if (entry->is_session)
         work->ids[ID_SESSION] = id_new();
@@ -246,17 +244,16 @@ enum status action_create(struct work *work, yyjson_val *body)
     };
     if (!json_fields(body, "", fields))
         return STATUS_BAD_REQUEST;
-    work->made = entry_new(true);
+    work->made = store_entry_new(true);
     if (!work->made)
         return STATUS_OVERLOADED;
     enum status status = state_open(&work->made->state, tools, limits, NULL);
     return status == STATUS_OK ? introduce(work, NULL) : status;
 }
 
-enum status action_fork(struct work *work, yyjson_val *body)
+enum status action_fork(struct work *work, yyjson_val *body UNUSED)
 {
-    (void)body;
-    work->made = entry_new(true);
+    work->made = store_entry_new(true);
     if (!work->made)
         return STATUS_OVERLOADED;
     enum status status = state_unshelve(&work->entry->state);
@@ -265,14 +262,13 @@ enum status action_fork(struct work *work, yyjson_val *body)
     return status == STATUS_OK ? introduce(work, NULL) : status;
 }
 
-enum status action_export(struct work *work, yyjson_val *body)
+enum status action_export(struct work *work, yyjson_val *body UNUSED)
 {
-    (void)body;
     enum status status = state_unshelve(&work->entry->state);
     return status == STATUS_OK ? state_export(&work->entry->state, reply_text(work->reply)) : status;
 }
 
-static enum status load(struct state *state, yyjson_val *base64, yyjson_val *tools, yyjson_val *limits)
+static enum status load_state(struct state *state, yyjson_val *base64, yyjson_val *tools, yyjson_val *limits)
 {
     struct evbuffer *decoded = evbuffer_new();
     enum status status = STATUS_BAD_REQUEST;
@@ -296,12 +292,12 @@ static enum status import(struct work *work, yyjson_val *body, bool as_session)
     };
     if (!json_fields(body, "", fields))
         return STATUS_BAD_REQUEST;
-    work->made = entry_new(as_session);
+    work->made = store_entry_new(as_session);
     if (!work->made)
         return STATUS_OVERLOADED;
     if (!declared_read(&work->made->state.turn_tools, given.turn_tools))
         return STATUS_BAD_REQUEST;
-    enum status status = load(&work->made->state, given.state, given.tools, given.limits);
+    enum status status = load_state(&work->made->state, given.state, given.tools, given.limits);
     return status == STATUS_OK ? introduce(work, given.answers) : status;
 }
 
@@ -315,9 +311,8 @@ enum status action_import_run(struct work *work, yyjson_val *body)
     return import(work, body, false);
 }
 
-enum status action_roll_back(struct work *work, yyjson_val *body)
+enum status action_roll_back(struct work *work, yyjson_val *body UNUSED)
 {
-    (void)body;
     struct state *state = &work->entry->state;
     work->ends_run = true;
     if (!state->is_paused)
@@ -328,9 +323,8 @@ enum status action_roll_back(struct work *work, yyjson_val *body)
     return status == STATUS_OK ? STATUS_NO_CONTENT : status;
 }
 
-enum status action_shelve(struct work *work, yyjson_val *body)
+enum status action_shelve(struct work *work, yyjson_val *body UNUSED)
 {
-    (void)body;
     state_shelve(&work->entry->state);
     return STATUS_NO_CONTENT;
 }
@@ -345,7 +339,7 @@ static void put_output(struct evbuffer *out, const isolet_event *event)
     put_text(out, "}\n\n");
 }
 
-static struct entry *subject_of(const struct work *work)
+static struct store_entry *subject_of(const struct work *work)
 {
     return work->made ? work->made : work->entry;
 }
@@ -461,10 +455,7 @@ static void write_isolated(struct work *work, const isolet_isolated_reply *isola
 {
     struct evbuffer *out = reply_text(work->reply);
     work->status = status_of_isolated(isolated->code);
-    if (isolated->code == ISOLET_ISOLATED_OK)
-        json_put_text(sink_for(out), isolated->text);
-    else
-        result_put_refusal(sink_for(out), isolet_isolated_code_name(isolated->code), isolated->text);
+    result_put_isolated(sink_for(out), isolated);
     put_text(out, "\n");
 }
 
@@ -472,9 +463,9 @@ static void write_isolated(struct work *work, const isolet_isolated_reply *isola
 
 #define SLICE_SECONDS 0.002
 
-static void end(struct work *work)
+static void end_work(struct work *work)
 {
-    struct entry *entry = subject_of(work);
+    struct store_entry *entry = subject_of(work);
     isolet_run_free(work->run);
     work->run = NULL;
     enum status status = work->is_unanswerable ? state_roll_back(&entry->state) : STATUS_OK;
@@ -487,7 +478,7 @@ static void end(struct work *work)
         state_clear(&entry->state);
 }
 
-static void begin(struct work *work)
+static void call_action(struct work *work)
 {
     isolet_bytes text = bytes_of(work->body);
     yyjson_doc *body = json_parse(text.size ? text : isolet_text("{}"), "the body");
@@ -498,13 +489,13 @@ static void begin(struct work *work)
 }
 
 /* Returns whether the run goes on. */
-static bool advance(struct work *work)
+static bool advance_run(struct work *work)
 {
     double until = seconds_now() + SLICE_SECONDS;
     do {
         isolet_status status = isolet_run_next(work->run, &work->event);
         if (status != ISOLET_OK) {
-            set_status(work, status_of_failure(status));
+            set_status(work, status_of(status));
             return false;
         }
         if (work->event.type == ISOLET_EVENT_OUTPUT)
@@ -525,9 +516,9 @@ void work_step(struct work *work)
     bool is_first = work->action != NULL;
     uint64_t before = is_first ? 0 : process_thread_touched();
     if (is_first)
-        begin(work);
-    if (!work->run || work->status >= STATUS_BAD_REQUEST || !advance(work))
-        end(work);
+        call_action(work);
+    if (!work->run || work->status >= STATUS_BAD_REQUEST || !advance_run(work))
+        end_work(work);
     else if (!is_first)
         work->touched += process_thread_touched() - before;
 }

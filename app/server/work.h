@@ -13,13 +13,13 @@ typedef enum status work_action(struct work *work, yyjson_val *body);
 struct work {
     work_action *action; /* NULL once it has been called */
     bool streams;
-    bool is_shed;            /* it was cancelled for the service's memory */
-    bool is_unanswerable;    /* it paused, but the reply could not tell of its calls */
-    bool ends_run;           /* the id of the entry's run is to be forgotten */
-    struct entry *entry;     /* the one that the request named, or NULL */
-    struct entry *made;      /* a new one, or NULL */
-    struct id ids[ID_KINDS]; /* those that the reply names */
-    isolet_run *run;         /* after a step, NULL means that the reply is ready */
+    bool is_shed;              /* it was cancelled for the service's memory */
+    bool is_unanswerable;      /* it paused, but the reply could not tell of its calls */
+    bool ends_run;             /* the id of the entry's run is to be forgotten */
+    struct store_entry *entry; /* the one that the request named, or NULL */
+    struct store_entry *made;  /* a new one, or NULL */
+    struct id ids[ID_KINDS];   /* those that the reply names */
+    isolet_run *run;           /* after a step, NULL means that the reply is ready */
 
     struct evbuffer *body, *events;
     struct reply *reply; /* one line of JSON, or nothing */

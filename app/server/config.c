@@ -1,16 +1,27 @@
-/* Compares the process's memory with --total-memory. From four fifths of that it is tight, and past all of
- * it the service gives up enough to get back to four fifths. */
-#include "server/memory.h"
+/* The service's default options, and its memory beside --total-memory. From four fifths of that bound memory
+ * is tight, and past the bound the service gives up enough to get back to four fifths. */
+#include "server/config.h"
 
 #include "common/support.h"
 #include "os/process.h"
-#include "server/config.h"
 
 #include <errno.h>
 #include <string.h>
 
 #define SAMPLE_SECONDS 0.005
 #define TRIM_SECONDS 0.5
+
+struct config config = {
+    .settings = SETTINGS_INIT,
+    .listen = "127.0.0.1:8080",
+    .connections_max = 10000,
+    .running_max = 1000,
+    .sessions_max = 20000,
+    .body_max = 64 * MIB,
+    .idle = 900,
+    .client_timeout = 10,
+    .drain = 25,
+};
 
 bool memory_start(void)
 {
