@@ -3,10 +3,7 @@
 #include "base/error.h"
 #include "base/options.h"
 #include "os/os.h"
-#include "run/run.h"
 #include "session/driver.h"
-#include "session/guest/journal.h"
-#include "session/state/session.h"
 
 #include <inttypes.h>
 
@@ -54,7 +51,7 @@ static isolet_status driver_new(isolet_session *session, const isolet_run_option
 static isolet_status hand_out_run(struct driver *driver, isolet_status status, isolet_run **out)
 {
     if (status != ISOLET_OK) {
-        isolet_run_free(driver ? &driver->run : NULL);
+        isolet_run_free(&driver->run);
         return status;
     }
     driver->version = ++driver->session->version;

@@ -6,9 +6,6 @@
 
 #include "base/error.h"
 #include "base/time.h"
-#include "run/run.h"
-#include "session/guest/guest.h"
-#include "session/guest/spine.h"
 
 /* See history_checkpoint. Every scout replays from the checkpoint. Without scouts only a rollback does, which
  * is rare, so checkpoints can be further apart. */
@@ -210,7 +207,7 @@ static isolet_status continue_turn(struct driver *driver)
         return replay_diverged(session->history.turns + 1,
                                "gave other output or made other calls before it paused");
     buffer_clear(&session->pause);
-    output_spend(&driver->run.output, session->guest->spine.digests.output_size);
+    output_spend(&driver->run.output, guest->spine.digests.output_size);
     driver->stage = STAGE_LIVE;
     go_live(driver);
     return ISOLET_OK;

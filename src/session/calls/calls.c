@@ -1,19 +1,17 @@
-/* A tool call is one record, from when it is asked until nobody needs it. Its stage only moves down this
- * list:
+/* A tool call is one record, from when it is asked until nobody needs it. Its stage only moves down:
  *
- *   ASKED     call_table_ask: a guest asks. The text is copied out of its memory, once.
- *     |  \
- *     |   `-------------------------------------------------------------------------------.
- *   STARTED   calls_attend: the run gives it an id, and reports a CALL event.             | No run starts a
- *     |       A scout's read enters by calls_start_early, a paused call by calls_load.    | call that is
- * refused, ANSWERED  calls_answer: the reply waits until the guest blocks.                       | replayed
- * or only |   ,-------------------------------------------------------------------------------' scouted. |  /
- *   GIVEN     calls_give_next: the reply is the guest's, and the driver puts it in the journal.
- *     |
- *   SEEN      call_see: the guest has woken for it.
- *     |
- *   CLOSED    call_table_close: the guest has taken the reply. A call that the guest drops, or that the
- *             run cancels, comes here from any stage.
+ *   .-- ASKED     call_table_ask: a guest asks, and the text is copied out of its memory, once.
+ *   |     |
+ *   |   STARTED   calls_attend: the run gives it an id, and reports a CALL event. A scout's read
+ *   |     |       gets here by calls_start_early, and the call of a saved pause by calls_load.
+ *   |   ANSWERED  calls_answer: the reply waits until the guest blocks.
+ *   |     |
+ *   '-> GIVEN     calls_give_next: the reply is the guest's, and the driver puts it in the journal.
+ *         |       The short way is for what no run starts: a refusal, or a replay's or scout's call.
+ *       SEEN      call_see: the guest has woken for it.
+ *         |
+ *       CLOSED    call_table_close: the guest has taken the reply. A call that the guest drops, or
+ *                 that the run cancels, comes here from any stage.
  *
  * A record has at most two holders. A guest's table holds it until it is closed. The run that started it
  * holds it until the run is freed, since the result lists it. Either may outlive the other, and call_release

@@ -6,12 +6,8 @@
 
 #include "base/error.h"
 #include "base/json.h"
-#include "session/guest/journal.h"
-#include "session/guest/spine.h"
 
 #include <stdlib.h>
-
-/* ---- A guest ---- */
 
 enum { STATUS_MAX = 1 << 20, SETUP_FILES_MAX = 256 << 20 };
 

@@ -6,8 +6,6 @@
 #include "memory/pool.h"
 #include "session/guest/spine.h"
 
-/* ---- A guest ---- */
-
 enum guest_state {
     GUEST_IDLE,     /* between turns */
     GUEST_RUNNING,  /* call guest_run */

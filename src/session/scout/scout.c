@@ -7,7 +7,6 @@
 
 #include "base/error.h"
 #include "base/time.h"
-#include "session/guest/spine.h"
 
 #define CPU_AHEAD (100 * MILLISECOND)
 /* Answers come in bunches, so a scout that only answers call for lets the rest arrive. */

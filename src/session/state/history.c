@@ -6,8 +6,6 @@
 
 #include "base/error.h"
 #include "engine/runtime.h"
-#include "session/guest/guest.h"
-#include "session/guest/spine.h"
 
 #include <inttypes.h>
 #include <math.h>
