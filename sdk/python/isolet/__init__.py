@@ -6,44 +6,50 @@
 
 from __future__ import annotations
 
-from . import _native
+import sys
+
+from . import _engine, _native
 from ._engine import (
     Engine,
+    Session,
     aresume,
     arun,
     arun_isolated,
     arun_wasm,
     default_engine,
+    imap,
+    map,
     resume,
     run,
     run_isolated,
     run_wasm,
 )
-from ._job import Cancel
+from ._errors import (
+    ArgumentError,
+    DivergenceError,
+    ImageError,
+    IsolatedRunError,
+    IsoletError,
+    ModuleError,
+    SavedStateError,
+    StateError,
+    VerifyError,
+)
+from ._options import Cancel
 from ._result import Result
-from ._session import Session
 
 # Importing `typing`, `dataclasses` or `inspect` takes longer than a first run, so what needs them is
 # imported on first use, here and in the modules above.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ._batch import imap, map
-    from ._errors import (
-        ArgumentError,
-        DivergenceError,
-        ImageError,
-        IsolatedRunError,
-        IsoletError,
-        ModuleError,
-        SavedStateError,
-        StateError,
-        VerifyError,
-    )
     from ._records import CacheStats, Call, CallRecord, EngineInfo, Failure, Limits, Stats
     from ._tools import Tool, stubs
     from ._types import IsolatedOptions, ResumeOptions, RunOptions, WasmOptions
 
 __version__ = _native.VERSION
+
+# Pickles of earlier releases look for Session there.
+sys.modules["isolet._session"] = _engine
 
 __all__ = [
     "ArgumentError",
@@ -85,7 +91,7 @@ __all__ = [
     "stubs",
 ]
 
-_LAZY_MODULES = ("_errors", "_records", "_tools", "_types", "_batch")
+_LAZY_MODULES = ("_records", "_tools", "_types")
 _ADAPTERS = ("dspy", "fastmcp", "langchain", "mcp", "openai_agents", "pydantic_ai", "ray", "smolagents")
 
 if not TYPE_CHECKING:

@@ -47,7 +47,7 @@ async def _read_in_threads(chunks: Iterable[str | bytes]) -> AsyncIterator[str |
         yield chunk  # type: ignore[misc]
 
 
-class Driver(BaseDriver):
+class AsyncDriver(BaseDriver):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         self._loop = asyncio.get_running_loop()
@@ -69,7 +69,7 @@ class Driver(BaseDriver):
     async def finish(self, slow_start: bool, slow_end: bool) -> tuple[Any, bytes | None]:
         reader = None if self.job.chunks is None else self._loop.create_task(self._read_source())
         try:
-            self.job.watch_cancel(self.cancel)
+            self.watch_cancel()
             kind, data = await self._advance(slow_start)
             while kind != _native.EVENT_DONE:
                 await self._on_event(kind, data)
@@ -85,7 +85,7 @@ class Driver(BaseDriver):
 
     async def _advance(self, is_slow: bool) -> tuple[int, Any]:
         if not is_slow:
-            return self.run.advance(self._on_loop, 0)
+            return self.run.advance(self._on_loop, 0.0)
         event = await in_thread(self._compute, _threads.guests)
         self._yielded = time.monotonic()
         return event
@@ -98,8 +98,8 @@ class Driver(BaseDriver):
         self.tend_calls(kind, data)
         if kind == _native.EVENT_WAIT:
             await self._wait(data)
-        elif kind == _native.EVENT_OUTPUT and self.job.on_output is not None:
-            outcome = self.job.on_output(*data)
+        elif kind == _native.EVENT_OUTPUT and self.on_output is not None:
+            outcome = self.on_output(*data)
             if isinstance(outcome, Awaitable):
                 await outcome
         if time.monotonic() - self._yielded > TURN:

@@ -1,4 +1,4 @@
-"""Many programs, on this machine's threads."""
+"""The work behind `map` and `imap`: many programs, on this machine's threads. ray.py shares most of it."""
 
 from __future__ import annotations
 
@@ -9,16 +9,11 @@ import sys
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
-from . import _native, _options
-from ._engine import Engine, default_engine
-from ._job import Cancel
+from . import _options
+from ._options import Cancel
 from ._result import Result
-from ._types import RunOptions
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 # Source, or a dict of "source" and the options of `run` that differ for it.
 Program: TypeAlias = str | bytes | Mapping[str, Any]
@@ -28,6 +23,12 @@ _KEYS = {"source", *_options.RUN} - {"cancel"}
 # Programs that may start ahead of the oldest unfinished one, for each worker.
 _AHEAD = 64
 _REDRAW_SECONDS = 0.1
+
+
+class Runner(Protocol):
+    """What a batch needs of an Engine."""
+
+    def run(self, source: str, **options: Any) -> Result: ...
 
 
 def rows(programs: Iterable[Program]) -> Iterator[dict[str, Any]]:
@@ -45,7 +46,7 @@ def rows(programs: Iterable[Program]) -> Iterator[dict[str, Any]]:
         yield row
 
 
-def checked(engine: Engine, options: Mapping[str, Any]) -> dict[str, Any]:
+def checked(engine: Runner, options: Mapping[str, Any]) -> dict[str, Any]:
     """The options that all programs share. A mistake in them raises now, and does not fail each program."""
     shared = dict(options)
     if isinstance(shared.get("tools"), Iterator):
@@ -54,7 +55,7 @@ def checked(engine: Engine, options: Mapping[str, Any]) -> dict[str, Any]:
     return shared
 
 
-def run_row(engine: Engine, row: dict[str, Any], shared: dict[str, Any]) -> Result:
+def run_row(engine: Runner, row: dict[str, Any], shared: dict[str, Any]) -> Result:
     """A program that is refused, for its size or its inputs, fails alone."""
     options = {**shared, **row}
     try:
@@ -108,7 +109,7 @@ def with_progress(
 def _in_threads(
     programs: Iterable[Program],
     workers: int,
-    engine: Engine,
+    engine: Runner,
     shared: dict[str, Any],
     context: contextvars.Context,
 ) -> Generator[Result]:
@@ -132,39 +133,8 @@ def _in_threads(
         stop.cancel()
 
 
-def imap(
-    programs: Iterable[Program],
-    *,
-    workers: int | None = None,
-    progress: Progress = None,
-    engine: Engine | None = None,
-    **options: Unpack[RunOptions],
+def run_all(
+    engine: Runner, programs: Iterable[Program], workers: int, progress: Progress, options: Mapping[str, Any]
 ) -> Generator[Result]:
-    """`map` that reads programs and yields results as it goes. Closing it cancels what is running."""
-    _options.check("imap", options, _options.MAP)
-    if workers is None:
-        workers = _native.cores()
-    if workers < 1:
-        raise ValueError(f"workers must be at least 1, not {workers}")
-    engine = engine or default_engine()
-    shared = checked(engine, options)
-    results = _in_threads(programs, workers, engine, shared, contextvars.copy_context())
+    results = _in_threads(programs, workers, engine, checked(engine, options), contextvars.copy_context())
     return with_progress(results, programs, progress)
-
-
-def map(
-    programs: Iterable[Program],
-    *,
-    workers: int | None = None,
-    progress: Progress = None,
-    engine: Engine | None = None,
-    **options: Unpack[RunOptions],
-) -> list[Result]:
-    """Runs each program in a fresh isolate, on `workers` threads, and returns the results in order.
-
-    A program is source text, or a dict of "source" and options of `run`. These replace the shared `options`,
-    except that inputs and files add to them. `workers` defaults to the number of cores. `progress` is
-    whether to draw a bar on stderr (by default, if that is a terminal), or a function of (done, total).
-    """
-    _options.check("map", options, _options.MAP)
-    return list(imap(programs, workers=workers, progress=progress, engine=engine, **options))

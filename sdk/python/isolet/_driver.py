@@ -1,4 +1,6 @@
-"""What the blocking and the asyncio driver share: tools that work elsewhere, and post their answers back.
+"""A driver asks a run for events until it ends. Here is the blocking one, and what it shares with asyncio's.
+
+A tool that works on another thread or on an event loop posts its answer to the driver's inbox.
 
 A call is held back while the program has as many at work as it may, its stragglers included. The driver goes on
 asking the library for events meanwhile, so limits and cancelling work as ever.
@@ -7,18 +9,20 @@ asking the library for events meanwhile, so limits and cancelling work as ever.
 from __future__ import annotations
 
 import collections
+import contextlib
 import functools
+import queue
 import types
 
 from . import _native, _threads
+from ._job import PATIENCE, Job
 from ._stragglers import Straggler, remember
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Awaitable, Callable
+    from collections.abc import Awaitable, Callable, Iterator
     from typing import Any
 
-    from ._job import Job
     from ._stragglers import Started
 
 
@@ -26,6 +30,7 @@ class BaseDriver:
     def __init__(self, job: Job) -> None:
         self.job = job
         self.run = job.run
+        self.on_output = job.options.get("on_output")
         self._held: dict[int, Any] = {}  # the events of calls that have yet to start, oldest first
         self._open: dict[int, Started] = {}
         self._stragglers = set() if job.stragglers is None else job.stragglers
@@ -49,6 +54,12 @@ class BaseDriver:
         while self._inbox:
             self._inbox.popleft()()
 
+    def watch_cancel(self) -> None:
+        if self.job.cancel is not None:
+            self.job.cancel._callbacks.add(self.cancel)
+            if self.job.cancel.cancelled:
+                self.cancel()
+
     def cancel(self) -> None:
         self.run.cancel()
         self.wake()
@@ -60,7 +71,9 @@ class BaseDriver:
         for straggler in self._stragglers.copy():
             straggler.watchers.discard(self._look_again)
         self._inbox.clear()
-        self.job.close(self.cancel)
+        if self.job.cancel is not None:
+            self.job.cancel._callbacks.discard(self.cancel)
+        self.run.close()
 
     def tend_calls(self, kind: int, data: Any) -> None:
         """Takes every event. A held call starts here and not as soon as a place is free, so that the program
@@ -140,3 +153,54 @@ class BaseDriver:
         else:
             self.run.answer(number, outcome)
             self._look_again()
+
+
+class BlockingDriver(BaseDriver):
+    """Drives a run on the caller's thread."""
+
+    def __init__(self, job: Job, inline: tuple[Callable[..., Any] | None, ...]) -> None:
+        super().__init__(job)
+        if job.chunks is not None and not hasattr(job.chunks, "__iter__"):
+            raise TypeError("a source that is an async iterator needs arun")
+        self._inline = inline
+        self._chunks: Iterator[str | bytes] | None = None if job.chunks is None else iter(job.chunks)
+        self._wakes: queue.SimpleQueue[None] = queue.SimpleQueue()
+
+    def wake(self) -> None:
+        if self._wakes.empty():
+            self._wakes.put(None)
+
+    def start_task(self, number: int, function: Callable[[], Awaitable[object]]) -> Started:
+        return _threads.PrivateTask(self.await_tool(number, function))
+
+    def finish(self, event: tuple[int, Any] | None) -> tuple[Any, bytes | None]:
+        """Goes on from `event`, if there has been one."""
+        try:
+            self.watch_cancel()
+            kind, data = event or self.run.advance(self._inline, PATIENCE)
+            while kind != _native.EVENT_DONE:
+                self._on_event(kind, data)
+                self.read_inbox()
+                kind, data = self.run.advance(self._inline, PATIENCE)
+            return self.on_done(data)
+        finally:
+            self.close()
+
+    def _on_event(self, kind: int, data: Any) -> None:
+        self.tend_calls(kind, data)
+        if kind == _native.EVENT_OUTPUT and self.on_output is not None:
+            self.on_output(*data)
+        elif kind != _native.EVENT_WAIT:
+            return
+        elif self._chunks is None:
+            with contextlib.suppress(queue.Empty):
+                self._wakes.get(timeout=data)
+        elif not self._inbox:
+            self._feed(self._chunks)
+
+    def _feed(self, chunks: Iterator[str | bytes]) -> None:
+        try:
+            chunk = next(chunks)
+        except StopIteration:
+            chunk, self._chunks = "", None
+        self.run.feed(chunk, self._chunks is None)

@@ -1,14 +1,15 @@
-"""Engines, and the functions that use the default one."""
+"""What a user calls: engines, sessions, and the functions that use the default engine.
+
+Each call checks its options, starts a Job, and takes that to its end with `_finish` or `_afinish`.
+"""
 
 from __future__ import annotations
 
 import os
 
-import isolet
-
-from . import _native, _options
-from ._job import PATIENCE, Job, plain_tools, restart, start
-from ._programs import reply_text, start_isolated, start_wasm
+from . import _native, _options, _stragglers
+from ._errors import StateError
+from ._job import PATIENCE, Job, reply_text, restart, saved_bytes, start, start_isolated, start_wasm, tool_set
 from ._result import Result
 
 TYPE_CHECKING = False
@@ -18,9 +19,9 @@ if TYPE_CHECKING:
 
     from typing_extensions import Self, Unpack
 
-    from ._batch import Program
+    from ._batch import Program, Progress
     from ._records import CacheStats, EngineInfo, Limits
-    from ._session import Session
+    from ._stragglers import Straggler
     from ._tools import Tools
     from ._types import (
         Answers,
@@ -36,6 +37,36 @@ if TYPE_CHECKING:
 
 # A thread that was decoding does not exist in the child, so it cannot end its pause there.
 os.register_at_fork(after_in_child=_native.resume_collector)
+
+
+def _finish(job: Job) -> tuple[Any, bytes | None]:
+    """Drives a run on this thread, and returns what its DONE event carries.
+
+    Most runs end within their first `advance`, so the driver is neither made nor imported until one does not.
+    """
+    try:
+        inline = () if job.tools is None else job.tools.inline(job.options)
+        event = None
+        if job.cancel is None and not job.stragglers:
+            event = job.run.advance(inline, PATIENCE)
+            if event[0] == _native.EVENT_DONE:
+                return event[1]  # type: ignore[no-any-return]
+        from ._driver import BlockingDriver
+
+        return BlockingDriver(job, inline).finish(event)
+    except BaseException:
+        job.run.close()
+        raise
+
+
+async def _afinish(job: Job, slow_start: bool = False, slow_end: bool = False) -> tuple[Any, bytes | None]:
+    """Drives a run from this task. The library cannot slice a large copy, so say if there may be one."""
+    from ._async import AsyncDriver
+
+    return await AsyncDriver(job).finish(slow_start, slow_end)
+
+
+# ---- Engines ----
 
 
 class Engine:
@@ -61,36 +92,39 @@ class Engine:
 
     @property
     def info(self) -> EngineInfo:
-        return isolet.EngineInfo(*self._open().describe())
+        from ._records import EngineInfo
+
+        return EngineInfo(*self._open().describe())
 
     def run(self, source: Source, **options: Unpack[RunOptions]) -> Result:
         """As `isolet.run`."""
-        return _run_here("Engine.run", self._open(), source, options)
+        _options.check("Engine.run", options, _options.RUN)
+        return Result(*_finish(start(self._open(), source, options)))
 
     async def arun(self, source: AsyncSource, **options: Unpack[RunOptions]) -> Result:
         """As `isolet.arun`."""
         _options.check("Engine.arun", options, _options.RUN)
-        return await self._afinish(lambda: start(self._open(), source, **options), bool(options.get("files")))
+        return await self._arun(lambda: start(self._open(), source, options), bool(options.get("files")))
 
     def resume(self, data: bytes, answers: Answers, **options: Unpack[ResumeOptions]) -> Result:
         """As `isolet.resume`."""
         _options.check("Engine.resume", options, _options.RESUME)
-        return Result(*restart(self._open(), data, answers, **options).finish())
+        return Result(*_finish(restart(self._open(), data, answers, options)))
 
     async def aresume(self, data: bytes, answers: Answers, **options: Unpack[ResumeOptions]) -> Result:
         """As `isolet.aresume`."""
         _options.check("Engine.aresume", options, _options.RESUME)
-        return await self._afinish(lambda: restart(self._open(), data, answers, **options), True)
+        return await self._arun(lambda: restart(self._open(), data, answers, options), True)
 
     def run_wasm(self, module: bytes, **options: Unpack[WasmOptions]) -> Result:
         """As `isolet.run_wasm`."""
         _options.check("Engine.run_wasm", options, _options.WASM)
-        return Result(*start_wasm(self._open(), module, **options).finish())
+        return Result(*_finish(start_wasm(self._open(), module, options)))
 
     async def arun_wasm(self, module: bytes, **options: Unpack[WasmOptions]) -> Result:
         """As `isolet.arun_wasm`."""
         _options.check("Engine.arun_wasm", options, _options.WASM)
-        return Result(*await start_wasm(self._open(), module, **options).afinish())
+        return Result(*await _afinish(start_wasm(self._open(), module, options)))
 
     def run_isolated(
         self,
@@ -103,8 +137,8 @@ class Engine:
     ) -> str:
         """As `isolet.run_isolated`."""
         _options.check("Engine.run_isolated", options, _options.ISOLATED)
-        job = start_isolated(self._open(), runner, scope, digest, program, input, **options)
-        return reply_text(job.finish()[0])
+        job = start_isolated(self._open(), (runner, scope, digest, program, input), options)
+        return reply_text(_finish(job)[0])
 
     async def arun_isolated(
         self,
@@ -117,34 +151,36 @@ class Engine:
     ) -> str:
         """As `isolet.arun_isolated`."""
         _options.check("Engine.arun_isolated", options, _options.ISOLATED)
-        job = start_isolated(self._open(), runner, scope, digest, program, input, **options)
-        return reply_text((await job.afinish())[0])
+        job = start_isolated(self._open(), (runner, scope, digest, program, input), options)
+        return reply_text((await _afinish(job))[0])
 
     @property
     def cache(self) -> CacheStats:
-        return isolet.CacheStats(*_native.describe_cache(self._open()))
+        from ._records import CacheStats
+
+        return CacheStats(*self._open().cache())
 
     def is_cached(self, key: str) -> bool:
         """Whether a program is kept under "SCOPE:DIGEST". The scope of `run_wasm` is empty."""
-        return _native.cache_contains(self._open(), key)
+        return self._open().is_cached(key)
 
     def map(self, programs: Iterable[Program], **options: Any) -> list[Result]:
         """As `isolet.map`."""
         _options.check("Engine.map", options, _options.MAP)
-        return isolet.map(programs, engine=self, **options)
+        return map(programs, engine=self, **options)
 
     def imap(self, programs: Iterable[Program], **options: Any) -> Generator[Result]:
         """As `isolet.imap`."""
         _options.check("Engine.imap", options, _options.MAP)
-        return isolet.imap(programs, engine=self, **options)
+        return imap(programs, engine=self, **options)
 
     def session(self, *, tools: Tools | None = None, limits: Limits | None = None) -> Session:
-        return isolet.Session(tools=tools, limits=limits, engine=self)
+        return Session(tools=tools, limits=limits, engine=self)
 
     def load_session(
         self, data: bytes, *, tools: Tools | None = None, limits: Limits | None = None
     ) -> Session:
-        return isolet.Session.load(data, tools=tools, limits=limits, engine=self)
+        return Session.load(data, tools=tools, limits=limits, engine=self)
 
     def close(self) -> None:
         """Frees the engine, once the runs and sessions that use it are gone."""
@@ -158,25 +194,179 @@ class Engine:
 
     def _open(self) -> _native.Engine:
         if self._handle is None:
-            raise isolet.StateError("the engine is closed")
+            raise StateError("the engine is closed")
         return self._handle
 
-    async def _afinish(self, begin: Callable[[], Job], copies_much: bool) -> Result:
+    async def _arun(self, begin: Callable[[], Job], copies_much: bool) -> Result:
         from ._async import in_thread
 
         job = await in_thread(begin) if copies_much else begin()
-        return Result(*await job.afinish(copies_much or self._is_slow, self._is_slow))
+        return Result(*await _afinish(job, copies_much or self._is_slow, self._is_slow))
 
 
-def _run_here(function: str, engine: _native.Engine, source: Source, options: RunOptions) -> Result:
-    """`start` and `finish`, or a quicker way to the same end, which no unknown option gets into."""
-    begun = _native.run_plainly(engine, source, options, plain_tools, PATIENCE)
-    if begun is None:
-        _options.check(function, options, _options.RUN)
-        return Result(*start(engine, source, **options).finish())
-    run, inline, event = begun
-    return Result(*(event[1] if event[0] == _native.EVENT_DONE else Job(run).drive(inline, event)))
+# ---- Sessions ----
 
+# The options that a paused turn keeps when it resumes, unless they are given again.
+_LASTING = ("tools", "limits", "early_reads", "clock")
+
+
+class _Pause:
+    """Lets a paused turn's result dump its session, until the session moves on."""
+
+    def __init__(self, handle: _native.Session, options: dict[str, Any], stragglers: set[Straggler]) -> None:
+        self.handle: _native.Session | None = handle
+        self.options = options
+        self.stragglers = stragglers
+
+    def __call__(self) -> bytes:
+        if self.handle is None:
+            raise StateError("the session has moved on since this turn paused; dump it before resuming")
+        return _stragglers.remember(self.handle.dump(True), self.stragglers)
+
+
+class Session:
+    """An isolate whose variables, imports and files last from turn to turn, as in a REPL.
+
+    `tools` and `limits` serve the turns that name none. A turn that ends with a value or an exception is
+    kept; one that hits a limit, crashes or is cancelled is rolled back. A session has one turn at a time.
+    """
+
+    _handle: _native.Session | None
+    _defaults: dict[str, Any]
+    _pause: _Pause | None
+    _stragglers: set[Straggler]
+
+    def __init__(
+        self, *, tools: Tools | None = None, limits: Limits | None = None, engine: Engine | None = None
+    ) -> None:
+        self._create(tools, limits, engine)
+
+    @classmethod
+    def load(
+        cls,
+        data: bytes,
+        *,
+        tools: Tools | None = None,
+        limits: Limits | None = None,
+        engine: Engine | None = None,
+    ) -> Self:
+        """Opens the bytes of a `dump`, which may come from another process, machine or release."""
+        session = cls.__new__(cls)
+        session._create(tools, limits, engine, saved_bytes(data))
+        return session
+
+    @property
+    def paused(self) -> bool:
+        """A turn is waiting for `resume`."""
+        return self._open().is_paused()
+
+    def run(self, source: Source, **options: Unpack[RunOptions]) -> Result:
+        """Runs a turn, with the options of `isolet.run`."""
+        _options.check("Session.run", options, _options.RUN)
+        handle, given, job = self._start(source, options)
+        return self._ended(handle, given, _finish(job))
+
+    async def arun(self, source: AsyncSource, **options: Unpack[RunOptions]) -> Result:
+        _options.check("Session.arun", options, _options.RUN)
+        handle, given, job = self._start(source, options)
+        return self._ended(handle, given, await _afinish(job, slow_start=True))
+
+    def resume(self, answers: Answers, **options: Unpack[ResumeOptions]) -> Result:
+        """Continues the paused turn, as `isolet.resume` does a run."""
+        _options.check("Session.resume", options, _options.RESUME)
+        handle, given, job = self._restart(answers, options)
+        return self._ended(handle, given, _finish(job))
+
+    async def aresume(self, answers: Answers, **options: Unpack[ResumeOptions]) -> Result:
+        _options.check("Session.aresume", options, _options.RESUME)
+        handle, given, job = self._restart(answers, options)
+        return self._ended(handle, given, await _afinish(job, slow_start=True))
+
+    def abandon(self) -> None:
+        """Rolls back the paused turn, if there is one."""
+        if self.paused:
+            job = self._restart({}, {})[2]
+            job.run.cancel()
+            _finish(job)
+
+    def fork(self) -> Self:
+        """An independent copy, with the same tools and limits."""
+        twin = type(self).__new__(type(self))
+        twin._handle = self._open().fork()
+        twin._defaults = self._defaults
+        twin._stragglers = _stragglers.running(self._stragglers)
+        twin._pause = self._pause and _Pause(twin._handle, self._pause.options, twin._stragglers)
+        return twin
+
+    def dump(self, *, portable: bool = True) -> bytes:
+        """The session as bytes. If not `portable`, they hold no history and load only with the same image."""
+        return _stragglers.remember(self._open().dump(bool(portable)), self._stragglers)
+
+    def close(self) -> None:
+        self._handle = self._pause = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _create(
+        self, tools: Tools | None, limits: Limits | None, engine: Engine | None, *saved: bytes
+    ) -> None:
+        toolset = None if tools is None else tool_set(tools)
+        declared = None if toolset is None else toolset.layout.declared
+        self._defaults = {
+            name: value for name, value in (("tools", toolset), ("limits", limits)) if value is not None
+        }
+        self._pause = None
+        self._stragglers = _stragglers.recall(*saved) if saved else set()
+        self._handle = _native.new_session((engine or default_engine())._open(), declared, limits, *saved)
+
+    def _open(self) -> _native.Session:
+        if self._handle is None:
+            raise StateError("the session is closed")
+        return self._handle
+
+    @staticmethod
+    def _with_defaults(options: Any, defaults: dict[str, Any]) -> dict[str, Any]:
+        if options.get("tools") is not None:
+            options["tools"] = tool_set(options["tools"])
+        for name, value in defaults.items():
+            if options.get(name) is None:
+                options[name] = value
+        return options  # type: ignore[no-any-return]
+
+    def _start(self, source: AsyncSource, options: RunOptions) -> tuple[_native.Session, dict[str, Any], Job]:
+        handle, given = self._open(), self._with_defaults(options, self._defaults)
+        job = start(handle, source, given)
+        job.stragglers = self._stragglers
+        return handle, given, job
+
+    def _restart(
+        self, answers: Answers, options: ResumeOptions
+    ) -> tuple[_native.Session, dict[str, Any], Job]:
+        handle, pause = self._open(), self._pause
+        given = self._with_defaults(options, self._defaults if pause is None else pause.options)
+        job = restart(handle, b"", answers, given)
+        job.stragglers = self._stragglers
+        if pause is not None:
+            pause.handle = self._pause = None
+        return handle, given, job
+
+    def _ended(self, handle: _native.Session, options: dict[str, Any], done: tuple[Any, object]) -> Result:
+        if not handle.is_paused():
+            return Result(done[0], None)
+        lasting = {name: options[name] for name in _LASTING if name in options}
+        self._pause = _Pause(handle, lasting, self._stragglers)
+        result = Result(done[0], self._pause)
+        if result._outcome != "paused":  # the calls' arguments were refused, so nobody can answer them
+            self.abandon()
+            result._rolled_back, result._saved = True, None
+        return result
+
+
+# ---- The functions that use the default engine ----
 
 _default: list[Engine] = []
 
@@ -212,13 +402,14 @@ def run(source: Source, **options: Unpack[RunOptions]) -> Result:
     clock        returns the time that the program sees, like `time.time`
     argv         the program's `sys.argv`; the first item is also its name in tracebacks
 
-    Plain tools are called on this thread, unless they are early. Async tools run on a private event loop.
+    Async tools run on a private event loop. The others are called on this thread, unless they are early.
     """
-    return _run_here("run", default_engine()._open(), source, options)
+    _options.check("run", options, _options.RUN)
+    return Result(*_finish(start(default_engine()._open(), source, options)))
 
 
 async def arun(source: AsyncSource, **options: Unpack[RunOptions]) -> Result:
-    """`run` for asyncio. Async tools run on this loop and plain ones in threads; cancelling ends the run."""
+    """`run` for asyncio. Async tools run on this loop and others in threads; cancelling ends the run."""
     _options.check("arun", options, _options.RUN)
     return await (await _adefault_engine()).arun(source, **options)
 
@@ -280,3 +471,40 @@ async def arun_isolated(
     _options.check("arun_isolated", options, _options.ISOLATED)
     engine = await _adefault_engine()
     return await engine.arun_isolated(runner, scope, digest, program, input, **options)
+
+
+def imap(
+    programs: Iterable[Program],
+    *,
+    workers: int | None = None,
+    progress: Progress = None,
+    engine: Engine | None = None,
+    **options: Unpack[RunOptions],
+) -> Generator[Result]:
+    """`map` that reads programs and yields results as it goes. Closing it cancels what is running."""
+    _options.check("imap", options, _options.MAP)
+    from . import _batch
+
+    if workers is None:
+        workers = _native.cores()
+    if workers < 1:
+        raise ValueError(f"workers must be at least 1, not {workers}")
+    return _batch.run_all(engine or default_engine(), programs, workers, progress, options)
+
+
+def map(
+    programs: Iterable[Program],
+    *,
+    workers: int | None = None,
+    progress: Progress = None,
+    engine: Engine | None = None,
+    **options: Unpack[RunOptions],
+) -> list[Result]:
+    """Runs each program in a fresh isolate, on `workers` threads, and returns the results in order.
+
+    A program is source text, or a dict of "source" and options of `run`. These replace the shared `options`,
+    except that inputs and files add to them. `workers` defaults to the number of cores. `progress` is
+    whether to draw a bar on stderr (by default, if that is a terminal), or a function of (done, total).
+    """
+    _options.check("map", options, _options.MAP)
+    return list(imap(programs, workers=workers, progress=progress, engine=engine, **options))

@@ -11,7 +11,7 @@ from typing import Any
 
 from . import _threads
 from ._async import in_thread
-from ._job import Cancel
+from ._options import Cancel
 from ._tools import Tool
 
 

@@ -1,167 +1,82 @@
-"""Starting a run, and the quick way to its end."""
+"""Starting a run of any kind. The Job that comes of it is what a driver takes to its end."""
 
 from __future__ import annotations
 
-import isolet
-
 from . import _native, _stragglers
+from ._errors import ArgumentError, IsolatedRunError
+from ._options import Cancel  # pickles of earlier releases look for it here
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping, Sequence
+    from collections.abc import Mapping
     from typing import Any
 
-    from ._records import Limits
     from ._stragglers import Straggler
     from ._tools import Tools, ToolSet
-    from ._types import Answers, AsyncSource, Files, OnOutput
+    from ._types import Answers, AsyncSource, Text
 
 # Seconds for which the guest may compute before Python gets to handle signals.
 PATIENCE = 0.02
-
-# The declarations of tools that are all bare, plain functions, by the key of `identify_tools`. Beside each is
-# what removes it when one of them dies.
-plain_tools: dict[bytes, tuple[_native.Tools, object]] = {}
-
-
-class Cancel:
-    """Ends the runs that it is given to, from any thread or signal handler. It stays cancelled."""
-
-    __slots__ = ("_callbacks", "_cancelled")
-
-    def __init__(self) -> None:
-        self._cancelled = False
-        self._callbacks: set[Callable[[], object]] = set()
-
-    @property
-    def cancelled(self) -> bool:
-        return self._cancelled
-
-    def cancel(self) -> None:
-        self._cancelled = True
-        for callback in self._callbacks.copy():
-            callback()
 
 
 class Job:
     """A run that has been started, and all that driving it needs."""
 
-    __slots__ = ("cancel", "chunks", "early_reads", "on_output", "run", "stragglers", "tools")
+    __slots__ = ("cancel", "chunks", "options", "run", "stragglers", "tools")
 
     def __init__(
-        self,
-        run: _native.Run,
-        on_output: OnOutput | None = None,
-        cancel: Cancel | None = None,
-        tools: ToolSet | None = None,
-        early_reads: bool = True,
-        chunks: Any = None,
+        self, run: _native.Run, options: Mapping[str, Any], tools: ToolSet | None = None, chunks: Any = None
     ) -> None:
         self.run = run
-        self.on_output = on_output
-        self.cancel = cancel
+        self.options = options
+        self.cancel: Cancel | None = options.get("cancel")
         self.tools = tools
-        self.early_reads = early_reads
-        self.chunks = chunks
+        self.chunks = chunks  # the source, if it is still being written
         self.stragglers: set[Straggler] | None = None  # of the program's earlier parts, if it has any
 
-    def watch_cancel(self, callback: Callable[[], object]) -> None:
-        if self.cancel is not None:
-            self.cancel._callbacks.add(callback)
-            if self.cancel.cancelled:
-                callback()
 
-    def close(self, callback: Callable[[], object]) -> None:
-        if self.cancel is not None:
-            self.cancel._callbacks.discard(callback)
-        self.run.close()
-
-    def finish(self) -> tuple[Any, bytes | None]:
-        """Drives the run on this thread, and returns what its DONE event carries."""
-        return self.drive(() if self.tools is None else self.tools.inline(self.early_reads), None)
-
-    def drive(
-        self, inline: tuple[Callable[..., Any] | None, ...], event: tuple[int, Any] | None
-    ) -> tuple[Any, bytes | None]:
-        """Goes on from `event`, if there has been one."""
-        try:
-            if event is None and self.cancel is None and not self.stragglers:
-                event = self.run.advance(inline, PATIENCE)
-            if event is not None and event[0] == _native.EVENT_DONE:
-                return event[1]  # type: ignore[no-any-return]
-            from ._blocking import Driver
-
-            return Driver(self, inline).finish(event)
-        except BaseException:
-            self.run.close()
-            raise
-
-    async def afinish(self, slow_start: bool = False, slow_end: bool = False) -> tuple[Any, bytes | None]:
-        """Drives the run from this task. The library cannot slice a large copy, so say if there may be one."""
-        from ._async import Driver
-
-        return await Driver(self).finish(slow_start, slow_end)
+# ---- Python ----
 
 
-def checked(cancel: Cancel | None) -> Cancel | None:
-    if cancel is not None and not isinstance(cancel, Cancel):
-        raise TypeError(f"cancel must be an isolet.Cancel, not {type(cancel)}")
-    return cancel
+_tools: Any = None
 
 
-def packed(limits: Limits | None) -> bytes | None:
-    if limits is not None and not isinstance(limits, isolet.Limits):
-        raise TypeError(f"limits must be an isolet.Limits, not {type(limits)}")
-    return None if limits is None else limits._packed
+def tool_set(tools: Tools) -> ToolSet:
+    """_tools.py is slow to import, and even a repeated `import` would slow every run, so it is done once."""
+    global _tools
+    if _tools is None:
+        from . import _tools
+    return tools if type(tools) is _tools.ToolSet else _tools.ToolSet(tools)  # type: ignore[no-any-return]
 
 
 def start(
     owner: _native.Engine | _native.Session,
     source: AsyncSource,
+    options: Mapping[str, Any],
     resuming: bool = False,
-    /,
-    *,
-    inputs: Mapping[str, Any] | None = None,
-    tools: Tools | None = None,
-    files: Files | None = None,
-    limits: Limits | None = None,
-    on_output: OnOutput | None = None,
-    cancel: Cancel | None = None,
-    seed: int | None = None,
-    early_reads: bool = True,
-    clock: Callable[[], float] | None = None,
-    argv: Sequence[str] | None = None,
 ) -> Job:
-    flags = (0 if on_output is None else _native.RUN_OUTPUT_EVENTS) | (
-        0 if early_reads else _native.RUN_NO_EARLY_READS
-    )
-    chunks = None
+    """Every run and turn of Python starts here. The native module reads the options that the library needs."""
     if isinstance(source, str):
-        pass
+        flags, chunks = 0, None
     elif isinstance(source, (bytes, bytearray, memoryview)):
-        flags |= _native.RUN_SOURCE_IS_FILE
+        flags, chunks = _native.RUN_SOURCE_IS_FILE, None
     elif hasattr(source, "__iter__") or hasattr(source, "__aiter__"):
-        flags |= _native.RUN_STREAMED_SOURCE
-        source, chunks = "", source
+        flags, chunks, source = _native.RUN_STREAMED_SOURCE, source, ""
     else:
         raise TypeError(f"the source must be str, bytes or an iterator of chunks, not {type(source)}")
-    checked(cancel)
-    if inputs is not None and not isinstance(inputs, dict):
-        inputs = dict(inputs)
-    toolset = None if tools is None else isolet.Tool._set(tools)
-    declared = None if toolset is None else toolset.layout.declared
-    run = _native.start_run(
-        owner, resuming, source, declared, packed(limits), flags, inputs, files, argv, seed, clock
-    )
-    return Job(run, on_output, cancel, toolset, early_reads, chunks)
+    tools = options.get("tools")
+    if tools is not None:
+        tools = tool_set(tools)
+    run = _native.start_run(owner, resuming, source, flags, tools and tools.layout.declared, options)
+    return Job(run, options, tools, chunks)
 
 
 def restart(
-    owner: _native.Engine | _native.Session, saved: bytes, answers: Answers, /, **options: Any
+    owner: _native.Engine | _native.Session, saved: bytes, answers: Answers, options: Mapping[str, Any]
 ) -> Job:
     """Resumes a paused run. If an answer is wrong, it stays paused."""
     saved = saved_bytes(saved)
-    job = start(owner, saved, True, **options)
+    job = start(owner, saved, options, resuming=True)
     job.stragglers = _stragglers.recall(saved)
     try:
         for number, answer in answers.items():
@@ -174,3 +89,43 @@ def restart(
 
 def saved_bytes(data: bytes) -> bytes:
     return data if isinstance(data, bytes) else bytes(memoryview(data))
+
+
+# ---- Compiled programs ----
+
+
+def _entry(name: str, value: str) -> str:
+    if not isinstance(name, str) or not isinstance(value, str):
+        raise TypeError(f"env must map str to str, not {name!r} to {value!r}")
+    if "=" in name:
+        raise ArgumentError(f"the name of an environment variable cannot hold '=': {name!r}")
+    return f"{name}={value}"
+
+
+def start_wasm(engine: _native.Engine, module: bytes, options: Mapping[str, Any]) -> Job:
+    if not isinstance(module, (bytes, bytearray, memoryview)):
+        raise TypeError(f"the module must be the bytes of a .wasm file, not {type(module)}")
+    get = options.get
+    env = None if get("env") is None else [_entry(*item) for item in dict(options["env"]).items()]
+    flags = 0 if get("on_output") is None else _native.RUN_OUTPUT_EVENTS
+    name, stdin = get("name", "program.wasm"), get("stdin", b"")
+    run = _native.start_wasm(
+        engine, module, name, get("args"), env, stdin, get("files"), get("limits"), flags
+    )
+    return Job(run, options)
+
+
+def start_isolated(
+    engine: _native.Engine, call: tuple[Text, Text, Text, Text, Text], options: Mapping[str, Any]
+) -> Job:
+    """`call` is the runner, scope, digest, program and input."""
+    get = options.get
+    runners, cpu, memory = get("runners", ("LOADER",)), get("cpu", 1), get("memory", 512 << 20)
+    return Job(_native.start_isolated(engine, *call, runners, get("bound"), cpu, memory), options)
+
+
+def reply_text(reply: tuple[str, str]) -> str:
+    code, text = reply
+    if code != "ok":
+        raise IsolatedRunError(text, code)
+    return text

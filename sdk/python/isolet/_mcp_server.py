@@ -15,12 +15,11 @@ from mcp import MCPError, types
 from mcp.server import Server
 
 from . import __version__, _prompt
-from ._engine import Engine
+from ._engine import Engine, Session
 from ._errors import ArgumentError
 from ._records import Limits
 from ._result import Result
 from ._search import Index
-from ._session import Session
 from ._tools import Tool, stubs
 
 # Past either, the stubs leave the description for a search tool.

@@ -1,4 +1,4 @@
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, final
 
 from ._records import Limits
@@ -23,11 +23,12 @@ TOOL_PAUSES: int
 RUN_OUTPUT_EVENTS: int
 RUN_SOURCE_IS_FILE: int
 RUN_STREAMED_SOURCE: int
-RUN_NO_EARLY_READS: int
 
 @final
 class Engine:
     def describe(self) -> tuple[Any, ...]: ...
+    def cache(self) -> tuple[int, int, int]: ...
+    def is_cached(self, key: Text, /) -> bool: ...
 
 @final
 class Tools: ...
@@ -75,39 +76,23 @@ def resume_collector() -> None:
 def pack_limits(limits: Limits | None, /) -> bytes: ...
 def new_engine(restore: str, image: str | None, verify: bool, program_cache: int, /) -> Engine: ...
 def new_tools(declarations: tuple[tuple[str, str | None, str | None, int], ...], /) -> Tools: ...
-def identify_tools(tools: list[Any] | dict[str, Any], /) -> tuple[bytes, tuple[Any, ...]]:
-    """A key of their names and identities, and the tools themselves."""
+def identify_tools(
+    tools: list[Any] | dict[str, Any], tool_type: type, method_type: type, /
+) -> tuple[Hashable, tuple[Any, ...]]:
+    """Their key in the cache of _tools.py, and their functions."""
 
 def new_session(
-    engine: Engine, tools: Tools | None, limits: bytes | None, saved: bytes = ..., /
+    engine: Engine, tools: Tools | None, limits: Limits | None, saved: bytes = ..., /
 ) -> Session: ...
 def start_run(
     owner: Engine | Session,
     resuming: bool,
     source_or_saved: str | bytes | bytearray | memoryview,
+    source_flags: int,
     tools: Tools | None,
-    limits: bytes | None,
-    flags: int,
-    inputs: dict[str, Any] | None,
-    files: Mapping[Any, str | bytes] | None,
-    argv: Sequence[str] | None,
-    seed: int | None,
-    clock: Callable[[], float] | None,
+    options: Mapping[str, Any],
     /,
 ) -> Run: ...
-def run_plainly(
-    engine: Engine,
-    source: object,
-    options: Mapping[str, object],
-    known: dict[bytes, tuple[Tools, object]],
-    patience: float,
-    /,
-) -> tuple[Run, tuple[Callable[..., Any], ...], tuple[int, Any]] | None:
-    """Starts a run and advances it once. Returns it, its tools' functions, and the event.
-
-    None unless it is text with no options but inputs, limits, and tools whose key is in `known`.
-    """
-
 def start_wasm(
     engine: Engine,
     module: bytes,
@@ -116,7 +101,7 @@ def start_wasm(
     env: Sequence[str] | None,
     stdin: Text,
     files: Files | None,
-    limits: bytes | None,
+    limits: Limits | None,
     flags: int,
     /,
 ) -> Run: ...
@@ -134,6 +119,3 @@ def start_isolated(
     /,
 ) -> Run:
     """In place of a result's fields, its DONE event carries the name of the reply's code, and the text."""
-
-def describe_cache(engine: Engine, /) -> tuple[int, int, int]: ...
-def cache_contains(engine: Engine, key: Text, /) -> bool: ...

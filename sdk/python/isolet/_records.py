@@ -1,4 +1,4 @@
-"""The plain records of the API."""
+"""The API's frozen dataclasses: a run's limits, and the parts of its result."""
 
 import struct
 from collections.abc import Iterator

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ._engine import Engine
+from ._engine import Engine, Session
 from ._records import Limits
 from ._result import Result
-from ._session import Session
 from ._tools import Tool
 
 

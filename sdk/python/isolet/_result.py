@@ -1,8 +1,8 @@
-"""What a run leaves."""
+"""What a run leaves. Its records are made only when asked for, since _records.py is slow to import."""
 
 from __future__ import annotations
 
-import isolet
+from ._errors import StateError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -73,12 +73,18 @@ class Result:
     def error(self) -> Failure | None:
         if self._outcome in ("ok", "paused"):
             return None
-        return isolet.Failure(self._outcome, *self._payload)
+        from ._records import Failure
+
+        return Failure(self._outcome, *self._payload)
 
     @property
     def pending(self) -> list[Call]:
         """The calls that a paused run is waiting for."""
-        return [isolet.Call(*call) for call in self._payload] if self._outcome == "paused" else []
+        if self._outcome != "paused":
+            return []
+        from ._records import Call
+
+        return [Call(*call) for call in self._payload]
 
     @property
     def truncated(self) -> bool:
@@ -108,7 +114,7 @@ class Result:
     def dump(self) -> bytes:
         """A paused run as bytes, for `resume` in any process."""
         if self._saved is None:
-            raise isolet.StateError("only a paused result can be dumped")
+            raise StateError("only a paused result can be dumped")
         return self._saved if isinstance(self._saved, bytes) else self._saved()
 
     def __repr__(self) -> str:

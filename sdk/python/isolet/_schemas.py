@@ -8,8 +8,7 @@ import re
 from collections.abc import Callable, Container, Mapping
 from typing import Any
 
-from ._signatures import render
-from ._tools import Tool
+from ._tools import Tool, render
 
 Schema = Mapping[str, Any]
 
@@ -194,15 +193,15 @@ def schema_tool(
     """A tool that passes its arguments to `call`, which may be async, as one dict."""
     parameters = Parameters(schema)
 
-    def plain(*args: Any, **kwargs: Any) -> Any:
+    def direct(*args: Any, **kwargs: Any) -> Any:
         return call(parameters.bind(name, args, kwargs))
 
     async def awaited(*args: Any, **kwargs: Any) -> Any:
-        return await plain(*args, **kwargs)
+        return await direct(*args, **kwargs)
 
     text = "\n\n".join(filter(None, [inspect.cleandoc(description or ""), "\n".join(parameters.notes())]))
     return Tool(
-        awaited if inspect.iscoroutinefunction(call) else plain,
+        awaited if inspect.iscoroutinefunction(call) else direct,
         name=name,
         description=text.replace("\0", ""),
         signature=parameters.signature(returns),

@@ -1,14 +1,17 @@
-"""The SDK's threads. All are daemons, so that a tool which nobody waits for cannot hold up the exit."""
+"""The SDK's threads: pools for tools and for guests, and a private event loop for async tools.
+
+All are daemons, so that a tool which nobody waits for cannot hold up the exit.
+"""
 
 from __future__ import annotations
 
 import contextvars
 import os
 import queue
+import sys
 import threading
 
 from . import _native
-from ._greenlets import hide_loop_from_others
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,6 +20,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 IDLE_SECONDS = 10
+
+# ---- Pools ----
 
 
 class Work:
@@ -103,6 +108,8 @@ class Pool:
 tools = Pool("isolet-tool", 256)
 guests = Pool("isolet-guest", _native.cores())
 
+# ---- The private event loop ----
+
 _loops: dict[int | None, asyncio.AbstractEventLoop] = {}
 _loop_threads: set[int | None] = set()
 os.register_at_fork(after_in_child=_loops.clear)
@@ -151,5 +158,47 @@ class PrivateTask:
 
 def _serve_loop(loop: asyncio.AbstractEventLoop) -> None:
     _loop_threads.add(threading.get_ident())
-    hide_loop_from_others()
+    _hide_loop_from_others()
     loop.run_forever()
+
+
+def _hide_loop_from_others() -> None:
+    """Hides the loop that is about to run here from other greenlets. On a real thread it does nothing.
+
+    Under gevent, the loop's thread is a greenlet on the application's own thread. asyncio records the running loop
+    for each real thread, so every other greenlet would seem to be inside ours, and could not start its own.
+    We therefore exchange that record whenever control enters or leaves the loop's greenlet and its descendants,
+    which a tool may make to call async code from blocking code.
+
+    A real thread would not do: gevent starts no subprocess there, and its sockets belong to the thread that made them.
+    """
+    greenlet = sys.modules.get("greenlet")
+    if greenlet is None or (ours := greenlet.getcurrent()).parent is None:
+        return
+    import asyncio
+
+    aside: tuple[Any, ...] = (None, None, None)
+    is_inside = True
+
+    def exchange() -> None:
+        nonlocal aside
+        loop, *hooks = aside
+        aside = (asyncio._get_running_loop(), *sys.get_asyncgen_hooks())
+        asyncio._set_running_loop(loop)
+        sys.set_asyncgen_hooks(*hooks)
+
+    def is_ours(one: Any) -> bool:
+        while one is not None and one is not ours:
+            one = one.parent
+        return one is ours
+
+    def on_switch(event: str, between: tuple[object, object]) -> None:
+        nonlocal is_inside
+        if is_ours(between[1]) != is_inside:
+            is_inside = not is_inside
+            exchange()
+        if earlier is not None:
+            earlier(event, between)
+
+    exchange()
+    earlier = greenlet.settrace(on_switch)

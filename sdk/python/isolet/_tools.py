@@ -1,16 +1,18 @@
-"""Tools, and their declarations to the library."""
+"""Tools: how a host function is described to a program, and how a run's tools are declared to the library."""
 
 from __future__ import annotations
 
+import ast
 import functools
 import inspect
 import keyword
+import re
 import weakref
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeAlias
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from types import MethodType
+from typing import Any, NamedTuple, TypeAlias
 
-from . import _native, _signatures
-from ._job import plain_tools
+from . import _native
 
 Function: TypeAlias = Callable[..., Any]
 Listed: TypeAlias = list[Any] | dict[str, Any]
@@ -47,7 +49,7 @@ class Tool:
         if name is None:
             raise ValueError("this tool needs a name: pass Tool(..., name=...), or the tools as a dict")
         if isinstance(signature, inspect.Signature):
-            signature = _signatures.render(signature)
+            signature = render(signature)
         flags = (
             _native.TOOL_AWAITABLE * bool(own.is_async if awaitable is None else awaitable)
             | _native.TOOL_EARLY * bool(early)
@@ -100,47 +102,63 @@ class Tool:
         twin._declaration = (name, *self._declaration[1:])
         return twin
 
-    @staticmethod
-    def _set(tools: Tools) -> ToolSet:
-        return tools if type(tools) is ToolSet else ToolSet(tools)
+
+# ---- The cache ----
+
+# Inspecting one function takes as long as a run, so what was worked out is kept: the description of a function,
+# and the layout of a list of tools. A key names a bare function by its address, so as not to keep it alive.
+# Beside each value are weak references, which remove it before such an address can be used again.
+_cache: dict[Hashable, tuple[Any, list[object]]] = {}
+_CACHE_MAX = 1024
+
+
+def _keep(key: Hashable, value: Any, functions: Iterable[object]) -> tuple[Any, list[object]]:
+    """Returns the entry, which stays in the cache for as long as all of `functions` live."""
+
+    def forget(_: object, cache: dict[Hashable, Any] = _cache) -> None:  # globals are gone at the exit
+        cache.pop(key, None)
+
+    try:
+        entry: tuple[Any, list[object]] = value, [weakref.ref(_lasting(each), forget) for each in functions]
+    except TypeError:  # one allows no weak reference
+        return value, []
+    if len(_cache) >= _CACHE_MAX:
+        _cache.clear()
+    _cache[key] = entry
+    return entry
+
+
+def _lasting(function: object) -> object:
+    """A bound method is a new object each time that it is named, so its function stands for it."""
+    return function.__func__ if type(function) is MethodType else function
+
+
+def _describe(function: Function) -> _Description:
+    key = id(_lasting(function)), type(function) is MethodType
+    return (_cache.get(key) or _keep(key, _inspect(function), [function]))[0]  # type: ignore[no-any-return]
+
+
+# ---- A run's tools ----
 
 
 class _Layout:
-    """All of a list of tools but its functions, which it must not keep alive."""
+    """All of a list of tools but its functions."""
 
-    __slots__ = ("all_inline", "declared", "early", "is_async", "watchers", "wrapped")
+    __slots__ = ("all_inline", "declared", "early", "is_async")
 
-    def __init__(self, listed: Listed, given: tuple[Any, ...]) -> None:
-        tools = _as_tools(listed)
-        self.declared = _declare(tuple([tool._declaration for tool in tools]))
+    def __init__(self, tools: list[Tool]) -> None:
+        self.declared = _native.new_tools(tuple([tool._declaration for tool in tools]))
         self.is_async = [tool._is_async for tool in tools]
         self.early = [tool.early for tool in tools]
         self.all_inline = not any(self.is_async + self.early)
-        self.wrapped = any(isinstance(tool, Tool) for tool in given)
-        self.watchers: list[object] = []
 
 
-# By the names and identities of the tools, for as long as all of those live.
-_layouts: dict[bytes, _Layout] = {}
-_LAYOUTS_MAX = 256
-
-
-def _remember(key: bytes, layout: _Layout, given: tuple[Any, ...]) -> _Layout:
-    def forget(_: object, caches: tuple[dict[bytes, Any], ...] = (plain_tools, _layouts)) -> None:
-        for cache in caches:
-            cache.pop(key, None)
-
-    try:
-        layout.watchers = [weakref.ref(tool, forget) for tool in given if tool is not None]
-    except TypeError:
-        return layout
-    if len(_layouts) >= _LAYOUTS_MAX:
-        plain_tools.clear()
-        _layouts.clear()
-    _layouts[key] = layout
-    if layout.all_inline and not layout.wrapped and len(layout.watchers) == len(given):
-        plain_tools[key] = layout.declared, layout.watchers
-    return layout
+def _lay_out(key: Hashable, listed: Listed) -> tuple[_Layout, list[object]]:
+    """A Tool object's key is what it declares. So new closures, once wrapped, find the layout of the old ones."""
+    given = listed.values() if isinstance(listed, dict) else listed
+    bare = [tool for tool in given if tool is not None and not isinstance(tool, Tool)]
+    tools = _as_tools(listed)
+    return _keep(key, ToolSet(tools).layout if bare else _Layout(tools), bare)
 
 
 class ToolSet:
@@ -150,24 +168,20 @@ class ToolSet:
 
     def __init__(self, tools: Tools) -> None:
         listed = _listed(tools)
-        key, given = _native.identify_tools(listed)
-        self.layout = layout = _layouts.get(key) or _remember(key, _Layout(listed, given), given)
-        if layout.wrapped:
-            given = tuple([tool._function if isinstance(tool, Tool) else tool for tool in given])
-        self.functions: tuple[Any, ...] = given
+        key, self.functions = _native.identify_tools(listed, Tool, MethodType)
+        self.layout: _Layout = (_cache.get(key) or _lay_out(key, listed))[0]
 
-    def inline(self, early_reads: bool) -> tuple[Function | None, ...]:
+    def inline(self, options: Mapping[str, Any]) -> tuple[Function | None, ...]:
         """The functions that a blocking run calls on its own thread, and None for the others."""
         layout = self.layout
         if layout.all_inline:
             return self.functions
+        early_reads = options.get("early_reads", True)
         each = zip(self.functions, layout.is_async, layout.early, strict=True)
         return tuple([None if is_async or (early and early_reads) else f for f, is_async, early in each])
 
 
 Tools: TypeAlias = Iterable[Tool | Function] | Mapping[str, Tool | Function | None] | ToolSet
-
-_declare = functools.lru_cache(maxsize=128)(_native.new_tools)
 
 
 def _listed(tools: Any) -> Listed:
@@ -186,21 +200,83 @@ def _as_tools(listed: Listed) -> list[Tool]:
     return [tool._renamed(name) if isinstance(tool, Tool) else Tool(tool, name=name) for name, tool in pairs]
 
 
-_NOTHING = _signatures.Description(None, None, None, False)
-
-# Inspecting a function takes as long as a run. The keys are weak, so that no closure is kept alive.
-_functions: weakref.WeakKeyDictionary[Function, _signatures.Description] = weakref.WeakKeyDictionary()
-_methods: weakref.WeakKeyDictionary[Function, _signatures.Description] = weakref.WeakKeyDictionary()
+# ---- What a program is told about a function ----
 
 
-def _describe(function: Function) -> _signatures.Description:
-    cache, key = (_methods, function.__func__) if inspect.ismethod(function) else (_functions, function)
+class _Description(NamedTuple):
+    name: str | None
+    signature: str | None
+    description: str | None
+    is_async: bool
+
+
+_NOTHING = _Description(None, None, None, False)
+
+
+class _Text(str):
+    """Stands in a signature as itself, without quotes."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def _inspect(function: Function) -> _Description:
+    inner = function
+    bound: set[str] = set()
+    while isinstance(inner, functools.partial):
+        bound.update(inner.keywords)
+        inner = inner.func
     try:
-        return cache[key]
-    except KeyError:
-        return cache.setdefault(key, _signatures.describe(function))
-    except TypeError:  # it has no hash, or allows no weak reference
-        return _signatures.describe(function)
+        whole = inspect.signature(function)
+        # A partial's keywords would show as defaults, and they are often credentials.
+        signature = render(
+            whole.replace(parameters=[p for p in whole.parameters.values() if p.name not in bound])
+        )
+    except (TypeError, ValueError):  # some built-in functions have none
+        signature = None
+    name = getattr(function, "__name__", None) or getattr(inner, "__name__", None)
+    is_async = inspect.iscoroutinefunction(inner) or inspect.iscoroutinefunction(type(inner).__call__)
+    return _Description(None if name == "<lambda>" else name, signature, inspect.getdoc(inner), is_async)
+
+
+def render(signature: inspect.Signature) -> str:
+    """The signature as valid Python that names none of the host's modules."""
+    parameters = [
+        parameter.replace(annotation=_annotation(parameter.annotation), default=_default(parameter.default))
+        for parameter in signature.parameters.values()
+    ]
+    return str(
+        signature.replace(parameters=parameters, return_annotation=_annotation(signature.return_annotation))
+    )
+
+
+def _annotation(annotation: object) -> object:
+    if annotation is inspect.Parameter.empty:
+        return annotation
+    text = annotation if isinstance(annotation, str) else inspect.formatannotation(annotation)
+    text = re.sub(
+        r"""('[^']*'|"[^"]*")|(?:(?:[^\W\d]\w*|<locals>)\.)+(?=\w)""", lambda match: match[1] or "", text
+    )
+    try:
+        ast.parse(text, mode="eval")
+    except SyntaxError:
+        return inspect.Parameter.empty
+    return _Text(text)
+
+
+def _default(default: object) -> object:
+    if default is inspect.Parameter.empty:
+        return default
+    try:
+        ast.literal_eval(repr(default))
+    except (SyntaxError, ValueError):
+        return _Text("...")
+    return default
+
+
+# ---- Stubs ----
 
 
 def stubs(tools: Tools) -> str:

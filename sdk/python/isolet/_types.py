@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterable, Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias, TypedDict
 
-from ._job import Cancel
+from ._options import Cancel
 from ._records import Limits
 from ._tools import Tools
 

@@ -2,6 +2,7 @@
 #include "native.h"
 
 PyTypeObject *engine_type, *tools_type, *session_type, *run_type;
+struct attribute_names names;
 
 static PyObject *raise_error(isolet_status status, const char *message)
 {
@@ -65,14 +66,11 @@ static PyMethodDef functions[] = {
     {"pack_limits", pack_limits, METH_O, NULL},
     {"new_engine", new_engine, METH_VARARGS, NULL},
     {"new_tools", new_tools, METH_O, NULL},
-    {"identify_tools", identify_tools, METH_O, NULL},
+    {"identify_tools", METHOD(identify_tools), METH_FASTCALL, NULL},
     {"new_session", new_session, METH_VARARGS, NULL},
     {"start_run", METHOD(start_run), METH_FASTCALL, NULL},
-    {"run_plainly", METHOD(run_plainly), METH_FASTCALL, NULL},
     {"start_wasm", start_wasm, METH_VARARGS, NULL},
     {"start_isolated", start_isolated, METH_VARARGS, NULL},
-    {"describe_cache", describe_cache, METH_VARARGS, NULL},
-    {"cache_contains", cache_contains, METH_VARARGS, NULL},
     {0},
 };
 
@@ -92,19 +90,31 @@ static const struct {
     const char *name;
     long value;
 } constants[] = {
-    CONSTANT(EVENT_CALL),          CONSTANT(EVENT_DROP),         CONSTANT(EVENT_OUTPUT),
-    CONSTANT(EVENT_WAIT),          CONSTANT(EVENT_SLICE),        CONSTANT(EVENT_DONE),
-    CONSTANT(TOOL_AWAITABLE),      CONSTANT(TOOL_EARLY),         CONSTANT(TOOL_FINAL),
-    CONSTANT(TOOL_PAUSES),         CONSTANT(RUN_OUTPUT_EVENTS),  CONSTANT(RUN_SOURCE_IS_FILE),
-    CONSTANT(RUN_STREAMED_SOURCE), CONSTANT(RUN_NO_EARLY_READS), CONSTANT(CALLS_IN_FLIGHT),
+    CONSTANT(EVENT_CALL),          CONSTANT(EVENT_DROP),        CONSTANT(EVENT_OUTPUT),
+    CONSTANT(EVENT_WAIT),          CONSTANT(EVENT_SLICE),       CONSTANT(EVENT_DONE),
+    CONSTANT(TOOL_AWAITABLE),      CONSTANT(TOOL_EARLY),        CONSTANT(TOOL_FINAL),
+    CONSTANT(TOOL_PAUSES),         CONSTANT(RUN_OUTPUT_EVENTS), CONSTANT(RUN_SOURCE_IS_FILE),
+    CONSTANT(RUN_STREAMED_SOURCE), CONSTANT(CALLS_IN_FLIGHT),
 };
+
+static int intern_names(void)
+{
+    names = (struct attribute_names){
+        .packed = PyUnicode_InternFromString("_packed"),
+        .declaration = PyUnicode_InternFromString("_declaration"),
+        .is_async = PyUnicode_InternFromString("_is_async"),
+        .function = PyUnicode_InternFromString("_function"),
+        .method_function = PyUnicode_InternFromString("__func__"),
+    };
+    return PyErr_Occurred() ? -1 : 0;
+}
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "isolet._native", .m_size = -1,
                                  .m_methods = functions};
 
 __attribute__((visibility("default"))) PyObject *PyInit__native(void)
 {
-    PyObject *module = collector_init() < 0 ? NULL : PyModule_Create(&definition);
+    PyObject *module = intern_names() < 0 || collector_init() < 0 ? NULL : PyModule_Create(&definition);
     int status = module ? PyModule_AddStringConstant(module, "VERSION", isolet_version()) : -1;
     for (size_t i = 0; status == 0 && i < COUNT(types); i++) {
         *types[i].type = (PyTypeObject *)PyType_FromSpec(types[i].spec);

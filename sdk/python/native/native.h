@@ -11,22 +11,6 @@
 #define METHOD(function) ((PyCFunction)(void (*)(void))(function))
 #define TYPE_FLAGS (Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION)
 
-/* ---- gil.c ---- */
-
-/* Seconds. */
-double monotonic(void);
-
-PyThreadState *gil_release(void);
-void gil_take(PyThreadState *state);
-
-/* Runs a statement while other threads may run Python. */
-#define WITHOUT_GIL(statement)                                                                               \
-    do {                                                                                                     \
-        PyThreadState *thread_state = gil_release();                                                         \
-        statement;                                                                                           \
-        gil_take(thread_state);                                                                              \
-    } while (0)
-
 /* ---- collector.c ---- */
 
 int collector_init(void);
@@ -53,6 +37,13 @@ PyObject *stack_decode(isolet_bytes json, size_t room, bool *is_repr);
 
 extern PyTypeObject *engine_type, *tools_type, *session_type, *run_type;
 
+/* The attributes that every run may read. Making the str each time would take longer than the reading. */
+extern struct attribute_names {
+    PyObject *packed;                            /* of Limits */
+    PyObject *declaration, *is_async, *function; /* of Tool */
+    PyObject *method_function;
+} names;
+
 /* Raises the exception for `status`, with isolet_last_error. */
 PyObject *raise_status(isolet_status status);
 
@@ -62,64 +53,47 @@ PyObject *raise_state(const char *message);
 /* The last step of a tp_dealloc. */
 void object_free(PyObject *self);
 
-/* ---- arguments.c: what these lend lives as long as the list `kept`, which they make on first need ---- */
-
-/* A str as UTF-8, or anything like bytes. Lends from `object` too. */
-int bytes_from(PyObject *object, const char *what, PyObject **kept, isolet_bytes *out);
-
-/* A {path: content} mapping, or None. */
-int files_from(PyObject *mapping, PyObject **kept, const isolet_file **files, size_t *count);
-
-/* A sequence of str, or None. */
-int strings_from(PyObject *sequence, const char *what, PyObject **kept, const char *const **strings,
-                 size_t *count);
-
-/* What pack_limits returned, or None for the defaults. */
-int limits_from(PyObject *packed, isolet_limits *limits);
-
-PyObject *pack_limits(PyObject *module, PyObject *limits);
-
 /* ---- engine.c ---- */
 
-struct engine {
-    PyObject base;
-    isolet_engine *engine;
-};
-
-struct tools {
-    PyObject base;
-    isolet_tools *tools;
-};
-
-extern PyType_Spec engine_spec, tools_spec;
-
-PyObject *new_engine(PyObject *module, PyObject *args);
-PyObject *new_tools(PyObject *module, PyObject *declarations);
-
-/* A Tools object, or None. */
-int tools_from(PyObject *object, isolet_tools **tools);
-
-/* ---- session.c ---- */
-
-struct session {
+struct session_object {
     PyObject base;
     isolet_session *session;
     bool busy; /* a turn is open, or a thread is inside the library with it */
 };
 
-extern PyType_Spec session_spec;
+extern PyType_Spec engine_spec, session_spec, tools_spec;
 
+PyObject *new_engine(PyObject *module, PyObject *args);
 PyObject *new_session(PyObject *module, PyObject *args);
+PyObject *new_tools(PyObject *module, PyObject *declarations);
+PyObject *identify_tools(PyObject *module, PyObject *const *args, Py_ssize_t count);
 
-/* Sets `busy`, unless it is set. */
-int session_claim(struct session *session);
+/* `object` must be an Engine. */
+isolet_engine *engine_of(PyObject *object);
+
+/* Sets `busy`, or raises if it is set. */
+int session_claim(struct session_object *session);
+
+/* A Tools object, or None. */
+int tools_from(PyObject *object, isolet_tools **tools);
 
 /* ---- run.c ---- */
 
-struct run {
+PyThreadState *gil_release(void);
+void gil_take(PyThreadState *state);
+
+/* Runs a statement while other threads may run Python. */
+#define WITHOUT_GIL(statement)                                                                               \
+    do {                                                                                                     \
+        PyThreadState *thread_state = gil_release();                                                         \
+        statement;                                                                                           \
+        gil_take(thread_state);                                                                              \
+    } while (0)
+
+struct run_object {
     PyObject base;
-    isolet_run *run;         /* NULL once closed */
-    struct session *session; /* whose turn this is, and which it has claimed; or NULL */
+    isolet_run *run;                /* NULL once closed */
+    struct session_object *session; /* whose turn this is, and which it has claimed; or NULL */
     size_t message_limit;
     size_t room; /* set by deliver_here; or 0, for whichever thread advances the run */
     PyObject *(*collect)(const isolet_run *run,
@@ -133,39 +107,23 @@ struct run {
 extern PyType_Spec run_spec;
 
 /* A Run object, for the caller to set `run` in. */
-struct run *run_new(const isolet_limits *limits);
+struct run_object *run_new(const isolet_limits *limits);
 
-int run_read_clock(struct run *self);
-
-/* Needs no GIL. */
-isolet_status run_next_event(struct run *self, double patience, isolet_event *event);
-
-/* Run.advance, from the event `first` if that is not NULL. */
-PyObject *run_go_on(struct run *self, PyObject *functions, double patience, const isolet_event *first);
+int run_read_clock(struct run_object *self);
 
 /* ---- start.c ---- */
 
-/* The arguments of start_run, in order. */
-struct arguments {
-    PyObject *owner, *resuming, *source, *tools, *limits, *flags, *inputs, *files, *argv, *seed, *clock;
-};
-
 PyObject *start_run(PyObject *module, PyObject *const *args, Py_ssize_t count);
-
-/* With `first`, it goes on to that event without taking the GIL back. */
-struct run *run_open(const struct arguments *given, double patience, isolet_event *first);
-
-/* ---- plain.c ---- */
-
-PyObject *identify_tools(PyObject *module, PyObject *tools);
-PyObject *run_plainly(PyObject *module, PyObject *const *args, Py_ssize_t count);
-
-/* ---- programs.c ---- */
-
 PyObject *start_wasm(PyObject *module, PyObject *args);
 PyObject *start_isolated(PyObject *module, PyObject *args);
-PyObject *describe_cache(PyObject *module, PyObject *args);
-PyObject *cache_contains(PyObject *module, PyObject *args);
+PyObject *pack_limits(PyObject *module, PyObject *limits);
+
+/* An isolet.Limits, or None for the defaults. */
+int limits_from(PyObject *object, isolet_limits *limits);
+
+/* A str as UTF-8, or anything like bytes. `out` is valid while `object` lives, and the list `kept`, which
+ * this makes if it needs one. */
+int bytes_from(PyObject *object, const char *what, PyObject **kept, isolet_bytes *out);
 
 /* ---- result.c ---- */
 
@@ -182,6 +140,10 @@ int call_arguments(const isolet_call *call, size_t room, PyObject **args, PyObje
 
 /* Text from the guest, with U+FFFD for what is not UTF-8. */
 PyObject *text_object(isolet_bytes text);
+
+/* A tuple that takes these new references, or NULL if one is NULL. Py_BuildValue would cost 1% of a run. */
+#define TUPLE_OF(...) tuple_object((PyObject *[]){__VA_ARGS__}, COUNT(((PyObject *[]){__VA_ARGS__})))
+PyObject *tuple_object(PyObject *const *items, size_t count);
 
 /* Clears the current exception and returns it. */
 PyObject *take_exception(void);

@@ -18,6 +18,18 @@ PyObject *buffer_object(isolet_buffer *buffer)
     return bytes;
 }
 
+PyObject *tuple_object(PyObject *const *items, size_t count)
+{
+    PyObject *tuple = PyTuple_New((Py_ssize_t)count);
+    for (size_t i = 0; i < count; i++) {
+        if (!tuple)
+            Py_XDECREF(items[i]);
+        else if (!items[i] || PyTuple_SetItem(tuple, (Py_ssize_t)i, items[i]) < 0)
+            Py_CLEAR(tuple);
+    }
+    return tuple;
+}
+
 PyObject *take_exception(void)
 {
     PyObject *type, *error, *traceback;
@@ -244,8 +256,9 @@ PyObject *result_collect(const isolet_run *run, size_t room)
     if (!payload)
         return NULL;
     const char *outcome = isolet_outcome_name(refused ? ISOLET_OUTCOME_EXCEPTION : result->outcome);
-    return Py_BuildValue("sNNNiiiLNNNN", outcome, payload, text_object(result->out), text_object(result->err),
-                         result->truncated, is_repr, result->rolled_back,
-                         refused ? 1LL : (long long)result->exit_code, files_object(result),
-                         deleted_object(result), calls_object(result), stats_object(result->stats));
+    return TUPLE_OF(PyUnicode_FromString(outcome), payload, text_object(result->out),
+                    text_object(result->err), PyLong_FromLong(result->truncated), PyLong_FromLong(is_repr),
+                    PyLong_FromLong(result->rolled_back),
+                    PyLong_FromLongLong(refused ? 1 : (long long)result->exit_code), files_object(result),
+                    deleted_object(result), calls_object(result), stats_object(result->stats));
 }

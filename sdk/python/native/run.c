@@ -1,13 +1,50 @@
-/* A run in progress. Calls to plain tools are answered here; every other event goes up to Python. */
+/* A run in progress. A call to a tool that may run on this thread is made and answered here, with none of the
+ * SDK's Python in between. Every other event goes up to a driver in Python. */
 #include "native.h"
 
 #include <stdatomic.h>
+#include <time.h>
 
 enum { SMALL_ANSWER = 512 };
 
-struct run *run_new(const isolet_limits *limits)
+/* ---- Passing the GIL ---- */
+
+/* A thread that drives a run needs the GIL for microseconds at a time, and one that sleeps on it takes far
+ * longer to wake. So a thread first spins while another has only just taken it. */
+static const double SHORT_TURN = 100e-6;
+
+/* When the thread that has the GIL, or is about to, should be done with it. Only a hint. */
+static _Atomic double free_at;
+
+static double seconds_now(void)
 {
-    struct run *self = (struct run *)PyType_GenericAlloc(run_type, 0);
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+PyThreadState *gil_release(void)
+{
+    PyThreadState *state = PyEval_SaveThread();
+    atomic_store_explicit(&free_at, 0, memory_order_relaxed);
+    return state;
+}
+
+void gil_take(PyThreadState *state)
+{
+    double now = seconds_now();
+    double give_up_at = now + SHORT_TURN;
+    while (now < give_up_at && now < atomic_load_explicit(&free_at, memory_order_relaxed))
+        now = seconds_now();
+    atomic_store_explicit(&free_at, now + SHORT_TURN, memory_order_relaxed);
+    PyEval_RestoreThread(state);
+}
+
+/* ---- The Run object ---- */
+
+struct run_object *run_new(const isolet_limits *limits)
+{
+    struct run_object *self = (struct run_object *)PyType_GenericAlloc(run_type, 0);
     if (self) {
         self->message_limit = limits->message;
         self->collect = result_collect;
@@ -15,10 +52,10 @@ struct run *run_new(const isolet_limits *limits)
     return self;
 }
 
-static void release(struct run *self)
+static void release(struct run_object *self)
 {
     isolet_run *run = self->run;
-    struct session *session = self->session;
+    struct session_object *session = self->session;
     self->run = NULL;
     self->session = NULL;
     if (run && isolet_run_result(run)) /* it has given its isolate back already */
@@ -31,7 +68,7 @@ static void release(struct run *self)
     }
 }
 
-static int check_free(const struct run *self)
+static int check_free(const struct run_object *self)
 {
     if (self->run && !self->busy)
         return 0;
@@ -40,7 +77,7 @@ static int check_free(const struct run *self)
 }
 
 /* Python cannot run on the guest's stack, so the clock is read before the guest is. */
-int run_read_clock(struct run *self)
+int run_read_clock(struct run_object *self)
 {
     if (!self->clock)
         return 0;
@@ -66,7 +103,7 @@ static int check(isolet_status status)
     return -1;
 }
 
-static int fail_with(struct run *self, uint64_t id, PyObject *error)
+static int fail_with(struct run_object *self, uint64_t id, PyObject *error)
 {
     PyObject *message = PyObject_Str(error);
     if (!message || PyUnicode_GetLength(message) == 0) {
@@ -85,7 +122,7 @@ static int fail_with(struct run *self, uint64_t id, PyObject *error)
 }
 
 /* Makes the current exception the call's answer, unless it is one such as KeyboardInterrupt. */
-static int fail_with_current(struct run *self, uint64_t id)
+static int fail_with_current(struct run_object *self, uint64_t id)
 {
     if (!PyErr_ExceptionMatches(PyExc_Exception))
         return -1;
@@ -96,7 +133,7 @@ static int fail_with_current(struct run *self, uint64_t id)
 }
 
 /* An exception object fails the call. So does a value that cannot cross, which with `strict` raises. */
-static int answer_with(struct run *self, uint64_t id, PyObject *value, bool strict)
+static int answer_with(struct run_object *self, uint64_t id, PyObject *value, bool strict)
 {
     if (PyExceptionInstance_Check(value))
         return fail_with(self, id, value);
@@ -111,7 +148,7 @@ static int answer_with(struct run *self, uint64_t id, PyObject *value, bool stri
     return status;
 }
 
-static PyObject *run_answer(struct run *self, PyObject *args)
+static PyObject *run_answer(struct run_object *self, PyObject *args)
 {
     long long id;
     PyObject *value;
@@ -127,13 +164,13 @@ static PyObject *run_answer(struct run *self, PyObject *args)
 /* ---- Events ---- */
 
 /* Taking the GIL back can cost a switch interval, which is longer than a slice, so slices are joined. */
-isolet_status run_next_event(struct run *self, double patience, isolet_event *event)
+static isolet_status next_event(struct run_object *self, double patience, isolet_event *event)
 {
     for (double deadline = 0;;) {
         isolet_status status = isolet_run_next(self->run, event);
         if (status != ISOLET_OK || event->type != ISOLET_EVENT_SLICE || atomic_exchange(&self->nudged, false))
             return status;
-        double now = monotonic();
+        double now = seconds_now();
         if (deadline == 0)
             deadline = now + patience;
         if (now >= deadline)
@@ -148,7 +185,7 @@ static PyObject *no_event(int status)
     return status < 0 ? NULL : Py_NewRef(Py_None);
 }
 
-static PyObject *call_here(struct run *self, uint64_t id, PyObject *function, PyObject *args,
+static PyObject *call_here(struct run_object *self, uint64_t id, PyObject *function, PyObject *args,
                            PyObject *kwargs)
 {
     PyObject *value = PyObject_Call(function, args, kwargs);
@@ -162,12 +199,12 @@ static PyObject *call_here(struct run *self, uint64_t id, PyObject *function, Py
     return no_event(status);
 }
 
-static size_t room_of(const struct run *self)
+static size_t room_of(const struct run_object *self)
 {
     return self->room ?: stack_room();
 }
 
-static PyObject *on_call(struct run *self, const isolet_call *call, PyObject *functions)
+static PyObject *on_call(struct run_object *self, const isolet_call *call, PyObject *functions)
 {
     PyObject *args, *kwargs;
     bool listed = call->tool < (size_t)PyTuple_Size(functions);
@@ -187,7 +224,7 @@ static PyObject *on_call(struct run *self, const isolet_call *call, PyObject *fu
     return event;
 }
 
-static PyObject *saved_object(struct run *self)
+static PyObject *saved_object(struct run_object *self)
 {
     if (self->session || isolet_run_result(self->run)->outcome != ISOLET_OUTCOME_PAUSED)
         Py_RETURN_NONE;
@@ -197,18 +234,18 @@ static PyObject *saved_object(struct run *self)
     return status == ISOLET_OK ? buffer_object(&saved) : raise_status(status);
 }
 
-static PyObject *on_done(struct run *self)
+static PyObject *on_done(struct run_object *self)
 {
     PyObject *saved = saved_object(self);
     if (!saved)
         return NULL;
-    PyObject *event =
-        Py_BuildValue("i(NN)", ISOLET_EVENT_DONE, self->collect(self->run, room_of(self)), saved);
+    PyObject *event = TUPLE_OF(PyLong_FromLong(ISOLET_EVENT_DONE),
+                               TUPLE_OF(self->collect(self->run, room_of(self)), saved));
     release(self);
     return event;
 }
 
-static PyObject *on_event(struct run *self, const isolet_event *event, PyObject *functions)
+static PyObject *on_event(struct run_object *self, const isolet_event *event, PyObject *functions)
 {
     switch (event->type) {
     case ISOLET_EVENT_CALL:
@@ -225,20 +262,26 @@ static PyObject *on_event(struct run *self, const isolet_event *event, PyObject 
     }
 }
 
-static PyObject *step(struct run *self, PyObject *functions, double patience)
+static PyObject *step(struct run_object *self, PyObject *functions, double patience)
 {
     if (PyErr_CheckSignals() < 0 || run_read_clock(self) < 0)
         return NULL;
     isolet_event event;
     isolet_status status;
-    WITHOUT_GIL(status = run_next_event(self, patience, &event));
+    WITHOUT_GIL(status = next_event(self, patience, &event));
     return status == ISOLET_OK ? on_event(self, &event, functions) : raise_status(status);
 }
 
-PyObject *run_go_on(struct run *self, PyObject *functions, double patience, const isolet_event *first)
+static PyObject *run_advance(struct run_object *self, PyObject *const *args, Py_ssize_t count)
 {
+    if (count != 2 || !PyTuple_Check(args[0]) || !PyFloat_Check(args[1]))
+        return PyErr_Format(PyExc_TypeError, "advance got the wrong arguments");
+    if (check_free(self) < 0)
+        return NULL;
+    PyObject *functions = args[0];
+    double patience = PyFloat_AsDouble(args[1]);
     self->busy = true;
-    PyObject *event = first ? on_event(self, first, functions) : step(self, functions, patience);
+    PyObject *event = step(self, functions, patience);
     while (event == Py_None) {
         Py_DECREF(event);
         event = atomic_exchange(&self->nudged, false) ? Py_BuildValue("id", ISOLET_EVENT_SLICE, 0.0)
@@ -248,18 +291,9 @@ PyObject *run_go_on(struct run *self, PyObject *functions, double patience, cons
     return event;
 }
 
-static PyObject *run_advance(struct run *self, PyObject *args)
-{
-    PyObject *functions;
-    double patience;
-    if (!PyArg_ParseTuple(args, "O!d", &PyTuple_Type, &functions, &patience) || check_free(self) < 0)
-        return NULL;
-    return run_go_on(self, functions, patience, NULL);
-}
+/* ---- The other methods ---- */
 
-/* ---- The rest ---- */
-
-static PyObject *run_feed(struct run *self, PyObject *args)
+static PyObject *run_feed(struct run_object *self, PyObject *args)
 {
     PyObject *chunk, *kept = NULL;
     int last;
@@ -273,26 +307,26 @@ static PyObject *run_feed(struct run *self, PyObject *args)
     return no_event(status);
 }
 
-static PyObject *run_deliver_here(struct run *self, PyObject *Py_UNUSED(none))
+static PyObject *run_deliver_here(struct run_object *self, PyObject *Py_UNUSED(none))
 {
     self->room = stack_room();
     Py_RETURN_NONE;
 }
 
-static PyObject *run_nudge(struct run *self, PyObject *Py_UNUSED(none))
+static PyObject *run_nudge(struct run_object *self, PyObject *Py_UNUSED(none))
 {
     self->nudged = true;
     Py_RETURN_NONE;
 }
 
-static PyObject *run_cancel(struct run *self, PyObject *Py_UNUSED(none))
+static PyObject *run_cancel(struct run_object *self, PyObject *Py_UNUSED(none))
 {
     if (self->run)
         isolet_run_cancel(self->run);
     Py_RETURN_NONE;
 }
 
-static PyObject *run_close(struct run *self, PyObject *Py_UNUSED(none))
+static PyObject *run_close(struct run_object *self, PyObject *Py_UNUSED(none))
 {
     if (self->run && check_free(self) < 0)
         return NULL;
@@ -300,7 +334,7 @@ static PyObject *run_close(struct run *self, PyObject *Py_UNUSED(none))
     Py_RETURN_NONE;
 }
 
-static void run_dealloc(struct run *self)
+static void run_dealloc(struct run_object *self)
 {
     release(self);
     Py_XDECREF(self->clock);
@@ -308,7 +342,7 @@ static void run_dealloc(struct run *self)
 }
 
 static PyMethodDef methods[] = {
-    {"advance", METHOD(run_advance), METH_VARARGS, NULL},
+    {"advance", METHOD(run_advance), METH_FASTCALL, NULL},
     {"answer", METHOD(run_answer), METH_VARARGS, NULL},
     {"feed", METHOD(run_feed), METH_VARARGS, NULL},
     {"deliver_here", METHOD(run_deliver_here), METH_NOARGS, NULL},
@@ -318,4 +352,4 @@ static PyMethodDef methods[] = {
     {0},
 };
 static PyType_Slot slots[] = {{Py_tp_dealloc, run_dealloc}, {Py_tp_methods, methods}, {0}};
-PyType_Spec run_spec = {"isolet._native.Run", sizeof(struct run), 0, TYPE_FLAGS, slots};
+PyType_Spec run_spec = {"isolet._native.Run", sizeof(struct run_object), 0, TYPE_FLAGS, slots};
