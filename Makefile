@@ -88,7 +88,7 @@ dev: $(BIN)/python
 	@deps/venv service build/venv >/dev/null
 	@deps/venv science build/venv >/dev/null
 	@deps/venv integrations build/venv >/dev/null
-	@printf '#!$(CURDIR)/$(BIN)/python\nfrom isolet._mcp_command import main\nmain()\n' | install /dev/stdin $(BIN)/isolet-mcp
+	@printf '#!$(CURDIR)/$(BIN)/python\nfrom isolet._mcp.command import main\nmain()\n' | install /dev/stdin $(BIN)/isolet-mcp
 
 DIST ?= dist
 wheel:

@@ -22,8 +22,9 @@ set_target_properties(isolet-python PROPERTIES PREFIX "" OUTPUT_NAME _native SUF
 if(SKBUILD)
   install(TARGETS isolet-python LIBRARY DESTINATION . COMPONENT runtime)
 else()
-  file(MAKE_DIRECTORY ${package})
-  file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/isolet isolet/*.py isolet/*.pyi isolet/py.typed)
+  file(MAKE_DIRECTORY ${package}/_mcp)
+  file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/isolet
+       isolet/*.py isolet/_mcp/*.py isolet/*.pyi isolet/py.typed)
   foreach(module ${modules})
     file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/isolet/${module} ${package}/${module} SYMBOLIC)
   endforeach()

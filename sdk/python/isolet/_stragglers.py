@@ -1,6 +1,6 @@
 """Stragglers: tool calls that were cancelled, but have not ended.
 
-A plain function cannot be stopped, and a coroutine may refuse to stop. The library forgets such a call at once,
+A blocking function cannot be stopped, and a coroutine may refuse to stop. The library forgets such a call at once,
 so a program could start and cancel calls until it had every thread. A straggler therefore counts as one of its
 program's calls in flight until it really ends.
 

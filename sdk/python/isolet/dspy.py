@@ -10,10 +10,10 @@ from dspy.primitives.code_interpreter import CodeExecutionError, CodeInterpreter
 from dspy.utils.callback import with_callbacks
 
 from . import _prompt
+from ._adapters import Repl
 from ._engine import Engine
 from ._errors import IsoletError
 from ._records import Limits
-from ._repl import Repl
 from ._tools import Tool
 
 if TYPE_CHECKING:

@@ -17,8 +17,8 @@ from langchain_core.utils.function_calling import convert_to_openai_function
 from pydantic import BaseModel, Field
 
 from . import _prompt, _signatures
+from ._adapters import limited, rebuilt
 from ._engine import Engine, arun, run
-from ._guards import limited, rebuilt
 from ._records import Limits
 from ._result import Result
 from ._schemas import schema_tool

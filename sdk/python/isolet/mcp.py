@@ -6,7 +6,7 @@ import asyncio
 
 from mcp import Client, ClientSession, types
 
-from ._mcp_tools import as_tool, list_tools
+from ._mcp.client import as_tool, list_tools
 from ._tools import Tool
 
 __all__ = ["tools"]
@@ -35,6 +35,6 @@ async def tools(
 
 
 if __name__ == "__main__":
-    from ._mcp_command import main
+    from ._mcp.command import main
 
     main()

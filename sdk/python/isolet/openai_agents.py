@@ -24,8 +24,8 @@ from agents.tool_context import ToolContext
 from pydantic_core import to_json
 
 from . import _prompt
+from ._adapters import Tripwire, limited
 from ._engine import Engine, arun
-from ._guards import Tripwire, limited
 from ._json_arguments import json_arguments
 from ._records import Limits
 from ._schemas import annotation, schema_tool

@@ -32,8 +32,8 @@ from pydantic_ai.toolsets.function import _exposed_tool_name
 from typing_extensions import Self, TypedDict
 
 from . import _prompt
+from ._adapters import Tripwire
 from ._engine import Engine, arun
-from ._guards import Tripwire
 from ._records import Limits
 from ._schemas import annotation, schema_tool
 from ._tools import Tool

@@ -18,9 +18,9 @@ from smolagents import CodeAgent, MultiStepAgent
 from smolagents.local_python_executor import CodeOutput, InterpreterError, PythonExecutor
 
 from . import _prompt
+from ._adapters import Repl
 from ._engine import Engine
 from ._records import Limits
-from ._repl import Repl
 from ._schemas import Parameters
 from ._tools import Tool
 

@@ -5,7 +5,7 @@ import runpy
 
 import pytest
 
-from isolet._mcp_config import load
+from isolet._mcp.config import load
 from support import ROOT
 
 EXAMPLES = ROOT / "examples/integrations"

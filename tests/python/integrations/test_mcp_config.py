@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from isolet._mcp_config import ConfigError, ServerConfig, load
+from isolet._mcp.config import ConfigError, ServerConfig, load
 
 VS_CODE = """{
   // a comment with a "quote

@@ -1,26 +1,35 @@
-"""The MCP server that runs programs."""
+"""The MCP server that runs programs: its tools, its sessions, and its HTTP side."""
 
 from __future__ import annotations
 
 import asyncio
 import base64
 import dataclasses
+import hmac
+import ipaddress
 import json
+import math
+import re
 import secrets
-from collections import OrderedDict
+import socket
+import sys
+from collections import OrderedDict, defaultdict
 from typing import Any
 
 import jsonschema
+import uvicorn
 from mcp import MCPError, types
 from mcp.server import Server
+from mcp.server.transport_security import TransportSecuritySettings
+from starlette.responses import PlainTextResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
 
-from . import __version__, _prompt
-from ._engine import Engine, Session
-from ._errors import ArgumentError
-from ._records import Limits
-from ._result import Result
-from ._search import Index
-from ._tools import Tool, stubs
+from .. import __version__, _prompt
+from .._engine import Engine, Session
+from .._errors import ArgumentError
+from .._records import Limits
+from .._result import Result
+from .._tools import Tool, stubs
 
 # Past either, the stubs leave the description for a search tool.
 _MOST_STUBS, _LONGEST_STUBS = 30, 16_000
@@ -179,7 +188,7 @@ def _reply(result: Result, handle: str | None) -> types.CallToolResult:
 
 
 def _json_value(result: Result) -> object:
-    """The value itself if it is short and plain JSON, and otherwise its text."""
+    """The value itself if it is short and JSON can hold it, and otherwise its text."""
     try:
         data = json.dumps(result.value, allow_nan=False, ensure_ascii=False).encode()
         if len(data) <= _prompt.LONGEST_PART and _levels(result.value) <= _MOST_LEVELS:
@@ -208,3 +217,79 @@ def _images(result: Result) -> list[types.ImageContent]:
         for magic, mime_type in _IMAGE_TYPES.items()
         if data.startswith(magic) and len(data) <= _LARGEST_IMAGE
     ]
+
+
+# ---- Finding tools by the words of their names and descriptions ----
+
+_NAME_WEIGHT = 3
+
+
+def _words(text: str) -> set[str]:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text)
+    return {word.removesuffix("s") for word in re.findall(r"[^\W_]+", spaced.casefold())}
+
+
+class Index:
+    def __init__(self, tools: list[Tool]) -> None:
+        self._tools = tools
+        self._weights: dict[str, dict[int, int]] = defaultdict(dict)
+        for number, tool in enumerate(tools):
+            for text, weight in (f"{tool.description} {tool.signature}", 1), (tool.name, _NAME_WEIGHT):
+                for word in _words(text):
+                    self._weights[word][number] = weight
+
+    def search(self, query: str, limit: int) -> list[Tool]:
+        """The best matches first. A rare word counts for more, and a whole name for most."""
+        scores: dict[int, float] = defaultdict(float)
+        for word in sorted(_words(query) & self._weights.keys()):
+            rarity = math.log(1 + len(self._tools) / len(self._weights[word]))
+            for number, weight in self._weights[word].items():
+                scores[number] += weight * rarity
+        named = set(re.findall(r"\w+", query))
+        best = sorted(
+            scores, key=lambda number: (self._tools[number].name not in named, -scores[number], number)
+        )
+        return [self._tools[number] for number in best[:limit]]
+
+
+# ---- Streamable HTTP, under the same rules of access as `isolet serve` ----
+
+
+def listen(address: str, token: str) -> socket.socket:
+    host, _, port = address.rpartition(":")
+    try:
+        parsed = ipaddress.ip_address(host.strip("[]").replace("localhost", "127.0.0.1") or "127.0.0.1")
+        if not 0 <= int(port) <= 65535:
+            raise ValueError(port)
+    except ValueError:
+        raise ValueError(f"--listen takes a numeric HOST:PORT or a port, not {address!r}") from None
+    if not (token or parsed.is_loopback):
+        raise ValueError(f"listening on {parsed}, which is not a loopback address, needs ISOLET_TOKEN")
+    family = socket.AF_INET6 if parsed.version == 6 else socket.AF_INET
+    return socket.create_server((str(parsed), int(port)), family=family)
+
+
+def _with_token(app: ASGIApp, token: str) -> ASGIApp:
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        scheme, _, given = dict(scope.get("headers", ())).get(b"authorization", b"").partition(b" ")
+        allowed = scheme.lower() == b"bearer" and hmac.compare_digest(given, token.encode())
+        refusal = PlainTextResponse("send Authorization: Bearer TOKEN", 401, {"WWW-Authenticate": "Bearer"})
+        await (app if allowed or scope["type"] == "lifespan" else refusal)(scope, receive, send)
+
+    return guarded
+
+
+async def serve(server: Server[Any], listener: socket.socket, token: str) -> None:
+    host, port = listener.getsockname()[:2]
+    host = f"[{host}]" if ":" in host else host
+    # Without a token, only these checks keep out the web pages that the user has open.
+    own = [f"{name}:{port}" for name in (host, "localhost")]
+    security = TransportSecuritySettings(
+        validate_host=not token, allowed_hosts=own, allowed_origins=[f"http://{name}" for name in own]
+    )
+    app: ASGIApp = server.streamable_http_app(transport_security=security)
+    config = uvicorn.Config(
+        _with_token(app, token) if token else app, log_level="warning", ws="none", timeout_graceful_shutdown=2
+    )
+    print(f"isolet-mcp: listening on http://{host}:{port}/mcp", file=sys.stderr, flush=True)
+    await uvicorn.Server(config).serve([listener])

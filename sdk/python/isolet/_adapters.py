@@ -1,4 +1,4 @@
-"""What adapters share to keep a framework's rules while a program makes the calls."""
+"""What adapters share to run programs: guards that keep a framework's rules, and a session of steps."""
 
 from __future__ import annotations
 
@@ -6,12 +6,15 @@ import asyncio
 import contextlib
 import functools
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from . import _threads
 from ._async import in_thread
+from ._engine import Engine, Session
 from ._options import Cancel
+from ._records import Limits
+from ._result import Result
 from ._tools import Tool
 
 
@@ -44,7 +47,7 @@ class Tripwire:
 def limited(tools: list[Tool], most: int | None, *, inline_wait: float | None = None) -> list[Tool]:
     """The tools for one program, of whose calls at most `most` run at once.
 
-    A blocking run calls plain tools on its own thread, where no limit can interrupt them. For such a run,
+    A blocking run calls most tools on its own thread, where no limit can interrupt them. For such a run,
     `inline_wait` is how many seconds one of those may wait for a slot.
     """
     if not most or not any(tool.awaitable or tool.early for tool in tools):
@@ -96,3 +99,42 @@ def rebuilt(tool: Tool, function: Callable[..., Any] | None, signature: str | No
         early=tool.early,
         final=tool.final,
     )
+
+
+# ---- Steps in a session ----
+
+
+class Repl:
+    """A session for the frameworks in which a model writes step after step, until it gives its answer.
+
+    It is opened by the first step, and again by the first after `close`.
+    """
+
+    def __init__(self, engine: Engine | None) -> None:
+        self._engine = engine
+        self._session: Session | None = None
+        self._answers: list[object] = []
+
+    def open(self) -> Session:
+        if self._session is None:
+            self._session = Session(engine=self._engine)
+        return self._session
+
+    def close(self) -> None:
+        self._session = None
+
+    def final_tool(self, function: Callable[..., object], **declaration: Any) -> Tool:
+        """A tool that ends the step. Its answer stays on the host, so it may be any object."""
+
+        def answer(*args: Any, **kwargs: Any) -> None:
+            self._answers.append(function(*args, **kwargs))
+
+        return Tool(answer, final=True, **declaration)
+
+    def step(
+        self, code: str, tools: list[Tool], limits: Limits, inputs: Mapping[str, Any] | None = None
+    ) -> tuple[Result, list[object]]:
+        """The result, and a list that holds the final answer if there was one."""
+        self._answers = []
+        result = self.open().run(code, tools=tools, limits=limits, inputs=inputs)
+        return result, self._answers[:1] if result.ok else []

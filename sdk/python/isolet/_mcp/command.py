@@ -13,11 +13,11 @@ import socket
 import sys
 from pathlib import Path
 
-from . import __version__, _mcp_config
-from ._engine import Engine
-from ._errors import IsoletError
-from ._mcp_config import ServerConfig
-from ._records import Limits
+from .. import __version__
+from .._engine import Engine
+from .._errors import IsoletError
+from .._records import Limits
+from .config import ServerConfig, load
 
 # The files that this process's ancestors are serving.
 _SERVING = "ISOLET_MCP_SERVING"
@@ -61,7 +61,7 @@ def _servers(path: Path | None) -> list[ServerConfig]:
     if str(path.resolve()) in serving:
         raise ValueError(f"{path} lists the isolet-mcp that is serving it, so that entry is left out")
     mark = {_SERVING: "\n".join([*serving, str(path.resolve())])}
-    return [dataclasses.replace(server, env=server.env | mark) for server in _mcp_config.load(path)]
+    return [dataclasses.replace(server, env=server.env | mark) for server in load(path)]
 
 
 async def _serve(
@@ -74,12 +74,13 @@ async def _serve(
 ) -> None:
     from mcp import stdio_server
 
-    from . import _mcp_http, _mcp_server, _mcp_upstream
+    from .client import connected
+    from .server import Sandbox, serve
 
-    async with _mcp_upstream.connected(servers, options.connect_timeout) as (tools, unreachable):
-        server = _mcp_server.Sandbox(engine, limits, tools, unreachable, round(options.sessions)).server()
+    async with connected(servers, options.connect_timeout) as (tools, unreachable):
+        server = Sandbox(engine, limits, tools, unreachable, round(options.sessions)).server()
         if listener is not None:
-            await _mcp_http.serve(server, listener, token)
+            await serve(server, listener, token)
             return
         async with stdio_server() as (reader, writer):
             await server.run(reader, writer, server.create_initialization_options())
@@ -98,7 +99,7 @@ def main() -> None:
         engine = Engine(image=options.image)
         engine.run("", limits=limits)
         if options.listen is not None:
-            from ._mcp_http import listen
+            from .server import listen
 
             listener = listen(options.listen, token)
     except (ValueError, OverflowError, OSError, IsoletError) as error:
