@@ -45,7 +45,10 @@ def _finish(job: Job) -> tuple[Any, bytes | None]:
     Most runs end within their first `advance`, so the driver is neither made nor imported until one does not.
     """
     try:
-        inline = () if job.tools is None else job.tools.inline(job.options)
+        tools = job.tools
+        inline = (
+            () if tools is None else tools.functions if tools.layout.all_inline else tools.inline(job.options)
+        )
         event = None
         if job.cancel is None and not job.stragglers:
             event = job.run.advance(inline, PATIENCE)
@@ -405,7 +408,8 @@ def run(source: Source, **options: Unpack[RunOptions]) -> Result:
     Async tools run on a private event loop. The others are called on this thread, unless they are early.
     """
     _options.check("run", options, _options.RUN)
-    return Result(*_finish(start(default_engine()._open(), source, options)))
+    fields, saved = _finish(start(default_engine()._open(), source, options))
+    return Result(fields, saved)
 
 
 async def arun(source: AsyncSource, **options: Unpack[RunOptions]) -> Result:

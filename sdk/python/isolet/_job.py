@@ -20,33 +20,34 @@ PATIENCE = 0.02
 
 
 class Job:
-    """A run that has been started, and all that driving it needs."""
+    """A run that has been started, and all that driving it needs. An `__init__` would cost a run 1%."""
 
     __slots__ = ("cancel", "chunks", "options", "run", "stragglers", "tools")
 
-    def __init__(
-        self, run: _native.Run, options: Mapping[str, Any], tools: ToolSet | None = None, chunks: Any = None
-    ) -> None:
-        self.run = run
-        self.options = options
-        self.cancel: Cancel | None = options.get("cancel")
-        self.tools = tools
-        self.chunks = chunks  # the source, if it is still being written
-        self.stragglers: set[Straggler] | None = None  # of the program's earlier parts, if it has any
+    run: _native.Run
+    options: Mapping[str, Any]
+    cancel: Cancel | None
+    tools: ToolSet | None
+    chunks: Any  # the source, if it is still being written
+    stragglers: set[Straggler] | None  # of the program's earlier parts, if it has any
 
 
 # ---- Python ----
 
 
+# _tools.py is slow to import, and even a repeated `import` would slow every run. So the module is kept here.
 _tools: Any = None
 
 
-def tool_set(tools: Tools) -> ToolSet:
-    """_tools.py is slow to import, and even a repeated `import` would slow every run, so it is done once."""
+def _import_tools() -> Any:
     global _tools
-    if _tools is None:
-        from . import _tools
-    return tools if type(tools) is _tools.ToolSet else _tools.ToolSet(tools)  # type: ignore[no-any-return]
+    from . import _tools
+
+    return _tools
+
+
+def tool_set(tools: Tools) -> ToolSet:
+    return (_tools or _import_tools()).tool_set(tools)  # type: ignore[no-any-return]
 
 
 def start(
@@ -64,11 +65,16 @@ def start(
         flags, chunks, source = _native.RUN_STREAMED_SOURCE, source, ""
     else:
         raise TypeError(f"the source must be str, bytes or an iterator of chunks, not {type(source)}")
-    tools = options.get("tools")
-    if tools is not None:
-        tools = tool_set(tools)
-    run = _native.start_run(owner, resuming, source, flags, tools and tools.layout.declared, options)
-    return Job(run, options, tools, chunks)
+    job = Job()
+    tools = declared = job.cancel = job.stragglers = None
+    if options:
+        job.cancel = options.get("cancel")
+        if (given := options.get("tools")) is not None:
+            tools = (_tools or _import_tools()).tool_set(given)
+            declared = tools.layout.declared
+    job.options, job.tools, job.chunks = options, tools, chunks
+    job.run = _native.start_run(owner, resuming, source, flags, declared, options)
+    return job
 
 
 def restart(
@@ -94,6 +100,13 @@ def saved_bytes(data: bytes) -> bytes:
 # ---- Compiled programs ----
 
 
+def _program_job(run: _native.Run, options: Mapping[str, Any]) -> Job:
+    job = Job()
+    job.run, job.options, job.cancel = run, options, options.get("cancel")
+    job.tools = job.chunks = job.stragglers = None
+    return job
+
+
 def _entry(name: str, value: str) -> str:
     if not isinstance(name, str) or not isinstance(value, str):
         raise TypeError(f"env must map str to str, not {name!r} to {value!r}")
@@ -112,7 +125,7 @@ def start_wasm(engine: _native.Engine, module: bytes, options: Mapping[str, Any]
     run = _native.start_wasm(
         engine, module, name, get("args"), env, stdin, get("files"), get("limits"), flags
     )
-    return Job(run, options)
+    return _program_job(run, options)
 
 
 def start_isolated(
@@ -121,7 +134,7 @@ def start_isolated(
     """`call` is the runner, scope, digest, program and input."""
     get = options.get
     runners, cpu, memory = get("runners", ("LOADER",)), get("cpu", 1), get("memory", 512 << 20)
-    return Job(_native.start_isolated(engine, *call, runners, get("bound"), cpu, memory), options)
+    return _program_job(_native.start_isolated(engine, *call, runners, get("bound"), cpu, memory), options)
 
 
 def reply_text(reply: tuple[str, str]) -> str:

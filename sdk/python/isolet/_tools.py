@@ -135,7 +135,7 @@ def _lasting(function: object) -> object:
 
 def _describe(function: Function) -> _Description:
     key = id(_lasting(function)), type(function) is MethodType
-    return (_cache.get(key) or _keep(key, _inspect(function), [function]))[0]  # type: ignore[no-any-return]
+    return (_cache.get(key) or _keep(key, inspect_function(function), [function]))[0]  # type: ignore[no-any-return]
 
 
 # ---- A run's tools ----
@@ -158,7 +158,7 @@ def _lay_out(key: Hashable, listed: Listed) -> tuple[_Layout, list[object]]:
     given = listed.values() if isinstance(listed, dict) else listed
     bare = [tool for tool in given if tool is not None and not isinstance(tool, Tool)]
     tools = _as_tools(listed)
-    return _keep(key, ToolSet(tools).layout if bare else _Layout(tools), bare)
+    return _keep(key, tool_set(tools).layout if bare else _Layout(tools), bare)
 
 
 class ToolSet:
@@ -166,28 +166,33 @@ class ToolSet:
 
     __slots__ = ("functions", "layout")
 
-    def __init__(self, tools: Tools) -> None:
-        listed = _listed(tools)
-        key, self.functions = _native.identify_tools(listed, Tool, MethodType)
-        self.layout: _Layout = (_cache.get(key) or _lay_out(key, listed))[0]
+    functions: tuple[Any, ...]
+    layout: _Layout
 
     def inline(self, options: Mapping[str, Any]) -> tuple[Function | None, ...]:
         """The functions that a blocking run calls on its own thread, and None for the others."""
         layout = self.layout
-        if layout.all_inline:
-            return self.functions
         early_reads = options.get("early_reads", True)
         each = zip(self.functions, layout.is_async, layout.early, strict=True)
         return tuple([None if is_async or (early and early_reads) else f for f, is_async, early in each])
+
+
+def tool_set(tools: Any) -> ToolSet:
+    """Every run with tools comes here, and an `__init__` would cost it 1%. No other thread can change the copy."""
+    kind = type(tools)
+    if kind is ToolSet:
+        return tools  # type: ignore[no-any-return]
+    listed = tools.copy() if kind is list or kind is dict else _listed(tools)
+    made = ToolSet()
+    key, made.functions = _native.identify_tools(listed, Tool, MethodType)
+    made.layout = (_cache.get(key) or _lay_out(key, listed))[0]
+    return made
 
 
 Tools: TypeAlias = Iterable[Tool | Function] | Mapping[str, Tool | Function | None] | ToolSet
 
 
 def _listed(tools: Any) -> Listed:
-    """A copy, which no other thread can change."""
-    if type(tools) is dict or type(tools) is list:
-        return tools.copy()
     if not isinstance(tools, Iterable):
         raise TypeError(f"tools must be a list or a dict, not {type(tools)}")
     return dict(tools) if isinstance(tools, Mapping) else list(tools)
@@ -222,7 +227,7 @@ class _Text(str):
         return str(self)
 
 
-def _inspect(function: Function) -> _Description:
+def inspect_function(function: Function) -> _Description:
     inner = function
     bound: set[str] = set()
     while isinstance(inner, functools.partial):

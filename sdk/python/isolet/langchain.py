@@ -16,13 +16,13 @@ from langchain_core.tools.base import _is_injected_arg_type, get_all_basemodel_a
 from langchain_core.utils.function_calling import convert_to_openai_function
 from pydantic import BaseModel, Field
 
-from . import _prompt, _signatures
+from . import _prompt
 from ._adapters import limited, rebuilt
 from ._engine import Engine, arun, run
 from ._records import Limits
 from ._result import Result
 from ._schemas import schema_tool
-from ._tools import Tool
+from ._tools import Tool, inspect_function
 
 __all__ = ["python_tool"]
 
@@ -124,8 +124,8 @@ def _without_injected(tool: Tool) -> Tool:
         return await plain(*args, **kwargs)
 
     signature = tool.signature
-    if signature == _signatures.describe(function).signature:
-        signature = _signatures.describe(functools.partial(function, **injected)).signature
+    if signature == inspect_function(function).signature:
+        signature = inspect_function(functools.partial(function, **injected)).signature
     return rebuilt(tool, awaited if tool._is_async else plain, signature)
 
 
