@@ -28,7 +28,8 @@ _REDRAW_SECONDS = 0.1
 class Runner(Protocol):
     """What a batch needs of an Engine."""
 
-    def run(self, source: str, **options: Any) -> Result: ...
+    @property
+    def run(self) -> Callable[..., Result]: ...
 
 
 def rows(programs: Iterable[Program]) -> Iterator[dict[str, Any]]:
