@@ -1,8 +1,7 @@
 /* The one list of the limits. The library checks and saves them by it, the command line makes its options
  * from it, and the service and the SDKs take their names from it. The defaults are in ISOLET_LIMITS_INIT.
  * It is all in this header, so there is nothing to link. */
-#ifndef ISOLET_WIRE_LIMITS_H
-#define ISOLET_WIRE_LIMITS_H
+#pragma once
 
 #include <isolet.h>
 #include <stddef.h>
@@ -57,5 +56,3 @@ static inline double limit_value(const isolet_limits *limits, const struct limit
     return limit->kind == LIMIT_SECONDS ? *limit_seconds(limits, limit)
                                         : (double)*limit_amount(limits, limit);
 }
-
-#endif

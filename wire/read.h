@@ -1,6 +1,5 @@
 /* Reading JSON. A function here that returns false or NULL has left the reason in problem_text(). */
-#ifndef ISOLET_WIRE_READ_H
-#define ISOLET_WIRE_READ_H
+#pragma once
 
 #include <isolet.h>
 #include <yyjson.h>
@@ -43,5 +42,3 @@ isolet_bytes json_bytes(yyjson_val *string);
 /* Sets the limits that `object` names, if it is not NULL. None may be above that of `most`. */
 bool limits_from_json(yyjson_val *object, const isolet_limits *most, uint64_t least_memory,
                       isolet_limits *limits);
-
-#endif

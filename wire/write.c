@@ -4,7 +4,7 @@
  * written anew from the tree, so it cannot reach outside its own value or start a second line. */
 #include "wire/write.h"
 
-#include "base/buffer.h"
+#include "base/base.h"
 #include "wire/limits.h"
 #include "wire/read.h"
 
@@ -33,7 +33,7 @@ __attribute__((format(printf, 2, 3))) static void sink_printf(struct sink out, c
     if (size >= 0 && size < (int)sizeof text)
         out.put(out.context, text, (size_t)size);
     else
-        out.fail(out.context);
+        out.starve(out.context);
 }
 
 /* Text is escaped a piece at a time, so that a large file never has a second, larger copy. */
@@ -233,7 +233,7 @@ static void rewrite(struct sink out, isolet_bytes json, size_t tuples_from)
     if (document && put_tree(&writer, yyjson_doc_get_root(document), tuples_from))
         flush(&writer);
     else
-        out.fail(out.context);
+        out.starve(out.context);
     yyjson_doc_free(document);
 }
 
@@ -262,7 +262,7 @@ void json_put_parsed(struct sink out, yyjson_val *value)
     if (text)
         out.put(out.context, text, size);
     else
-        out.fail(out.context);
+        out.starve(out.context);
     free(text);
 }
 

@@ -1,6 +1,5 @@
 /* Writing JSON, the same for `isolet run --json` and the service. Whatever is written is one line. */
-#ifndef ISOLET_WIRE_WRITE_H
-#define ISOLET_WIRE_WRITE_H
+#pragma once
 
 #include <isolet.h>
 #include <yyjson.h>
@@ -8,7 +7,7 @@
 /* Where text goes, a piece at a time, so that a large result is never in memory twice. */
 struct sink {
     void (*put)(void *context, const char *piece, size_t size);
-    void (*fail)(void *context); /* memory ran out, so a part of the text is missing */
+    void (*starve)(void *context); /* memory ran out, so a part of the text is missing */
     void *context;
 };
 
@@ -44,5 +43,3 @@ void result_put_isolated(struct sink out, const isolet_isolated_reply *reply);
 
 /* Writes an object of the limits that are below those of `most`. */
 void limits_put_lowered(struct sink out, const isolet_limits *limits, const isolet_limits *most);
-
-#endif

@@ -1,6 +1,5 @@
 /* The command line's loop over one run: its tools, its output, its streamed source and Ctrl-C. */
-#ifndef CLI_DRIVE_H
-#define CLI_DRIVE_H
+#pragma once
 
 #include "common/options.h"
 
@@ -20,5 +19,3 @@ void drive_report(const isolet_result *result, const isolet_limits *limits);
 
 /* Draws the run's tool calls as a timeline on stderr. */
 void trace_print(const isolet_result *result);
-
-#endif

@@ -1,6 +1,5 @@
 /* Files on their way in (--file) and out (--out), and the file of a session (--session). */
-#ifndef CLI_FILES_H
-#define CLI_FILES_H
+#pragma once
 
 #include "common/options.h"
 #include "common/support.h"
@@ -32,5 +31,3 @@ int session_file_open(struct session_file *file, const char *name, const struct 
 int session_file_save(struct session_file *file);
 
 void session_file_close(struct session_file *file);
-
-#endif

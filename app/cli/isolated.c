@@ -1,6 +1,6 @@
 /* `isolet isolated`: makes one call of the isolated-run interface, from a module or from a request as JSON.
  */
-#include "base/digest.h"
+#include "base/base.h"
 #include "cli/cli.h"
 #include "cli/drive.h"
 #include "common/support.h"

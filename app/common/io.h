@@ -1,6 +1,5 @@
 /* The program's input and output, its messages and its exit codes. */
-#ifndef COMMON_IO_H
-#define COMMON_IO_H
+#pragma once
 
 #include "wire/read.h"
 
@@ -57,5 +56,3 @@ int exit_for_status(isolet_status status, const char *subject);
 
 /* Reports the latest problem() and returns EXIT_USAGE. */
 int exit_for_problem(void);
-
-#endif

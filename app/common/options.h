@@ -1,6 +1,5 @@
 /* Command-line options as tables, and the options that several commands share. */
-#ifndef COMMON_OPTIONS_H
-#define COMMON_OPTIONS_H
+#pragma once
 
 #include "common/tools.h"
 
@@ -84,5 +83,3 @@ isolet_isolated_options isolated_options(const struct words *runners, const isol
 
 /* Takes the five arguments from one JSON object. They borrow from `request` and `scratch`. */
 bool isolated_read_request(yyjson_val *request, struct evbuffer *scratch, isolet_isolated_options *options);
-
-#endif

@@ -1,8 +1,6 @@
 /* Memory that never fails, time, and the list of files that a run is given. */
 #include "common/support.h"
 
-#include "base/time.h"
-
 #include <math.h>
 #include <stdlib.h>
 #include <unistd.h>

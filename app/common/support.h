@@ -1,9 +1,8 @@
 /* What every part of the command and the service needs. Sizes are bounded before anything is allocated, so
  * running out of memory ends the process. */
-#ifndef COMMON_SUPPORT_H
-#define COMMON_SUPPORT_H
+#pragma once
 
-#include "base/buffer.h"
+#include "base/base.h"
 #include "common/io.h"
 #include "wire/write.h"
 
@@ -40,5 +39,3 @@ struct file_list {
 void files_append(struct file_list *list, char *path, struct evbuffer *content);
 
 void files_clear(struct file_list *list);
-
-#endif

@@ -1,6 +1,5 @@
 /* Tools declared in JSON: commands from a --tools file, and the tools that an HTTP caller answers itself. */
-#ifndef COMMON_TOOLS_H
-#define COMMON_TOOLS_H
+#pragma once
 
 #include <event2/event.h>
 #include <isolet.h>
@@ -46,5 +45,3 @@ void commands_clear(struct commands *commands);
 
 /* Runs the loop until every killed command has gone. */
 void commands_await_all(struct event_base *base);
-
-#endif

@@ -1,8 +1,7 @@
 /* Who may use the service, and where it listens. */
-#ifndef SERVER_ACCESS_H
-#define SERVER_ACCESS_H
+#pragma once
 
-#include "base/digest.h"
+#include "base/base.h"
 #include "server/request.h"
 
 /* Takes the token out of the environment, so that no command inherits it. Returns false after a problem. */
@@ -19,5 +18,3 @@ int listener_open(const char *address, char bound[ADDRESS_TEXT_MAX]);
 
 /* In constant time. */
 bool digest_equals(const struct sha256 *left, const struct sha256 *right);
-
-#endif

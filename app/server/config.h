@@ -1,8 +1,7 @@
 /* What the operator chose, and how near the process is to the memory that the operator allows. */
-#ifndef SERVER_CONFIG_H
-#define SERVER_CONFIG_H
+#pragma once
 
-#include "base/digest.h"
+#include "base/base.h"
 #include "common/options.h"
 
 /* It does not change once the service has started, so any thread may read it. */
@@ -39,5 +38,3 @@ uint64_t memory_excess(void);
 /* The most that a reply may ever cost, and what one more may cost now. Any thread may call these. */
 uint64_t memory_for_any_reply(void);
 uint64_t memory_for_a_reply(void);
-
-#endif

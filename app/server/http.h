@@ -2,8 +2,7 @@
  *
  * libevent's own HTTP server cannot do this job: it reads a whole body before anyone may refuse it, does not
  * notice that a client has gone until it writes, and has no deadline for a whole request. */
-#ifndef SERVER_HTTP_H
-#define SERVER_HTTP_H
+#pragma once
 
 #include "server/reply.h"
 #include "server/request.h"
@@ -49,5 +48,3 @@ void http_stream(struct exchange *exchange, struct evbuffer *events);
 void http_end_stream(struct exchange *exchange, const char *event, struct reply *data);
 
 #define JSON_HEADERS "Content-Type: application/json\r\n"
-
-#endif

@@ -1,8 +1,7 @@
 /* The work that one request asks for. It goes back and forth between the loop, which has its connection, its
  * timers and its commands, and the workers, which do whatever takes time. Only one of them has it at a time.
  */
-#ifndef SERVER_JOB_H
-#define SERVER_JOB_H
+#pragma once
 
 #include "common/tools.h"
 #include "server/http.h"
@@ -55,5 +54,3 @@ size_t jobs_count(void);
 
 /* Has an entry shelved, if one should be. */
 void jobs_shelve_coldest(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* Counts for Prometheus. Only for the loop's thread. */
-#ifndef SERVER_METRICS_H
-#define SERVER_METRICS_H
+#pragma once
 
 #include "server/reply.h"
 
@@ -9,5 +8,3 @@ void metrics_count_run(isolet_outcome outcome, const isolet_stats *stats);
 
 /* Appends them all, in Prometheus's text format. `jobs` is the number of requests at work. */
 void metrics_put(struct evbuffer *out, size_t jobs);
-
-#endif

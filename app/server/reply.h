@@ -1,6 +1,5 @@
 /* The body and the status of a reply. */
-#ifndef SERVER_REPLY_H
-#define SERVER_REPLY_H
+#pragma once
 
 #include <event2/buffer.h>
 #include <isolet.h>
@@ -78,5 +77,3 @@ struct reply *status_refusal(enum status status);
 
 /* The HTTP status that fits one of the library's. The message of a failure becomes the latest problem(). */
 enum status status_of(isolet_status status);
-
-#endif

@@ -1,6 +1,5 @@
 /* Reads HTTP/1.1 requests from bytes, and keeps the few headers that the service looks at. */
-#ifndef SERVER_REQUEST_H
-#define SERVER_REQUEST_H
+#pragma once
 
 #include "server/reply.h"
 
@@ -48,5 +47,3 @@ enum request_progress request_read(struct request *request, struct evbuffer *inp
 /* These need the head. */
 const char *request_method(const struct request *request);
 bool request_expects_continue(const struct request *request);
-
-#endif

@@ -1,7 +1,4 @@
 /* `isolet serve`. It takes the arguments after its own name, and returns an exit code. */
-#ifndef SERVER_SERVE_H
-#define SERVER_SERVE_H
+#pragma once
 
 int command_serve(char **args);
-
-#endif

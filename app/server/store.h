@@ -1,8 +1,7 @@
 /* The sessions and waiting runs, by their ids. A status other than STATUS_OK comes with a problem(). */
-#ifndef SERVER_STORE_H
-#define SERVER_STORE_H
+#pragma once
 
-#include "base/digest.h"
+#include "base/base.h"
 #include "server/reply.h"
 
 #include <sys/queue.h>
@@ -115,5 +114,3 @@ void store_expire(double idle);
 struct store_entry *store_take_coldest(void);
 
 struct store_counts store_count(void);
-
-#endif

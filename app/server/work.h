@@ -1,6 +1,5 @@
 /* The worker's side of a job. */
-#ifndef SERVER_WORK_H
-#define SERVER_WORK_H
+#pragma once
 
 #include "server/store.h"
 
@@ -48,5 +47,3 @@ work_action action_import_session;
 work_action action_import_run;
 work_action action_roll_back;
 work_action action_shelve;
-
-#endif

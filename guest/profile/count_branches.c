@@ -1,7 +1,7 @@
 /* count-branches OUT.wasm <GUEST.wasm
  * Runs on the host. Makes a guest count both ways of each branch, and prints each function's shape and its
  * number of branches. The counts are pairs of 32 bits from address 0, the far end of the guest's stack. */
-#include "wasm/branches.h"
+#include "wasm/rewrite.h"
 #include "wasm/walk.h"
 
 #include <stdio.h>

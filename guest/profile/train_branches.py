@@ -1,7 +1,7 @@
 """Usage: train_branches.py (FOLDER WORKLOADS)...
 
 Each FOLDER has the image of a guest that count_branches.c has changed, and what that printed as `shapes`.
-Runs the workloads in them, and prints the profile that src/wasm/branches.h describes.
+Runs the workloads in them, and prints the profile that src/wasm/rewrite.h describes.
 """
 
 import ctypes

@@ -1,7 +1,6 @@
 /* The public engine, which is the Python guest's pool and the cache of compiled programs under one handle,
  * and the few public functions that need no engine. */
-#include "base/error.h"
-#include "base/options.h"
+#include "base/base.h"
 #include "memory/pool.h"
 #include "os/os.h"
 #include "program/cache.h"

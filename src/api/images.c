@@ -2,13 +2,11 @@
  * open it with a cold engine, let the guest start, and write the memory that results. */
 #include "api/images.h"
 
-#include "base/error.h"
-#include "base/options.h"
-#include "base/time.h"
+#include "base/base.h"
 #include "run/run.h"
 #include "session/state/history.h"
 #include "wasm/code.h"
-#include "wasm/strip.h"
+#include "wasm/rewrite.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -1,6 +1,5 @@
 /* Makes the first image, from a guest module. The build and the tests use this. */
-#ifndef ISOLET_API_IMAGES_H
-#define ISOLET_API_IMAGES_H
+#pragma once
 
 #include <isolet.h>
 
@@ -8,5 +7,3 @@
  * With `code_folder`, the native code is written there too. What the guest prints goes to stderr. */
 isolet_status image_make(isolet_bytes wasm, isolet_bytes archive, const char *python_version,
                          const char *path, const char *code_folder);
-
-#endif

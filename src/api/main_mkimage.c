@@ -1,7 +1,7 @@
 /* isolet-mkimage IMAGE GUEST.wasm PYTHON-VERSION [FOLDER MOUNT]...
  * Writes an image, and its native code beside it. Each folder is laid over the ones before it. */
 #include "api/images.h"
-#include "base/error.h"
+#include "base/base.h"
 #include "fs/archive.h"
 
 #include <fcntl.h>

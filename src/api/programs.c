@@ -1,6 +1,5 @@
 /* The public functions for compiled programs: WASI commands, isolated runs, and the cache that both use. */
-#include "base/error.h"
-#include "base/options.h"
+#include "base/base.h"
 #include "program/command.h"
 #include "program/isolated.h"
 #include "run/run.h"

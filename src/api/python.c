@@ -1,7 +1,6 @@
 /* The public functions for Python: tools, runs, sessions and saved state. A single run is the only turn of a
  * session that the caller never sees, so both start in the same way. */
-#include "base/error.h"
-#include "base/options.h"
+#include "base/base.h"
 #include "os/os.h"
 #include "session/driver.h"
 

@@ -1,6 +1,6 @@
 /* The public functions that every kind of run has. isolet_run_next asks the run's kind for its next event,
  * and holds that back until the output that was written before it has been reported. */
-#include "base/error.h"
+#include "base/base.h"
 #include "engine/runtime.h"
 #include "os/os.h"
 #include "run/run.h"

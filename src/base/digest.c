@@ -1,5 +1,5 @@
 /* Hashes, from OpenSSL and xxHash. */
-#include "base/digest.h"
+#include "base/base.h"
 
 /* OpenSSL 3's EVP interface would load providers and a configuration file at every process start. */
 #define OPENSSL_API_COMPAT 10101

@@ -1,9 +1,6 @@
 /* Checks, splits and quotes JSON with yyjson, and keeps no tree. */
 #include "base/json.h"
 
-#include "base/error.h"
-#include "base/utf8.h"
-
 #include <stdlib.h>
 
 enum { SMALL_POOL = 4096, FEW_MEMBERS = 24 };

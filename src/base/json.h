@@ -1,8 +1,7 @@
 /* JSON that the library passes on without decoding it. */
-#ifndef ISOLET_BASE_JSON_H
-#define ISOLET_BASE_JSON_H
+#pragma once
 
-#include "base/buffer.h"
+#include "base/base.h"
 
 #include <yyjson.h>
 
@@ -16,5 +15,3 @@ isolet_status json_split(isolet_bytes text, isolet_bytes *elements, size_t count
 
 /* Appends `text` as a JSON string, with U+FFFD for what is not UTF-8. */
 void json_quote(struct buffer *buffer, isolet_bytes text);
-
-#endif

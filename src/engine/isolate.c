@@ -3,7 +3,6 @@
  * or is suspended, by a tick of the clock or by a host function that blocks. */
 #include "engine/isolate.h"
 
-#include "base/error.h"
 #include "wasm/code.h"
 
 /* ---- Calls into the guest ---- */

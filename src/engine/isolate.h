@@ -1,8 +1,7 @@
 /* A Wasmtime store whose calls run on a fiber, and come back to the host at every tick of the clock. */
-#ifndef ISOLET_ENGINE_ISOLATE_H
-#define ISOLET_ENGINE_ISOLATE_H
+#pragma once
 
-#include "base/buffer.h"
+#include "base/base.h"
 
 #include <wasmtime.h>
 
@@ -101,5 +100,3 @@ void isolate_yield(struct isolate *isolate);
 void isolate_wake(struct isolate *isolate, int32_t result);
 /* From a host function: when it returns, the guest is unwound. No Wasm handler can catch that. */
 void isolate_abort(struct isolate *isolate);
-
-#endif

@@ -4,9 +4,7 @@
  */
 #include "engine/runtime.h"
 
-#include "base/buffer.h"
-#include "base/error.h"
-#include "base/lock.h"
+#include "base/base.h"
 #include "engine/signals.h"
 
 #include <signal.h>

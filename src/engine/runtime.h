@@ -1,8 +1,7 @@
 /* Wasmtime engines, and the clock thread that interrupts their guests. */
-#ifndef ISOLET_ENGINE_RUNTIME_H
-#define ISOLET_ENGINE_RUNTIME_H
+#pragma once
 
-#include "base/time.h"
+#include "base/base.h"
 
 #include <isolet.h>
 #include <stdatomic.h>
@@ -31,5 +30,3 @@ uintptr_t runtime_flags_end(void);
 
 /* Starts a detached thread that receives no signals. */
 bool runtime_spawn(void *(*function)(void *), void *argument);
-
-#endif

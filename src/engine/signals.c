@@ -7,7 +7,7 @@
  * one, a handler that passed a fault on would get it back for ever. */
 #include "engine/signals.h"
 
-#include "base/lock.h"
+#include "base/base.h"
 #include "engine/isolate.h"
 #include "os/os.h"
 

@@ -1,7 +1,6 @@
 /* A guest's trap is a fault signal, which must reach Wasmtime whatever the host has done with its handlers
  * and its threads' masks. Every other fault goes on to the host's handler. */
-#ifndef ISOLET_ENGINE_SIGNALS_H
-#define ISOLET_ENGINE_SIGNALS_H
+#pragma once
 
 #include <wasmtime.h>
 
@@ -14,5 +13,3 @@ void signals_enter(void);
 
 /* Blocks again what the host had blocked. It must come before the host's code runs. */
 void signals_leave(void);
-
-#endif

@@ -2,7 +2,6 @@
  * contents. Numbers are little-endian, and offsets count from the header. */
 #include "fs/archive.h"
 
-#include "base/error.h"
 #include "fs/name.h"
 
 #include <dirent.h>

@@ -1,8 +1,7 @@
 /* A read-only file tree in one block of bytes, which every run of an image shares. */
-#ifndef ISOLET_FS_ARCHIVE_H
-#define ISOLET_FS_ARCHIVE_H
+#pragma once
 
-#include "base/buffer.h"
+#include "base/base.h"
 
 /* Borrows its bytes, which may be damaged or hostile. */
 struct archive {
@@ -40,5 +39,3 @@ struct archive_layer {
  * The same names and contents always give the same bytes. */
 isolet_status archive_write(struct buffer *out, const struct archive *base,
                             const struct archive_layer *layers, size_t count);
-
-#endif

@@ -1,9 +1,8 @@
 /* The bytes of one file. They are kept in blocks, so that growing, cutting or leaving a hole in a large file
  * copies, clears and unmaps nothing large. */
-#ifndef ISOLET_FS_CONTENT_H
-#define ISOLET_FS_CONTENT_H
+#pragma once
 
-#include "base/buffer.h"
+#include "base/base.h"
 
 enum { CONTENT_BLOCK = 32768 };
 
@@ -33,5 +32,3 @@ void content_resize(struct content *content, struct spare_blocks *spare, uint64_
 isolet_bytes content_block(const struct content *content, uint64_t index);
 
 void spare_blocks_free(struct spare_blocks *spare);
-
-#endif

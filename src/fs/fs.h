@@ -1,7 +1,6 @@
 /* A guest's file system: writable trees at /workspace and /tmp, devices in /dev, and an archive around them.
  * It follows Linux where POSIX leaves a choice. `now` is always in nanoseconds since 1970. */
-#ifndef ISOLET_FS_FS_H
-#define ISOLET_FS_FS_H
+#pragma once
 
 #include "fs/archive.h"
 #include "fs/content.h"
@@ -219,5 +218,3 @@ void fs_save_file(struct file file, struct buffer *out);
 enum guest_error fs_load(struct fs *fs, struct reader *reader, uint64_t limit);
 struct file fs_load_file(struct fs *fs, struct reader *reader);
 void fs_end_load(struct fs *fs);
-
-#endif

@@ -1,8 +1,7 @@
 /* Names and paths, as the archive and the writable tree both have them. */
-#ifndef ISOLET_FS_NAME_H
-#define ISOLET_FS_NAME_H
+#pragma once
 
-#include "base/buffer.h"
+#include "base/base.h"
 
 /* The longest of each, in bytes without a NUL. */
 enum { FS_NAME_MAX = 255, FS_PATH_MAX = 4095 };
@@ -46,5 +45,3 @@ static inline isolet_bytes path_take_name(isolet_bytes *path)
     path_skip_slashes(path);
     return name;
 }
-
-#endif

@@ -4,7 +4,7 @@
  * changed. */
 #include "fs/tree.h"
 
-#include "base/utf8.h"
+#include "base/base.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,5 @@
 /* The nodes of the writable trees and the entries that name them. For src/fs only. */
-#ifndef ISOLET_FS_TREE_H
-#define ISOLET_FS_TREE_H
+#pragma once
 
 #include "fs/fs.h"
 
@@ -71,5 +70,3 @@ enum guest_error tree_link(struct fs *fs, struct node *folder, isolet_bytes name
 enum guest_error check_link_target(isolet_bytes target);
 
 void tree_forget_changes(struct fs *fs);
-
-#endif

@@ -1,8 +1,7 @@
 /* How files enter and leave /workspace. The caller's files are written there before a turn. After it, the
  * lists that tree.c keeps give every path that may have changed, and the report says what is at each of
  * those paths now. */
-#include "base/error.h"
-#include "base/utf8.h"
+#include "base/base.h"
 #include "fs/tree.h"
 
 #include <inttypes.h>

@@ -3,7 +3,7 @@
  * kernel, and the range is kept as a spare for a later run. */
 #include "memory/arena.h"
 
-#include "base/lock.h"
+#include "base/base.h"
 #include "os/os.h"
 #include "wasm/walk.h"
 

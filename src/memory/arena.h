@@ -1,7 +1,6 @@
 /* The linear memories, garbage-collected heaps and fiber stacks of compiled programs. Wasmtime's own would
  * be capped one by one, and mapped afresh for every run. */
-#ifndef ISOLET_MEMORY_ARENA_H
-#define ISOLET_MEMORY_ARENA_H
+#pragma once
 
 #include "engine/isolate.h"
 
@@ -26,5 +25,3 @@ void arena_configure(wasm_config_t *config);
 
 /* The memory that the running host function's caller exports as "memory"; NULL if there is none. */
 const struct guest_memory *arena_of_caller(const struct isolate *isolate);
-
-#endif

@@ -2,7 +2,7 @@
  * snapshot. The last two start on page boundaries, so that a slot can map the snapshot from the file. */
 #include "memory/image.h"
 
-#include "base/error.h"
+#include "base/base.h"
 
 #define MAGIC "isolet image"
 

@@ -1,8 +1,7 @@
 /* An image: a guest module, its read-only files, and its memory after `init`, in one sealed file. */
-#ifndef ISOLET_MEMORY_IMAGE_H
-#define ISOLET_MEMORY_IMAGE_H
+#pragma once
 
-#include "base/digest.h"
+#include "base/base.h"
 #include "os/home.h"
 #include "os/os.h"
 #include "wasm/walk.h"
@@ -33,5 +32,3 @@ isolet_status image_write(const struct image *image, isolet_bytes memory, const 
 
 /* The image's page at `offset`, which may lie past its end. */
 const uint8_t *image_page(const struct image *image, uint64_t offset);
-
-#endif

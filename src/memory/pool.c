@@ -3,8 +3,7 @@
  * run can start without any set-up. */
 #include "memory/pool.h"
 
-#include "base/error.h"
-#include "base/lock.h"
+#include "base/base.h"
 #include "engine/runtime.h"
 #include "engine/signals.h"
 #include "os/home.h"

@@ -1,6 +1,5 @@
 /* An engine's image, and the restored instances of it that wait for a run. Threads may share a pool. */
-#ifndef ISOLET_MEMORY_POOL_H
-#define ISOLET_MEMORY_POOL_H
+#pragma once
 
 #include "engine/isolate.h"
 #include "memory/slot.h"
@@ -21,7 +20,7 @@ struct instance {
     struct isolate isolate; /* first, so that host functions can get back here */
     struct slot slot;
     wasmtime_func_t exports[EXPORT_COUNT];
-    atomic_uchar *ticked; /* what the polls read; see polls.h */
+    atomic_uchar *ticked; /* what the polls read; see rewrite.h */
     unsigned memories;    /* made so far */
     struct instance *next_idle;
     int core; /* that it became idle on */
@@ -74,5 +73,3 @@ isolet_status pool_acquire(struct pool *pool, enum slot_content content, isolet_
 
 /* Takes an instance back, in whatever state, and restores or destroys it. Only verifying can fail. */
 isolet_status pool_release(struct pool *pool, struct instance *instance);
-
-#endif

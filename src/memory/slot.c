@@ -3,7 +3,7 @@
  * from that list, so they take time only for what a run has written. */
 #include "memory/slot.h"
 
-#include "base/error.h"
+#include "base/base.h"
 #include "engine/runtime.h"
 #include "os/os.h"
 

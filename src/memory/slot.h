@@ -1,7 +1,6 @@
 /* A slot: the address range of one guest's linear memory and fiber stack, and the ways to restore it.
  * Nothing of one run may reach the next, and this is where that is decided. */
-#ifndef ISOLET_MEMORY_SLOT_H
-#define ISOLET_MEMORY_SLOT_H
+#pragma once
 
 #include "memory/image.h"
 
@@ -61,5 +60,3 @@ void slot_save(struct slot *slot, struct buffer *out);
 
 /* The inverse, onto a slot that is the image, for bytes that may be forged. */
 isolet_status slot_load(struct slot *slot, isolet_bytes saved);
-
-#endif

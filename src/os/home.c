@@ -2,9 +2,6 @@
  * its size and checksum, so that a damaged one is refused before any of it is used. */
 #include "os/home.h"
 
-#include "base/digest.h"
-#include "base/error.h"
-#include "base/time.h"
 #include "os/os.h"
 
 #include <fcntl.h>

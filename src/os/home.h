@@ -1,8 +1,7 @@
 /* The library's own files: images, native code and helper programs. */
-#ifndef ISOLET_OS_HOME_H
-#define ISOLET_OS_HOME_H
+#pragma once
 
-#include "base/buffer.h"
+#include "base/base.h"
 
 #include <limits.h>
 
@@ -26,5 +25,3 @@ void sealed_close(struct sealed *sealed);
 
 /* Replaces the file by rename, since an edit in place would show through every mapping of it. */
 isolet_status sealed_write(const char *path, isolet_bytes bytes);
-
-#endif

@@ -1,8 +1,7 @@
 /* Provides os.h on Linux. */
 #include "os/os.h"
 
-#include "base/lock.h"
-#include "base/time.h"
+#include "base/base.h"
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -1,7 +1,6 @@
 /* What the library needs of the operating system beyond POSIX. Each platform has one file that provides it.
  */
-#ifndef ISOLET_OS_OS_H
-#define ISOLET_OS_OS_H
+#pragma once
 
 #include <limits.h>
 #include <signal.h>
@@ -84,5 +83,3 @@ size_t os_cores(void);
 /* The least CPU quota of the process's container and those around it, in cores, rounded up; SIZE_MAX for
  * none. `process` is the folder in which the kernel describes the process, or a test's imitation of it. */
 size_t os_cores_by_quota(const char *process);
-
-#endif

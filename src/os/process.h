@@ -1,7 +1,6 @@
 /* What the `isolet` program needs of the system beyond POSIX. The program links this by itself: it is not
  * in the library, and needs nothing of it. */
-#ifndef ISOLET_OS_PROCESS_H
-#define ISOLET_OS_PROCESS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -34,5 +33,3 @@ bool doorbell_open(struct doorbell *bell);
 void doorbell_ring(const struct doorbell *bell);
 void doorbell_quiet(const struct doorbell *bell);
 void doorbell_close(const struct doorbell *bell);
-
-#endif

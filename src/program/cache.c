@@ -7,9 +7,7 @@
  * is slow, so unused entries go on a `doomed` list, which is destroyed after the lock is released. */
 #include "program/cache.h"
 
-#include "base/digest.h"
-#include "base/error.h"
-#include "base/lock.h"
+#include "base/base.h"
 #include "engine/runtime.h"
 #include "fs/name.h"
 #include "os/os.h"

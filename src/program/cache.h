@@ -1,6 +1,5 @@
 /* An engine's cache of compiled programs. */
-#ifndef ISOLET_PROGRAM_CACHE_H
-#define ISOLET_PROGRAM_CACHE_H
+#pragma once
 
 #include "program/compiler.h"
 
@@ -31,5 +30,3 @@ isolet_bytes cache_entry_key(const struct cache_entry *entry);
 
 /* Stops a compilation that nobody else waits for. */
 void cache_entry_release(struct cache_entry *entry);
-
-#endif

@@ -2,9 +2,7 @@
  * program; this file gives it its arguments and files, and turns the way it ended into an outcome. */
 #include "program/command.h"
 
-#include "base/digest.h"
-#include "base/error.h"
-#include "base/time.h"
+#include "base/base.h"
 
 #include <inttypes.h>
 #include <stdio.h>

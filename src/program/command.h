@@ -1,6 +1,5 @@
 /* A WASI command as a kind of run. */
-#ifndef ISOLET_PROGRAM_COMMAND_H
-#define ISOLET_PROGRAM_COMMAND_H
+#pragma once
 
 #include "program/execution.h"
 
@@ -14,5 +13,3 @@ extern const struct run_kind command_kind;
 
 /* Checks and copies the options into a new run of that kind, and asks the cache for its program. */
 isolet_status command_prepare(struct wasi_command *command, const isolet_wasm_options *options);
-
-#endif

@@ -3,7 +3,6 @@
  * back native code or the reason why there is none, and loads the code. */
 #include "program/compiler.h"
 
-#include "base/error.h"
 #include "engine/runtime.h"
 #include "memory/arena.h"
 #include "os/home.h"

@@ -1,8 +1,7 @@
 /* From a module's bytes to a program that is ready to instantiate. */
-#ifndef ISOLET_PROGRAM_COMPILER_H
-#define ISOLET_PROGRAM_COMPILER_H
+#pragma once
 
-#include "base/buffer.h"
+#include "base/base.h"
 
 #include <stdatomic.h>
 #include <wasmtime.h>
@@ -67,5 +66,3 @@ void program_compile(struct program *program, struct linkage *linkage, isolet_by
                      bridge_maker *make_bridge, const atomic_bool *abandoned);
 
 void program_clear(struct program *program);
-
-#endif

@@ -4,7 +4,7 @@
  * or the last phase ends. */
 #include "program/execution.h"
 
-#include "base/time.h"
+#include "base/base.h"
 #include "os/os.h"
 #include "wasi/wasi.h"
 #include "wasm/code.h"

@@ -1,6 +1,5 @@
 /* What both kinds of compiled run share: waiting for the compiler, instantiating, and calling _start. */
-#ifndef ISOLET_PROGRAM_EXECUTION_H
-#define ISOLET_PROGRAM_EXECUTION_H
+#pragma once
 
 #include "memory/arena.h"
 #include "program/cache.h"
@@ -86,5 +85,3 @@ void execution_proc_exit(struct isolate *isolate, uint32_t code);
      .random = execution_random,                                                                             \
      .sleep = execution_sleep,                                                                               \
      .exit = execution_proc_exit}
-
-#endif

@@ -1,10 +1,9 @@
 /* The files of an isolated run. The interface has no folders, only a list of paths in order of insertion; a
  * folder exists while some path leads through it. This is not the file system of src/fs, which a WASI
  * command sees. */
-#ifndef ISOLET_PROGRAM_FLAT_FILES_H
-#define ISOLET_PROGRAM_FLAT_FILES_H
+#pragma once
 
-#include "base/buffer.h"
+#include "base/base.h"
 
 #include <sys/queue.h>
 
@@ -46,5 +45,3 @@ bool flat_has_folder(const struct flat_files *files, isolet_bytes path);
 
 /* Appends an isolet_bytes for each distinct name directly below `path`, lent until the files change. */
 void flat_list(const struct flat_files *files, isolet_bytes path, struct buffer *names);
-
-#endif

@@ -2,7 +2,7 @@
  * Each decoder accepts exactly what JavaScript's does, which takes some work around OpenSSL and yyjson. */
 #include "program/invocation.h"
 
-#include "base/error.h"
+#include "base/base.h"
 #include "fs/name.h"
 #include "program/cache.h"
 #include "program/javascript.h"

@@ -1,9 +1,8 @@
 /* An invocation is what the caller of an isolated run gives: a runner, a scope, a program with its digest,
  * and the input. */
-#ifndef ISOLET_PROGRAM_INVOCATION_H
-#define ISOLET_PROGRAM_INVOCATION_H
+#pragma once
 
-#include "base/digest.h"
+#include "base/base.h"
 #include "program/flat_files.h"
 
 enum {
@@ -27,5 +26,3 @@ struct invocation_input {
 
 /* Reads the input as JSON.parse would. Fails only for want of memory. */
 isolet_status invocation_read_input(isolet_bytes text, struct invocation_input *input);
-
-#endif

@@ -4,9 +4,7 @@
  * system and back. */
 #include "program/isolated.h"
 
-#include "base/error.h"
-#include "base/time.h"
-#include "base/utf8.h"
+#include "base/base.h"
 #include "fs/fs.h"
 #include "program/invocation.h"
 #include "program/javascript.h"

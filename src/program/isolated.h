@@ -1,6 +1,5 @@
 /* The isolated-run interface as a kind of run. */
-#ifndef ISOLET_PROGRAM_ISOLATED_H
-#define ISOLET_PROGRAM_ISOLATED_H
+#pragma once
 
 #include "program/yuyan.h"
 
@@ -37,5 +36,3 @@ struct isolated_result {
 
 /* Fills `out` with the result, or with the message of the code that it returns if the files break a rule. */
 isolet_isolated_code isolated_write_result(struct buffer *out, const struct isolated_result *result);
-
-#endif

@@ -1,9 +1,8 @@
 /* The reference implementation of the isolated-run interface is JavaScript on V8. These functions treat
  * strings, numbers and traps as it does, so that a program gives the same result here. */
-#ifndef ISOLET_PROGRAM_JAVASCRIPT_H
-#define ISOLET_PROGRAM_JAVASCRIPT_H
+#pragma once
 
-#include "base/buffer.h"
+#include "base/base.h"
 
 #include <wasmtime.h>
 
@@ -44,5 +43,3 @@ double js_to_float(isolet_bytes text);
 
 /* V8's message for a trap, or NULL if it has none. `module` is the one that was run. */
 const char *js_trap_message(const wasm_trap_t *trap, isolet_bytes module);
-
-#endif

@@ -1,7 +1,6 @@
 /* The primitives that the host gives a Yuyan program, in the ABI `yuyan:gc-host/v1`. Each is a function with
  * a row in the table at the end, and docs/yuyan-abi.md describes it. */
-#include "base/error.h"
-#include "base/time.h"
+#include "base/base.h"
 #include "program/execution.h"
 #include "program/javascript.h"
 #include "program/yuyan.h"

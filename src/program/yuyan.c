@@ -7,9 +7,7 @@
  * window. It fetches the result in the same way, by `next` and `get`. */
 #include "program/yuyan.h"
 
-#include "base/error.h"
-#include "base/time.h"
-#include "base/utf8.h"
+#include "base/base.h"
 #include "program/javascript.h"
 #include "wasm/code.h"
 

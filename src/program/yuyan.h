@@ -1,6 +1,5 @@
 /* What a Yuyan program sees of its host, and the call of one primitive. */
-#ifndef ISOLET_PROGRAM_YUYAN_H
-#define ISOLET_PROGRAM_YUYAN_H
+#pragma once
 
 #include "program/execution.h"
 #include "program/flat_files.h"
@@ -101,5 +100,3 @@ void return_float(struct yuyan *yuyan, double real);
 void return_bytes(struct yuyan *yuyan, isolet_bytes bytes);
 void return_scratch(struct yuyan *yuyan);
 void return_tuple(struct yuyan *yuyan, size_t size);
-
-#endif

@@ -2,14 +2,152 @@
  * parts of its result. */
 #include "run/run.h"
 
-#include "base/error.h"
 #include "engine/runtime.h"
 #include "engine/signals.h"
 #include "fs/fs.h"
 #include "wasi/wasi.h"
+#include "wire/limits.h"
 
+#include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+
+/* ---- Limits, row by row of wire/limits.h ---- */
+
+/* A reply's length has to fit a signed 32-bit result. */
+#define MESSAGE_MAX (UINT64_C(1) << 30)
+
+isolet_status limits_read(isolet_limits *limits, const isolet_limits *given)
+{
+    *limits = (isolet_limits)ISOLET_LIMITS_INIT;
+    TRY(options_read(limits, given, "isolet_limits"));
+    for (const struct limit *limit = limit_table; limit < limit_table + LIMIT_ROWS; limit++)
+        if (limit->kind == LIMIT_SECONDS && !(*limit_seconds(limits, limit) > 0))
+            return fail(ISOLET_E_ARGUMENT, "the %s limit must be above 0 seconds, not %g", limit->name,
+                        *limit_seconds(limits, limit));
+    if (limits->message == 0 || limits->message > MESSAGE_MAX)
+        return fail(ISOLET_E_ARGUMENT, "the message limit must be from 1 to %" PRIu64 " bytes", MESSAGE_MAX);
+    return ISOLET_OK;
+}
+
+void limits_save(const isolet_limits *limits, struct buffer *out)
+{
+    for (const struct limit *limit = limit_table; limit < limit_table + LIMIT_ROWS; limit++)
+        buffer_put_number(out, limit->kind == LIMIT_SECONDS
+                                   ? (uint64_t)time_from_seconds(*limit_seconds(limits, limit))
+                                   : *limit_amount(limits, limit));
+}
+
+static double saved_seconds(uint64_t time)
+{
+    return time >= FOREVER ? INFINITY : time_to_seconds(time ? (int64_t)time : 1);
+}
+
+isolet_limits limits_load(struct reader *reader, const isolet_limits *ceiling)
+{
+    isolet_limits limits = *ceiling;
+    for (const struct limit *limit = limit_table; limit < limit_table + LIMIT_ROWS; limit++) {
+        uint64_t saved = reader_number(reader);
+        if (limit->kind == LIMIT_SECONDS)
+            *limit_seconds(&limits, limit) = fmin(saved_seconds(saved), *limit_seconds(ceiling, limit));
+        else if (saved < *limit_amount(ceiling, limit))
+            *limit_amount(&limits, limit) = saved;
+    }
+    limits.message += limits.message == 0;
+    return limits;
+}
+
+void limits_raise(isolet_limits *ceiling, const isolet_limits *limits)
+{
+    for (const struct limit *limit = limit_table; limit < limit_table + LIMIT_ROWS; limit++)
+        if (limit->kind == LIMIT_SECONDS)
+            *limit_seconds(ceiling, limit) =
+                fmax(*limit_seconds(ceiling, limit), *limit_seconds(limits, limit));
+        else if (*limit_amount(limits, limit) > *limit_amount(ceiling, limit))
+            *limit_amount(ceiling, limit) = *limit_amount(limits, limit);
+}
+
+/* ---- Output ---- */
+
+/* Keeps a run's output, and reports it in the order written. Each stream is one buffer, which the result
+ * lends. A list of stretches says where the writing changed from one stream to the other. */
+
+struct stretch {
+    size_t end;
+    isolet_stream stream;
+};
+
+void output_init(struct output *output, uint64_t limit, bool events)
+{
+    *output = (struct output){.streams = {BUFFER(limit), BUFFER(limit)},
+                              .room = limit,
+                              .events = events,
+                              .order = BUFFER(buffer_bound(limit, sizeof(struct stretch), 0))};
+}
+
+void output_clear(struct output *output)
+{
+    buffer_clear(&output->streams[0]);
+    buffer_clear(&output->streams[1]);
+    buffer_clear(&output->order);
+}
+
+static void note_stretch(struct output *output, struct stretch stretch)
+{
+    struct stretch *last =
+        output_has_event(output) ? (struct stretch *)(output->order.data + output->order.size) - 1 : NULL;
+    if (last && last->stream == stretch.stream)
+        *last = stretch;
+    else
+        buffer_put(&output->order, &stretch, sizeof stretch);
+}
+
+void output_write(struct output *output, isolet_stream stream, isolet_bytes bytes)
+{
+    struct buffer *kept = &output->streams[stream - ISOLET_STDOUT];
+    if (bytes.size > output->room) {
+        bytes.size = utf8_whole_prefix((isolet_bytes){bytes.data, output->room});
+        output->room = bytes.size;
+        output->truncated = true;
+    }
+    output->room -= bytes.size;
+    buffer_put_bytes(kept, bytes);
+    if (!kept->status && output->events && bytes.size)
+        note_stretch(output, (struct stretch){kept->size, stream});
+    output->is_starved |= kept->status || output->order.status;
+}
+
+static bool report(struct output *output, isolet_stream stream, size_t end, bool whole, isolet_event *event)
+{
+    size_t *reported = &output->reported[stream - ISOLET_STDOUT];
+    isolet_bytes text = {output_bytes(output, stream).data + *reported, end - *reported};
+    if (whole)
+        text.size = utf8_whole_prefix(text);
+    if (text.size == 0)
+        return false;
+    *reported += text.size;
+    *event = (isolet_event){.type = ISOLET_EVENT_OUTPUT, .stream = stream, .text = text};
+    return true;
+}
+
+bool output_next(struct output *output, bool last, isolet_event *event)
+{
+    if (!output->events)
+        return false;
+    while (output_has_event(output)) {
+        struct stretch stretch = *(struct stretch *)(output->order.data + output->order_next);
+        output->order_next += sizeof stretch;
+        if (report(output, stretch.stream, stretch.end, true, event))
+            return true;
+    }
+    buffer_truncate(&output->order, 0);
+    output->order_next = 0;
+    return last && (report(output, ISOLET_STDOUT, output->streams[0].size, false, event) ||
+                    report(output, ISOLET_STDERR, output->streams[1].size, false, event));
+}
+
+/* ---- Runs ---- */
 
 #define WAIT_MAX (3600 * SECOND)
 

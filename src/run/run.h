@@ -1,13 +1,65 @@
 /* What every kind of run shares: limits, time, cancellation, output and the result. */
-#ifndef ISOLET_RUN_RUN_H
-#define ISOLET_RUN_RUN_H
+#pragma once
 
+#include "base/base.h"
 #include "engine/isolate.h"
 #include "fs/archive.h"
-#include "run/limits.h"
-#include "run/output.h"
 
 #include <stdatomic.h>
+
+/* ---- Limits, as the caller gives them and as saved state holds them ---- */
+
+/* Fills `limits` from the caller's struct, or with the defaults for NULL, and checks each. */
+isolet_status limits_read(isolet_limits *limits, const isolet_limits *given);
+
+void limits_save(const isolet_limits *limits, struct buffer *out);
+
+/* The inverse, for bytes that may be forged: each limit is valid, and no higher than the ceiling's. */
+isolet_limits limits_load(struct reader *reader, const isolet_limits *ceiling);
+
+/* Raises each limit of `ceiling` to that of `limits`. */
+void limits_raise(isolet_limits *ceiling, const isolet_limits *limits);
+
+/* ---- Output ---- */
+
+/* A run's stdout and stderr, under one limit, and the order in which they were written. */
+
+struct output {
+    struct buffer streams[2];
+    size_t reported[2];
+    uint64_t room;
+    bool truncated, is_starved;
+    bool events;
+    struct buffer order; /* where each unreported stretch of one stream ends */
+    size_t order_next;
+};
+
+void output_init(struct output *output, uint64_t limit, bool events);
+void output_clear(struct output *output);
+
+/* Counts against the limit what an earlier part of the same run wrote. */
+static inline void output_spend(struct output *output, uint64_t size)
+{
+    output->room -= size < output->room ? size : output->room;
+}
+
+/* Keeps what fits, in whole characters. */
+void output_write(struct output *output, isolet_stream stream, isolet_bytes bytes);
+
+static inline bool output_has_event(const struct output *output)
+{
+    return output->order_next < output->order.size;
+}
+
+/* Fills an OUTPUT event, or returns false. A character that is only begun waits, unless `last`. */
+bool output_next(struct output *output, bool last, isolet_event *event);
+
+static inline isolet_bytes output_bytes(const struct output *output, isolet_stream stream)
+{
+    return buffer_bytes(&output->streams[stream - ISOLET_STDOUT]);
+}
+
+/* ---- Runs ---- */
 
 /* More than a file's path and lengths take, where files are listed as bytes. */
 enum { RUN_FILE_OVERHEAD = 4200 };
@@ -98,5 +150,3 @@ isolet_bytes run_describe_memory(const isolet_run *run, char *words, size_t size
 
 /* run_set_error with the standard words for CPU, WALL, MEMORY or CANCELLED. */
 void run_set_stopped(isolet_run *run, isolet_outcome outcome);
-
-#endif

@@ -4,8 +4,7 @@
  * it, or else lends the time to a scout, waits, or pauses. In the end the turn is kept or rolled back. */
 #include "session/driver.h"
 
-#include "base/error.h"
-#include "base/time.h"
+#include "base/base.h"
 
 /* See history_checkpoint. Every scout replays from the checkpoint. Without scouts only a rollback does, which
  * is rare, so checkpoints can be further apart. */

@@ -1,6 +1,5 @@
 /* A Python run: drives a session's guest through one turn, or through the rest of a paused one. */
-#ifndef ISOLET_SESSION_DRIVER_H
-#define ISOLET_SESSION_DRIVER_H
+#pragma once
 
 #include "session/scout/scout.h"
 #include "session/state/session.h"
@@ -48,5 +47,3 @@ struct buffer driver_save_pause(struct driver *driver);
 
 /* The inverse, for bytes that may be forged. calls_load reads the rest. */
 struct pause pause_open(isolet_bytes saved, const isolet_limits *ceiling);
-
-#endif

@@ -1,6 +1,5 @@
 /* The constants and structures of WASI preview 1. Guest and host are both little-endian. */
-#ifndef ISOLET_WASI_ABI_H
-#define ISOLET_WASI_ABI_H
+#pragma once
 
 #include <stdint.h>
 
@@ -109,5 +108,3 @@ _Static_assert(sizeof(struct abi_fdstat) == 24 && sizeof(struct abi_filestat) ==
                    sizeof(struct abi_dirent) == 24 && sizeof(struct abi_subscription) == 48 &&
                    sizeof(struct abi_event) == 32,
                "the sizes that WASI gives");
-
-#endif

@@ -1,8 +1,7 @@
 /* The calls of WASI preview 1. Each is a function that checks the guest's arguments, does its work on the
  * descriptors or the file system, and returns an error number. U32(n) and U64(n) are its arguments. To add a
  * call, write its function and give it a row in the table at the end. */
-#include "base/time.h"
-#include "base/utf8.h"
+#include "base/base.h"
 #include "wasi/state.h"
 
 #define WASI_CALL(name)                                                                                      \

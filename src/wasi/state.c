@@ -2,7 +2,7 @@
  * A preopen is a folder that is open from the start, under a name by which the guest's C library finds it. */
 #include "wasi/state.h"
 
-#include "base/error.h"
+#include "base/base.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,6 +1,5 @@
 /* One guest's WASI state: its file system and its descriptors. For src/wasi and its tests only. */
-#ifndef ISOLET_WASI_STATE_H
-#define ISOLET_WASI_STATE_H
+#pragma once
 
 #include "fs/fs.h"
 #include "wasi/abi.h"
@@ -47,5 +46,3 @@ enum guest_error descriptor_get(struct wasi *wasi, uint32_t number, uint32_t rig
 
 /* The call of that name, or NULL. */
 const struct import *wasi_find_call(const char *name);
-
-#endif

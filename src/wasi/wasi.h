@@ -1,8 +1,7 @@
 /* WASI preview 1 over an in-memory file system. No call reaches the host's files, and what a guest sees
  * (inode numbers, descriptor numbers, the order of a listing) depends only on its own calls and on
  * `wasi_host`. */
-#ifndef ISOLET_WASI_WASI_H
-#define ISOLET_WASI_WASI_H
+#pragma once
 
 #include "engine/isolate.h"
 #include "fs/archive.h"
@@ -79,5 +78,3 @@ void wasi_save(const struct wasi *wasi, struct buffer *out);
  */
 isolet_status wasi_load(const struct wasi_setup *setup, isolet_bytes saved, uint64_t limit,
                         struct wasi **out);
-
-#endif

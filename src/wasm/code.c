@@ -3,9 +3,9 @@
  * only if neither has one that this processor can run. */
 #include "wasm/code.h"
 
-#include "base/error.h"
+#include "base/base.h"
 #include "os/home.h"
-#include "wasm/polls.h"
+#include "wasm/rewrite.h"
 
 #include <stdio.h>
 

@@ -1,9 +1,8 @@
 /* Native code for an image's module. It is trusted, so it comes only from the installation or from the
  * user's own cache, never from an image file. */
-#ifndef ISOLET_WASM_CODE_H
-#define ISOLET_WASM_CODE_H
+#pragma once
 
-#include "base/digest.h"
+#include "base/base.h"
 
 #include <wasmtime.h>
 
@@ -19,5 +18,3 @@ isolet_status code_load(wasm_engine_t *engine, isolet_bytes module, const struct
 
 /* Writes the code into `folder`, under the name that code_load looks for. */
 isolet_status code_install(wasmtime_module_t *module, const struct sha256 *digest, const char *folder);
-
-#endif

@@ -2,10 +2,9 @@
  * instructions in a body. Each level has an `_of` to begin and a `_next` to go on, which is false at the end.
  * Bytes that are cut short, or that use a feature which the Python guest is not built with, fail the reader.
  */
-#ifndef ISOLET_WASM_WALK_H
-#define ISOLET_WASM_WALK_H
+#pragma once
 
-#include "base/buffer.h"
+#include "base/base.h"
 
 #define WASM_HEADER LITERAL("\0asm\1\0\0\0")
 enum { WASM_PAGE = 1 << 16 };
@@ -90,5 +89,3 @@ struct instruction {
 /* Skips the body's locals. */
 struct reader instructions_of(isolet_bytes body);
 bool instructions_next(struct reader *code, struct instruction *out);
-
-#endif

@@ -2,8 +2,7 @@
 #ifndef ISOLET_TESTS_CHECKS_H
 #define ISOLET_TESTS_CHECKS_H
 
-#include "base/buffer.h"
-#include "base/error.h"
+#include "base/base.h"
 
 #include <limits.h>
 #include <setjmp.h>

@@ -3,7 +3,7 @@
 #ifndef ISOLET_TESTS_SCRIPT_H
 #define ISOLET_TESTS_SCRIPT_H
 
-#include "base/buffer.h"
+#include "base/base.h"
 
 enum { COMMAND_NUMBERS = 9 };
 

@@ -1,5 +1,5 @@
 /* Runs of Python through isolet.h: events, answers, streamed source and misuse. */
-#include "base/utf8.h"
+#include "base/base.h"
 #include "runs.h"
 
 #include <math.h>

@@ -1,8 +1,7 @@
 /* The profile of branches: its text, and the hints that it becomes. */
 #include "runs.h"
 
-#include "wasm/branches.h"
-#include "wasm/polls.h"
+#include "wasm/rewrite.h"
 #include "wasm/walk.h"
 
 #include <wasmtime.h>

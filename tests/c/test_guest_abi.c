@@ -1,5 +1,5 @@
 /* Guests that break docs/guest-abi.md. Each gets an error, and the next run works. */
-#include "base/digest.h"
+#include "base/base.h"
 #include "puppet.h"
 
 #define ECHO "`[\"echo\",[1],{}]`"

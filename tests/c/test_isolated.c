@@ -1,6 +1,5 @@
 /* The isolated-run interface from C, where the sanitizers watch the host's side of odd calls and inputs. */
-#include "base/digest.h"
-#include "base/utf8.h"
+#include "base/base.h"
 #include "program/yuyan.h"
 #include "runs.h"
 

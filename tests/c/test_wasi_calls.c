@@ -1,5 +1,5 @@
 /* The calls, and the parts of calls, that the host's file system is no model for. */
-#include "base/time.h"
+#include "base/base.h"
 #include "wasi_checks.h"
 
 #define DATA(guest) ((guest)->memory + AT_DATA)

@@ -1,6 +1,6 @@
 /* The input of an isolated run, and the result that gives its files back. */
+#include "base/base.h"
 #include "base/json.h"
-#include "base/utf8.h"
 #include "program/invocation.h"
 #include "program/isolated.h"
 #include "target.h"

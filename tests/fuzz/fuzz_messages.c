@@ -1,6 +1,6 @@
 /* All that a Python guest can say to its host. The input is a script for tests/c/puppet.h. */
+#include "base/base.h"
 #include "base/json.h"
-#include "base/utf8.h"
 #include "puppet.h"
 #include "target.h"
 

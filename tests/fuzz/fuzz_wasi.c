@@ -1,7 +1,7 @@
 /* WASI calls. The input is a script of calls by name, with `store AT NUMBER` for their structs, `turn`, and
  * `reload`. Whatever they leave can be saved and loaded, and its changes name only paths below the workspace.
  */
-#include "base/utf8.h"
+#include "base/base.h"
 #include "script.h"
 #include "target.h"
 #include "wasi_guest.h"

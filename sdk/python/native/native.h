@@ -1,7 +1,6 @@
 /* The extension module isolet._native: a thin skin over isolet.h. isolet/_native.pyi describes what Python
  * sees. Functions return NULL or -1 with a Python exception set. */
-#ifndef ISOLET_NATIVE_H
-#define ISOLET_NATIVE_H
+#pragma once
 
 #include "codec.h"
 
@@ -150,5 +149,3 @@ PyObject *take_exception(void);
 
 /* Takes `buffer`. */
 PyObject *buffer_object(isolet_buffer *buffer);
-
-#endif

@@ -25,9 +25,8 @@
  */
 #include "session/calls/calls.h"
 
-#include "base/error.h"
+#include "base/base.h"
 #include "base/json.h"
-#include "base/time.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,7 +1,6 @@
 /* Tool calls: the record of one, a guest's table of them, and a run's lists of them. calls.c draws a call's
  * life, and is the only file that writes any of these structs. */
-#ifndef ISOLET_SESSION_CALLS_H
-#define ISOLET_SESSION_CALLS_H
+#pragma once
 
 #include "run/run.h"
 #include "session/calls/tools.h"
@@ -165,5 +164,3 @@ isolet_status calls_load(struct calls *calls, struct reader *reader);
 /* Hands the loaded calls to a guest that has come back to the pause, and reports the open ones again. False,
  * with nothing changed, unless they are just the calls that it awaits. */
 bool calls_resume(struct calls *calls, struct call_table *table);
-
-#endif

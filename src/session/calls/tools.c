@@ -2,9 +2,7 @@
  * journal, so that starting a run only copies bytes. */
 #include "session/calls/tools.h"
 
-#include "base/error.h"
 #include "base/json.h"
-#include "base/utf8.h"
 #include "memory/image.h"
 
 #include <stdlib.h>

@@ -1,8 +1,7 @@
 /* Sets of tool declarations. */
-#ifndef ISOLET_SESSION_TOOLS_H
-#define ISOLET_SESSION_TOOLS_H
+#pragma once
 
-#include "base/buffer.h"
+#include "base/base.h"
 
 #include <stdatomic.h>
 
@@ -33,5 +32,3 @@ uint32_t tools_flags(const isolet_tools *tools, size_t number);
 
 /* The inverse of `saved`, for bytes that may be forged. */
 isolet_status tools_load(isolet_bytes saved, isolet_tools **out);
-
-#endif

@@ -3,7 +3,7 @@
  * records. A scout that has run past them has a clock that stands still. */
 #include "session/guest/clock.h"
 
-#include "base/time.h"
+#include "base/base.h"
 
 #define FIRST_MONOTONIC (1000 * SECOND)
 #define REAL_MAX (6 * FOREVER)

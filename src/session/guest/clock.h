@@ -1,6 +1,5 @@
 /* The time that a guest sees. It never goes back, whichever host goes on with the guest. */
-#ifndef ISOLET_SESSION_CLOCK_H
-#define ISOLET_SESSION_CLOCK_H
+#pragma once
 
 #include "session/guest/journal.h"
 #include "wasi/wasi.h"
@@ -56,5 +55,3 @@ void clock_wake(struct guest_clock *clock, int64_t at_least);
 
 /* A moment from saved bytes, brought into the range where sums cannot overflow. */
 struct moment moment_clamp(uint64_t monotonic, uint64_t real, uint64_t cpu);
-
-#endif

@@ -4,7 +4,7 @@
  * part reads how the turn ended from the reply, which is hostile. */
 #include "session/guest/guest.h"
 
-#include "base/error.h"
+#include "base/base.h"
 #include "base/json.h"
 
 #include <stdlib.h>

@@ -1,7 +1,6 @@
 /* One Python guest, with its files, clock and calls. It behaves the same whoever drives it: the live run,
  * a replay or a scout. Everything that it has to wait for suspends it, and is the driver's to supply. */
-#ifndef ISOLET_SESSION_GUEST_H
-#define ISOLET_SESSION_GUEST_H
+#pragma once
 
 #include "memory/pool.h"
 #include "session/guest/spine.h"
@@ -87,5 +86,3 @@ isolet_status ending_compare(const struct guest *guest, uint64_t recorded, bool 
 
 /* Appends why a guest failed. */
 void ending_describe_failure(const struct guest *guest, struct buffer *out);
-
-#endif

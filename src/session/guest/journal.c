@@ -2,7 +2,6 @@
  * record's body holds all that the caller gave for that turn. Whatever is read here may be forged. */
 #include "session/guest/journal.h"
 
-#include "base/error.h"
 #include "base/json.h"
 #include "fs/fs.h"
 #include "run/run.h"

@@ -1,9 +1,8 @@
 /* The journal: all that a guest learned from outside, in order. It is a buffer whose ceiling is the `journal`
  * limit. Saved state holds it as it is (docs/sessions.md), so a record's shape must never change. */
-#ifndef ISOLET_SESSION_JOURNAL_H
-#define ISOLET_SESSION_JOURNAL_H
+#pragma once
 
-#include "base/buffer.h"
+#include "base/base.h"
 
 /* ---- Records ---- */
 
@@ -79,5 +78,3 @@ isolet_status turn_check_source(uint64_t size, const isolet_limits *limits);
 
 /* For bytes that may be forged. Clear `files` afterwards, whatever the outcome. */
 isolet_status turn_decode(isolet_bytes body, const isolet_limits *ceiling, struct turn *turn);
-
-#endif

@@ -4,8 +4,7 @@
  * live run, in a replay and as a scout. */
 #include "session/guest/spine.h"
 
-#include "base/error.h"
-#include "base/time.h"
+#include "base/base.h"
 
 #include <inttypes.h>
 #include <stdio.h>

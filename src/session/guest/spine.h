@@ -1,8 +1,7 @@
 /* The Python guest's imports, and all that they show it of the world: tools, time, randomness and output. */
-#ifndef ISOLET_SESSION_SPINE_H
-#define ISOLET_SESSION_SPINE_H
+#pragma once
 
-#include "base/digest.h"
+#include "base/base.h"
 #include "session/calls/calls.h"
 #include "session/guest/clock.h"
 
@@ -79,5 +78,3 @@ bool spine_can_wake(const struct spine *spine);
 
 /* Ends the import that blocked, with whatever has been answered. */
 void spine_wake(struct spine *spine);
-
-#endif

@@ -5,8 +5,7 @@
  */
 #include "session/scout/scout.h"
 
-#include "base/error.h"
-#include "base/time.h"
+#include "base/base.h"
 
 #define CPU_AHEAD (100 * MILLISECOND)
 /* Answers come in bunches, so a scout that only answers call for lets the rest arrive. */

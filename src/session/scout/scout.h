@@ -1,7 +1,6 @@
 /* A scout: a disposable guest that replays to where the real one waits, and runs on without the answers,
  * to start the reads that lie ahead. docs/early-reads.md has the rules. */
-#ifndef ISOLET_SESSION_SCOUT_H
-#define ISOLET_SESSION_SCOUT_H
+#pragma once
 
 #include "session/calls/calls.h"
 #include "session/state/history.h"
@@ -43,5 +42,3 @@ isolet_status scout_give_way(struct scout *scout);
 
 /* Only verifying can fail. */
 isolet_status scout_dismiss(struct scout *scout);
-
-#endif

@@ -4,7 +4,7 @@
  * the way. Rollback, fork, loading and scouts all get their guest like this. */
 #include "session/state/history.h"
 
-#include "base/error.h"
+#include "base/base.h"
 #include "engine/runtime.h"
 
 #include <inttypes.h>

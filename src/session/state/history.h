@@ -1,6 +1,5 @@
 /* All that is needed to rebuild a guest: a checkpoint, and the journal since. */
-#ifndef ISOLET_SESSION_HISTORY_H
-#define ISOLET_SESSION_HISTORY_H
+#pragma once
 
 #include "session/guest/guest.h"
 
@@ -74,5 +73,3 @@ isolet_status replay_finish(struct replay *replay, isolet_run *run);
 
 /* Fails with ISOLET_E_DIVERGED, saying that the turn `did` something. */
 isolet_status replay_diverged(uint64_t turn, const char *did);
-
-#endif

@@ -3,7 +3,7 @@
  * for ever. */
 #include "session/state/session.h"
 
-#include "base/error.h"
+#include "base/base.h"
 #include "run/run.h"
 #include "session/state/history.h"
 

@@ -1,6 +1,5 @@
 /* Python state from turn to turn. A single run is the only turn of a session of its own. */
-#ifndef ISOLET_SESSION_SESSION_H
-#define ISOLET_SESSION_SESSION_H
+#pragma once
 
 #include "session/state/history.h"
 
@@ -50,5 +49,3 @@ void saved_seal(char *bytes, size_t size);
 /* A session without a guest, from bytes that may be forged. `limits` may be NULL. */
 isolet_status saved_read(isolet_engine *engine, isolet_bytes saved, isolet_tools *tools,
                          const isolet_limits *limits, isolet_session **out);
-
-#endif
