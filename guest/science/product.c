@@ -24,3 +24,4 @@ static struct isolet_matrix from(struct isolet_matrix matrix, ptrdiff_t row, ptr
 
 #define NUMBER float
 #define NAMED(name) name##_FLOAT
+#include "product.inc"
