@@ -13,7 +13,7 @@
 
 /* Builds a file into the program, as a string. */
 #define EMBED(name, file)                                                                                    \
-    extern const char name[];                                                                                \
+    extern const char(name)[];                                                                               \
     __asm__(".pushsection .rodata\n.globl " #name "\n.hidden " #name "\n" #name ":\n.incbin \"" ASSETS       \
             "/" file "\"\n.byte 0\n.popsection")
 
