@@ -278,22 +278,41 @@ static void run_to_end(struct turn *turn, const char *bytes, size_t size)
     }
 }
 
-/* Freeing the globals would cost every run, so only one that has made a class with a finalizer pays for it.
- * The image's own objects are frozen, so the collector's generations hold only what the run has made. */
-static bool has_finalizers(void)
+/* Whether its class has a `__del__` that this run has defined. Those of the image are immortal. */
+static bool has_new_finalizer(PyObject *object)
 {
-    if (guest.turn || !guest.is_frozen)
+    if (!Py_TYPE(object)->tp_finalize)
         return false;
-    for (int age = 0; age < NUM_GENERATIONS; age++) {
-        PyGC_Head *all = &_PyInterpreterState_GET()->gc.generations[age].head;
-        for (PyGC_Head *each = _PyGCHead_NEXT(all); each != all; each = _PyGCHead_NEXT(each)) {
-            PyObject *object = _Py_FROM_GC(each);
-            if (PyType_Check(object) && ((PyTypeObject *)object)->tp_dict &&
-                PyDict_GetItemString(((PyTypeObject *)object)->tp_dict, "__del__"))
-                return true;
-        }
+    PyObject *name = PyUnicode_InternFromString("__del__");
+    PyObject *finalizer = name ? _PyType_Lookup(Py_TYPE(object), name) : NULL;
+    Py_XDECREF(name);
+    return finalizer && !_Py_IsImmortal(finalizer) && !Py_IS_TYPE(finalizer, &PyWrapperDescr_Type);
+}
+
+/* Looks through one of the collector's lists, newest first. The frozen list starts with the image's objects.
+ */
+static bool holds_new_finalizer(PyGC_Head *all)
+{
+    for (PyGC_Head *each = _PyGCHead_PREV(all); each != all; each = _PyGCHead_PREV(each)) {
+        if (_Py_IsImmortal(_Py_FROM_GC(each)) &&
+            all == &_PyInterpreterState_GET()->gc.permanent_generation.head)
+            break;
+        if (has_new_finalizer(_Py_FROM_GC(each)))
+            return true;
     }
     return false;
+}
+
+/* Freeing the globals would cost every run, so only one that has left such an object pays for it. */
+static bool has_finalizers(void)
+{
+    struct _gc_runtime_state *gc = &_PyInterpreterState_GET()->gc;
+    if (guest.turn || !guest.is_frozen)
+        return false;
+    for (int age = 0; age < NUM_GENERATIONS; age++)
+        if (holds_new_finalizer(&gc->generations[age].head))
+            return true;
+    return holds_new_finalizer(&gc->permanent_generation.head);
 }
 
 static bool needs_close(void)

@@ -61,14 +61,9 @@ uint64_t memory_excess(void)
     return used > config.memory_max ? used - tight_from() : 0;
 }
 
-uint64_t memory_for_any_reply(void)
-{
-    return config.memory_max / 4;
-}
-
 uint64_t memory_for_a_reply(void)
 {
     uint64_t used = process_private_memory();
     uint64_t left = used + MIB < config.memory_max ? config.memory_max - used : MIB;
-    return left < memory_for_any_reply() ? left : memory_for_any_reply();
+    return left < config.memory_max / 4 ? left : config.memory_max / 4;
 }

@@ -35,6 +35,5 @@ bool memory_is_tight(void);
 /* The bytes to give up at once, or 0. */
 uint64_t memory_excess(void);
 
-/* The most that a reply may ever cost, and what one more may cost now. Any thread may call these. */
-uint64_t memory_for_any_reply(void);
+/* What one more reply may cost: a quarter of the bound, or what is left of it. Any thread may call it. */
 uint64_t memory_for_a_reply(void);

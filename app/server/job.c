@@ -145,6 +145,14 @@ void job_cancel(struct job *job)
     proceed(job);
 }
 
+uint64_t jobs_promised(void)
+{
+    uint64_t sum = 0;
+    for (const struct job *job = LIST_FIRST(&jobs); job; job = LIST_NEXT(job, link))
+        sum += job->work.promised;
+    return sum;
+}
+
 void jobs_cancel_all(void)
 {
     for (struct job *job = LIST_FIRST(&jobs); job; job = LIST_NEXT(job, link))
@@ -238,7 +246,8 @@ static void remember(struct store_entry *entry, const struct job *job)
     const struct work *work = &job->work;
     if (work->has_result && *work->ids[ID_RUN].text) {
         reply_release(entry->reply);
-        entry->reply = work->status < STATUS_BAD_REQUEST ? reply_share(work->reply) : NULL;
+        entry->reply = reply_share(work->reply);
+        entry->reply_cost = reply_cost(work->reply);
         entry->answered = job->digest;
         store_name(entry, ID_RUN, &work->ids[ID_RUN]);
     }
@@ -428,6 +437,8 @@ void job_start(const struct job_request *request)
     if (entry && request->digest) {
         job->is_repeatable = true;
         job->digest = *request->digest;
+        uint64_t wanted = entry->reply_cost ? entry->reply_cost + MIB : 0; /* for new output and calls */
+        job->work.promised = wanted < config.memory_max / 4 ? wanted : config.memory_max / 4;
         job->work.ids[ID_RUN] = entry->names[ID_RUN].id;
     }
     job_attach(job, request->exchange, request->request);

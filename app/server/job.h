@@ -52,5 +52,8 @@ void job_cancel(struct job *job);
 void jobs_cancel_all(void);
 size_t jobs_count(void);
 
+/* The bytes of memory that the jobs at work have been promised for their replies. */
+uint64_t jobs_promised(void);
+
 /* Has an entry shelved, if one should be. */
 void jobs_shelve_coldest(void);

@@ -22,7 +22,7 @@ struct reply {
     char *packed; /* a Zstandard frame for each whole piece */
     size_t packed_size;
     uint64_t pieces;
-    bool is_bounded;
+    uint64_t promised;
     uint64_t most;         /* of `packed_size` */
     struct evbuffer *text; /* what follows the last whole piece */
     ZSTD_CCtx *packer;
@@ -33,9 +33,9 @@ bool reply_is_whole(const struct reply *reply)
     return reply->packed_size <= reply->most;
 }
 
-bool reply_was_crowded_out(const struct reply *reply)
+uint64_t reply_cost(const struct reply *reply)
 {
-    return !reply_is_whole(reply) && reply->most < memory_for_any_reply();
+    return reply->packed_size;
 }
 
 static void pack_piece(struct reply *reply)
@@ -43,8 +43,10 @@ static void pack_piece(struct reply *reply)
     const size_t room = ZSTD_COMPRESSBOUND(PIECE);
     if (!reply->packer)
         reply->packer = must(ZSTD_createCCtx());
-    if (reply->is_bounded && !reply->pieces)
-        reply->most = memory_for_a_reply();
+    if (!reply->pieces) {
+        uint64_t allowed = memory_for_a_reply();
+        reply->most = allowed > reply->promised ? allowed : reply->promised;
+    }
     reply->packed = reallocate(reply->packed, reply->packed_size + room);
     size_t size = ZSTD_compressCCtx(reply->packer, reply->packed + reply->packed_size, room,
                                     evbuffer_pullup(reply->text, PIECE), PIECE, LEVEL);
@@ -65,7 +67,7 @@ static void on_change(struct evbuffer *text, const struct evbuffer_cb_info *chan
 struct reply *reply_new(void)
 {
     struct reply *reply = allocate(sizeof *reply);
-    *reply = (struct reply){.holders = 1, .most = UINT64_MAX, .text = evbuffer_new()};
+    *reply = (struct reply){.holders = 1, .promised = UINT64_MAX, .most = UINT64_MAX, .text = evbuffer_new()};
     evbuffer_add_cb(reply->text, on_change, reply);
     return reply;
 }
@@ -75,15 +77,12 @@ struct evbuffer *reply_text(struct reply *reply)
     return reply->text;
 }
 
-void reply_restart(struct reply *reply, bool is_bounded)
+void reply_restart(struct reply *reply, uint64_t promised)
 {
     evbuffer_drain(reply->text, SIZE_MAX);
     free(reply->packed);
-    *reply = (struct reply){.holders = 1,
-                            .is_bounded = is_bounded,
-                            .most = UINT64_MAX,
-                            .text = reply->text,
-                            .packer = reply->packer};
+    *reply = (struct reply){
+        .holders = 1, .promised = promised, .most = UINT64_MAX, .text = reply->text, .packer = reply->packer};
 }
 
 /* The buffer may have grown far past the little that is left in it, so that moves to a new one. */

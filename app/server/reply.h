@@ -14,15 +14,15 @@ struct reply *reply_new(void);
 /* Where to append, until the reply is sealed. Its contents may be taken away at any append. */
 struct evbuffer *reply_text(struct reply *reply);
 
-/* Empties the reply. A bounded one stops keeping what is appended once it costs more than memory_for_a_reply.
- */
-void reply_restart(struct reply *reply, bool is_bounded);
+/* Empties the reply. From now on it stops keeping what is appended once it costs more than both `promised`
+ * and memory_for_a_reply. */
+void reply_restart(struct reply *reply, uint64_t promised);
 
 /* False if it has stopped keeping. */
 bool reply_is_whole(const struct reply *reply);
 
-/* Whether it stopped because the memory was in use for other things, so that it might fit later. */
-bool reply_was_crowded_out(const struct reply *reply);
+/* The bytes of memory that it takes, apart from its last piece. */
+uint64_t reply_cost(const struct reply *reply);
 
 void reply_seal(struct reply *reply);
 

@@ -1,5 +1,5 @@
-/* llhttp checks the syntax of a request, with none of its lenient options. This file adds what RFC 9112 asks
- * of a server beyond that, and the bounds on size, of which llhttp has none. */
+/* Reads HTTP requests. llhttp checks their syntax, with none of its lenient options. This file adds what RFC
+ * 9112 asks of a server beyond that, and the bounds on size, of which llhttp has none. */
 #include "server/request.h"
 
 #include "common/io.h"

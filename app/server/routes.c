@@ -89,7 +89,7 @@ static void show_run(struct job_request *asked)
         "send it an empty list of answers to get its pending calls and files again");
 }
 
-/* For work on what the service already holds, which is how its load comes down. */
+/* Work on an existing run or session is admitted even when memory is tight, since finishing frees memory. */
 static void continue_work(struct job_request *asked)
 {
     if (jobs_count() >= config.running_max)
@@ -133,6 +133,14 @@ static bool is_at_work_on(const struct job *job, const struct sha256 *digest)
     return job && job->is_repeatable && digest_equals(&job->digest, digest);
 }
 
+/* A run's next result holds the files of its last one again, so its job is promised that much memory. That is
+ * new memory if the last result has been given up. Refusing now loses nothing, since no answer is taken yet.
+ */
+static bool lacks_room_for_reply(const struct store_entry *entry)
+{
+    return !entry->reply && memory_used() + jobs_promised() + entry->reply_cost > config.memory_max;
+}
+
 static void take_answers(struct job_request *asked)
 {
     struct store_entry *entry = asked->entry;
@@ -143,7 +151,7 @@ static void take_answers(struct job_request *asked)
         job_attach(latest, asked->exchange, asked->request);
     else if (digest_equals(&entry->answered, &digest))
         show_run(asked);
-    else if (memory_excess())
+    else if (memory_excess() || lacks_room_for_reply(entry))
         refuse(asked, STATUS_OVERLOADED, "the service is short of memory");
     else
         if_waiting(asked, continue_work);

@@ -75,6 +75,7 @@ struct store_entry {
     struct id_link names[ID_KINDS];
     bool is_waiting;
     struct job *job, *next_job;
+    uint64_t reply_cost;    /* of the next member, even once that has been given up */
     struct reply *reply;    /* the latest one that named the run; NULL once it has been given up */
     struct sha256 answered; /* of the request that it was for */
 

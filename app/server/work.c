@@ -393,7 +393,7 @@ static void put_outline(struct work *work, isolet_result result)
     result.file_count = result.deleted_count = 0;
     result.rolled_back |= result.outcome == ISOLET_OUTCOME_PAUSED && subject_of(work)->is_session;
     blame_memory(&result, "the result, with its files, is larger than the service has memory to send");
-    reply_restart(work->reply, false);
+    reply_restart(work->reply, UINT64_MAX);
     put_result(work, &result);
     free((void *)list);
     free(calls);
@@ -411,17 +411,10 @@ static void write_result(struct work *work)
         work->ids[ID_RUN] = id_new();
     work->has_result = true;
     work->stats = *result.stats;
-    reply_restart(work->reply, true);
+    reply_restart(work->reply, work->promised);
     put_result(work, &result);
     if (reply_is_whole(work->reply))
         return;
-    if (is_paused && *named.text && reply_was_crowded_out(work->reply)) {
-        problem(
-            "the run is waiting again, but the service is short of memory for its result; send it an empty "
-            "list of answers later to get its pending calls and files");
-        set_status(work, STATUS_OVERLOADED);
-        return;
-    }
     work->ids[ID_RUN] = named;
     work->is_unanswerable = is_paused;
     put_outline(work, result);

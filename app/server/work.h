@@ -21,6 +21,7 @@ struct work {
     isolet_run *run;           /* after a step, NULL means that the reply is ready */
 
     struct evbuffer *body, *events;
+    uint64_t promised;   /* bytes that its reply may cost, however short memory is */
     struct reply *reply; /* one line of JSON, or nothing */
     enum status status;
     isolet_event event; /* the latest */

@@ -162,8 +162,6 @@ static isolet_status answer(isolet_run *run, uint64_t id, isolet_call_state stat
 {
     struct driver *driver = (struct driver *)run;
     TRY(check_python(run));
-    if (run->result.outcome == ISOLET_OUTCOME_PAUSED)
-        return fail(ISOLET_E_STATE, "the run is paused: resume it before answering");
     return calls_answer(&driver->calls, id, state, content);
 }
 

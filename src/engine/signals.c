@@ -130,7 +130,7 @@ static struct sigaction cover_for(struct fault *fault, const struct sigaction *f
     return ours;
 }
 
-/* Another thread may change the handler between our look and our change. Then it is the one to cover. */
+/* Puts our handler in front of the host's, and does so again if another thread changes that meanwhile. */
 static void keep_covered(struct fault *fault)
 {
     struct sigaction found;

@@ -1,6 +1,7 @@
-/* An arena is a range of address space between guards, of which only the start can be used. Growing it allows
- * more of it, and counts against its isolate's limit. When Wasmtime lets go of one, its pages go back to the
- * kernel, and the range is kept as a spare for a later run. */
+/* Allocates and reuses the memory of compiled programs. An arena is a range of address space between guards,
+ * of which only the start can be used. Growing it allows more of it, and counts against its isolate's limit.
+ * When Wasmtime lets go of one, its pages go back to the kernel, and the range is kept as a spare for a later
+ * run. */
 #include "memory/arena.h"
 
 #include "base/base.h"

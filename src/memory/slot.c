@@ -140,8 +140,8 @@ enum {
     KEPT_PAGES_MAX = 2048, /* past this many private pages, a reset gives all of them back */
     SWEEP_EVERY = 8,
     MANY_PAGES = 512, /* with more private pages than this, every reset is a sweep */
-    /* A run writes some pages and leaves them as they were, so this many may be spare, and half of those
-       kept. */
+    /* A page that a run wrote but left as it was looks unused. So unused private pages are given back only
+     * when there are more than this many, plus half of all the private ones. */
     SPARE_PAGES_MAX = 24,
     /* Pages that were only read slow the scan too, so now and then a reset gives everything back. */
     DROP_EVERY = 4096,
@@ -227,7 +227,7 @@ bool slot_reset(struct slot *slot)
     struct reset reset = {.slot = slot, .sweeping = sweeping, .discarding = discarding};
     if (!shrink_to_image(slot))
         return false;
-    /* The neighbours that earlier reads brought in go only with a drop. */
+    /* Drop all pages once, to unmap those that the kernel mapped beside earlier reads. */
     if (slot->resets == SPARSE_FROM &&
         os_stop_reading_around(slot->base + image->snapshot_start, image->snapshot.size))
         return slot_drop(slot);
@@ -306,7 +306,7 @@ void slot_park(struct slot *slot)
     char *exact = packed && size ? malloc(size) : NULL;
     if (exact) {
         slot->parked = (isolet_buffer){memcpy(exact, parking.bytes.data, size), size};
-        /* Unparking is right for a page that stays, too. */
+        /* If this fails, unparking still restores the right bytes. */
         os_discard_pages(slot->base, slot->size);
     }
     buffer_clear(&parking.bytes);

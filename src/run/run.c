@@ -80,7 +80,9 @@ struct stretch {
 
 void output_init(struct output *output, uint64_t limit, bool events)
 {
-    *output = (struct output){.streams = {BUFFER(limit), BUFFER(limit)},
+    /* An isolated run's output is repaired as it is kept, which can make three bytes of one. */
+    struct buffer stream = BUFFER(buffer_bound(limit, 3, 0));
+    *output = (struct output){.streams = {stream, stream},
                               .room = limit,
                               .events = events,
                               .order = BUFFER(buffer_bound(limit, sizeof(struct stretch), 0))};

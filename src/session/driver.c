@@ -16,7 +16,7 @@ enum { PATIENCE_WITH_SCOUTS = 1, PATIENCE = 8 };
 /* With fewer isolates than this in use, parking the idle ones would save too little. */
 enum { CROWD = 128 };
 
-/* A stage's work ends in an event, or else leaves this one to say that there is more to do. */
+/* An event that only this file sees: there is nothing to report yet, so work on. */
 #define GO_ON ((isolet_event_type)(ISOLET_EVENT_DONE + 1))
 
 static struct buffer *journal_of(struct driver *driver)

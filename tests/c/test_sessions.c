@@ -58,6 +58,21 @@ static isolet_run *resumed(isolet_run *run, uint32_t flags)
     return copy;
 }
 
+static void a_paused_run_ignores_the_answer_to_a_call_that_it_dropped(void **state)
+{
+    isolet_run *run = started(engine, options_for("import asyncio\n"
+                                                  "try: await asyncio.wait_for(fetch(), 0.05)\n"
+                                                  "except TimeoutError: ask()"));
+    uint64_t id = next_event(run, ISOLET_EVENT_CALL).call->id;
+    (void)state;
+    for (isolet_event event = {0}; event.type != ISOLET_EVENT_DONE;) {
+        assert_works(isolet_run_next(run, &event));
+        isolet_run_sleep(run, event.type == ISOLET_EVENT_WAIT ? event.timeout : 0);
+    }
+    assert_works(isolet_run_answer(run, id, LITERAL("1")));
+    assert_outcome(run, ISOLET_OUTCOME_PAUSED, "");
+}
+
 static void a_paused_run_resumes_and_repeats_nothing(void **state)
 {
     isolet_run *run =
@@ -155,6 +170,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_busy_session_refuses_and_an_abandoned_turn_is_undone),
         cmocka_unit_test(objects_can_be_freed_in_any_order),
+        cmocka_unit_test(a_paused_run_ignores_the_answer_to_a_call_that_it_dropped),
         cmocka_unit_test(a_paused_run_resumes_and_repeats_nothing),
         cmocka_unit_test(a_waiting_run_is_saved_only_with_a_journal_and_goes_on_too),
         cmocka_unit_test(a_paused_turn_stays_until_it_is_answered_or_cancelled),

@@ -5,6 +5,7 @@ import asyncio
 import contextvars
 import functools
 import gc
+import pickle
 import threading
 import time
 import weakref
@@ -266,3 +267,21 @@ def test_stubs_are_python():
     assert "def tool(__name: Literal['a-b'], x: int) -> None:\n" in text
     docs = [ast.get_docstring(node) for node in ast.parse(text).body]
     assert [doc and doc.strip() for doc in docs] == [Tool(forecast).description, None, 'Say "hi"', None]
+
+
+def test_a_callable_that_can_change_is_described_afresh():
+    class Changing:
+        __hash__ = None
+
+        def __call__(self):
+            return 1
+
+    tool = Changing()
+    for name in "one", "two":
+        tool.__name__ = name
+        assert isolet.Tool(tool).name == name
+
+
+def test_pickles_of_the_first_release_find_their_names():
+    for module, name in ("_batch", "map"), ("_batch", "imap"), ("_job", "Cancel"), ("_records", "Limits"):
+        assert pickle.loads(f"cisolet.{module}\n{name}\n.".encode()) is getattr(isolet, name)

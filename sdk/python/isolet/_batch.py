@@ -25,6 +25,13 @@ _AHEAD = 64
 _REDRAW_SECONDS = 0.1
 
 
+def __getattr__(name: str) -> object:
+    """Pickles of earlier releases look for `map` and `imap` here."""
+    if name in ("map", "imap"):
+        return getattr(sys.modules["isolet"], name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
 class Runner(Protocol):
     """What a batch needs of an Engine."""
 

@@ -1,3 +1,5 @@
+"""The types of the C extension in native/."""
+
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, final
 

@@ -110,6 +110,8 @@ class Tool:
 # Beside each value are weak references, which remove it before such an address can be used again.
 _cache: dict[Hashable, tuple[Any, list[object]]] = {}
 _CACHE_MAX = 1024
+# No weak reference removes the layout of Tool objects, whose descriptions may be large, so fewer of those stay.
+_LAYOUTS_MAX = 128
 
 
 def _keep(key: Hashable, value: Any, functions: Iterable[object]) -> tuple[Any, list[object]]:
@@ -134,6 +136,8 @@ def _lasting(function: object) -> object:
 
 
 def _describe(function: Function) -> _Description:
+    if not isinstance(_lasting(function), Hashable):  # it is meant to change
+        return inspect_function(function)
     key = id(_lasting(function)), type(function) is MethodType
     return (_cache.get(key) or _keep(key, inspect_function(function), [function]))[0]  # type: ignore[no-any-return]
 
@@ -158,6 +162,8 @@ def _lay_out(key: Hashable, listed: Listed) -> tuple[_Layout, list[object]]:
     given = listed.values() if isinstance(listed, dict) else listed
     bare = [tool for tool in given if tool is not None and not isinstance(tool, Tool)]
     tools = _as_tools(listed)
+    if not bare and sum(not references for _, references in _cache.copy().values()) >= _LAYOUTS_MAX:
+        _cache.clear()
     return _keep(key, tool_set(tools).layout if bare else _Layout(tools), bare)
 
 

@@ -191,7 +191,7 @@ PyObject *unpack_calls(PyObject *Py_UNUSED(module), PyObject *packed)
     return calls;
 }
 
-/* As the calls, for _records.unpack_stats. */
+/* Few callers look at the stats, so they leave as bytes, which _records.unpack_stats reads. */
 static PyObject *stats_object(const isolet_stats *stats)
 {
     struct {

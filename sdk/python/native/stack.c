@@ -171,7 +171,7 @@ static bool may_leave_stack(void)
 }
 
 /* Encodes `value` if there is a `text`, and otherwise decodes `json` into it. */
-struct work {
+struct codec_task {
     struct codec_text *text;
     const char *root;
     isolet_bytes json;
@@ -182,12 +182,12 @@ struct work {
 };
 
 /* The GIL guards these. A stack is kept, since mapping one takes longer than a tool call. */
-static struct work *starting;
+static struct codec_task *starting;
 static char *spare_stack;
 
 static void do_work(void)
 {
-    struct work *work = starting;
+    struct codec_task *work = starting;
     if (work->text)
         work->status = codec_encode(work->text, work->value, work->root);
     else
@@ -206,7 +206,7 @@ static char *new_stack(void)
 }
 
 /* Not inlined, so that only threads that come here pay for the two large contexts. */
-__attribute__((noinline)) static int work_on_own_stack(struct work *work)
+__attribute__((noinline)) static int work_on_own_stack(struct codec_task *work)
 {
     ucontext_t here, there;
     getcontext(&there);
@@ -232,7 +232,7 @@ int stack_encode(struct codec_text *text, PyObject *value, const char *root)
 {
     if (stack_room() >= PLENTY || !may_leave_stack())
         return codec_encode(text, value, root);
-    return work_on_own_stack(&(struct work){.text = text, .root = root, .value = value});
+    return work_on_own_stack(&(struct codec_task){.text = text, .root = root, .value = value});
 }
 
 PyObject *stack_decode(isolet_bytes json, size_t room, bool *is_repr)
@@ -240,6 +240,6 @@ PyObject *stack_decode(isolet_bytes json, size_t room, bool *is_repr)
     size_t here = stack_room();
     if (here >= PLENTY || !may_leave_stack())
         return decode_within(json, Py_MIN(room, here), is_repr);
-    struct work work = {.json = json, .room = room, .is_repr = is_repr};
+    struct codec_task work = {.json = json, .room = room, .is_repr = is_repr};
     return work_on_own_stack(&work) < 0 ? NULL : work.value;
 }

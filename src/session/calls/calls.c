@@ -1,4 +1,5 @@
-/* A tool call is one record, from when it is asked until nobody needs it. Its stage only moves down:
+/* Tracks tool calls from request to answer. A call is one record, from when it is asked until nobody needs
+ * it. Its stage only moves down:
  *
  *   .-- ASKED     call_table_ask: a guest asks, and the text is copied out of its memory, once.
  *   |     |
@@ -477,10 +478,13 @@ static isolet_status accept_answer(struct calls *calls, uint64_t id, isolet_call
                                    struct buffer *reply)
 {
     struct call *call = find_id(calls, id);
+    /* A pause cancels early reads, whose answers may come before the caller has heard of that. */
+    if (call && call->public.state == ISOLET_CALL_CANCELLED)
+        return ISOLET_OK;
+    if (calls->run->result.outcome == ISOLET_OUTCOME_PAUSED)
+        return fail(ISOLET_E_STATE, "the run is paused: resume it before answering");
     if (!call)
         return fail(ISOLET_E_ARGUMENT, "there is no open call with the id %" PRIu64, id);
-    if (call->public.state == ISOLET_CALL_CANCELLED)
-        return ISOLET_OK;
     if (call->public.state != ISOLET_CALL_OPEN)
         return fail(ISOLET_E_ARGUMENT, "the call with the id %" PRIu64 " has its answer already", id);
     TRY(buffer_check(reply, "the answer"));
@@ -605,7 +609,7 @@ static isolet_status start_unforeseen(struct calls *calls, struct call *call)
             buffer_truncate(&calls->recent, 0);
         if (!is_read || call->is_repeat || calls_count(calls).all > ISOLET_CALLS_IN_FLIGHT)
             calls_cancel_unclaimed(calls);
-    } else if (calls->run->stats.early_started) { /* before a pause */
+    } else if (calls->run->stats.early_started) { /* early reads are off, but were on before a pause */
         calls_cancel_unclaimed(calls);
     }
     announce(calls, ISOLET_EVENT_CALL, call);

@@ -1,6 +1,6 @@
-/* The guest's clock moves only by records, so that a replay sees the same times. While it is live, a reading
- * that finds time has passed writes a TICK, and the end of a wait writes a WAKE. In a replay it follows those
- * records. A scout that has run past them has a clock that stands still. */
+/* Records and replays the guest's clock. It moves only by records, so that a replay sees the same times.
+ * While it is live, a reading that finds time has passed writes a TICK, and the end of a wait writes a WAKE.
+ * In a replay it follows those records. A scout that has run past them has a clock that stands still. */
 #include "session/guest/clock.h"
 
 #include "base/base.h"

@@ -8,14 +8,14 @@
 #include "base/base.h"
 
 #define CPU_AHEAD (100 * MILLISECOND)
-/* Answers come in bunches, so a scout that only answers call for lets the rest arrive. */
+/* Answers come in bunches. When new answers are the only reason for a scout, it waits this long for more. */
 #define SETTLE (2 * MILLISECOND)
 #define FREE_DEBT (15 * MILLISECOND)
 /* A scout delays a pause, so it is sent only if the replay is cheap. */
 #define REPLAY_BEFORE_PAUSE (50 * MILLISECOND)
 #define NEVER INT64_MAX
 
-/* How a placeholder formats; guest/lib/_isolet/scout.py has it too. */
+/* How a placeholder formats; guest/lib/_isolet/placeholder.py has it too. */
 #define MARK "\xee\x80\x80?"
 
 enum {
@@ -71,8 +71,8 @@ static bool was_reached(const struct scout *scout, const struct calls *calls, is
     return false;
 }
 
-/* A guess has kept it in a `while` loop, which now asks the same again; or the real program does that
- * already. */
+/* Whether one call is being repeated, as polling does: by the real program, or by a scout that a guess has
+ * kept in a `while` loop. */
 static bool is_polling(const struct scout *scout, const struct calls *calls, isolet_bytes text)
 {
     unsigned hints = scout->replay.guest->spine.hints;

@@ -181,6 +181,10 @@ def test_printing_returns_the_unit():
     assert values(call("打印字符串", ""), call("标准错误打印行", "")) == [None, None]
 
 
+def test_output_is_counted_before_it_is_repaired():
+    assert run(module(do("打印字符串", b"\xff" * 30_000)))["stdout"] == "\ufffd" * 30_000
+
+
 def test_each_write_is_decoded_on_its_own():
     writes = [b"\xe7\x94", b"\xb2", "\ufeff\ufeff甲".encode(), b"\xed\xa0\x80|\xf0\x9f\x98|\xc0\xaf"]
     result = run(

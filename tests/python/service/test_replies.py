@@ -133,7 +133,7 @@ def test_slow_readers_give_way_when_memory_is_short():
 
 
 def test_other_clients_do_not_end_a_waiting_run(small):
-    waiting = small.run(LINKS.format(55) + "f()", tools=tools("f"))
+    waiting = small.run(LINKS.format(55) + "print(f())\nf()", tools=tools("f"))
     path = f"/v1/runs/{waiting['run']}/answers"
     with contextlib.ExitStack() as stack:
         for _ in range(100):
@@ -142,11 +142,13 @@ def test_other_clients_do_not_end_a_waiting_run(small):
             )
             if stack.enter_context(reader.getresponse()).status == 429:
                 break
-        assert "waiting again" in small.post(path, answers=[]).refusal(429)
-    wait_until(lambda: small.metric("memory_bytes") < 64 * MIB)
-    assert "given up" in small.post(path, answers=[]).refusal(409)
-    assert small.post(path, answers=[]).json(200, "Result")["files"] == waiting["files"]
-    assert small.answer(waiting, 7)["value"] == 7
+        wait_until(lambda: small.request("HEAD", path.removesuffix("/answers")).status == 409)
+        reply = small.post(path, **answers(waiting, "first"))
+    while reply.status == 429:
+        reply = small.post(path, **answers(waiting, "first"))
+    again = reply.json(200, "Result")
+    assert (again["stdout"], again["files"]) == ("first\n", waiting["files"])
+    assert small.answer(again, 7)["value"] == 7
 
 
 def test_one_turn_cannot_keep_new_work_out(small):
