@@ -97,12 +97,6 @@ bool utf8_is_valid(isolet_bytes text);
 /* The length of `text` without a last character that is only begun. */
 size_t utf8_whole_prefix(isolet_bytes text);
 
-/* The length of the valid text that `text` begins with. */
-size_t utf8_valid_prefix(isolet_bytes text);
-
-/* For text that begins with invalid bytes: how many of them one U+FFFD stands for in WHATWG's decoder. */
-size_t utf8_invalid_prefix(isolet_bytes text);
-
 /* ---- Growable bytes with a ceiling, and their reader ---- */
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))

@@ -37,7 +37,8 @@ static struct sequence sequence_at(const uint8_t *at, size_t left)
     return found;
 }
 
-size_t utf8_valid_prefix(isolet_bytes text)
+/* The length of the valid text that `text` begins with. */
+static size_t utf8_valid_prefix(isolet_bytes text)
 {
     size_t at = 0;
     while (at < text.size) {
@@ -64,7 +65,8 @@ size_t utf8_whole_prefix(isolet_bytes text)
     return text.size;
 }
 
-size_t utf8_invalid_prefix(isolet_bytes text)
+/* For text that begins with invalid bytes: how many of them one U+FFFD stands for in WHATWG's decoder. */
+static size_t utf8_invalid_prefix(isolet_bytes text)
 {
     return sequence_at((const uint8_t *)text.data, text.size).size;
 }

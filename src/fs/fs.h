@@ -161,9 +161,8 @@ enum guest_error fs_resize(struct fs *fs, struct file file, uint64_t size, int64
 
 /* ---- Folders ---- */
 
-/* Each gives a file that does not exist if there is none. `name` is not "." or "..". */
+/* Gives a file that does not exist if there is none. `name` is not "." or "..". */
 struct file fs_child(struct fs *fs, struct file folder, isolet_bytes name);
-struct file fs_parent(const struct fs *fs, struct file folder);
 
 struct fs_listed {
     isolet_bytes name;

@@ -178,7 +178,7 @@ struct file fs_child(struct fs *fs, struct file folder, isolet_bytes name)
     return FIXED_FILE(index ? FS_ROOT + index : FS_NONE);
 }
 
-struct file fs_parent(const struct fs *fs, struct file folder)
+static struct file fs_parent(const struct fs *fs, struct file folder)
 {
     if (folder.node && !folder.node->links)
         return FIXED_FILE(FS_NONE);

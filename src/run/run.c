@@ -78,7 +78,7 @@ struct stretch {
     isolet_stream stream;
 };
 
-void output_init(struct output *output, uint64_t limit, bool events)
+static void output_init(struct output *output, uint64_t limit, bool events)
 {
     /* An isolated run's output is repaired as it is kept, which can make three bytes of one. */
     struct buffer stream = BUFFER(buffer_bound(limit, 3, 0));

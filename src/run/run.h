@@ -34,7 +34,6 @@ struct output {
     size_t order_next;
 };
 
-void output_init(struct output *output, uint64_t limit, bool events);
 void output_clear(struct output *output);
 
 /* Counts against the limit what an earlier part of the same run wrote. */

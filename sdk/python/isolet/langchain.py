@@ -102,7 +102,7 @@ def _signature(function: Callable[..., Any]) -> inspect.Signature:
 
 
 def _without_injected(tool: Tool) -> Tool:
-    """LangChain would make a tool of a plain function, so its marks hold here too."""
+    """LangChain would make a tool of a bare function, so its marks hold here too."""
     if (function := tool.function) is None:
         return tool
     whole = _signature(function)
@@ -116,17 +116,17 @@ def _without_injected(tool: Tool) -> Tool:
         return tool
     _refuse_guarded(tool.name, injected, None)
 
-    def plain(*args: Any, **kwargs: Any) -> Any:
+    def checked(*args: Any, **kwargs: Any) -> Any:
         _refuse_forged(tool.name, injected, whole.bind_partial(*args, **kwargs).arguments)
         return function(*args, **kwargs)
 
     async def awaited(*args: Any, **kwargs: Any) -> Any:
-        return await plain(*args, **kwargs)
+        return await checked(*args, **kwargs)
 
     signature = tool.signature
     if signature == inspect_function(function).signature:
         signature = inspect_function(functools.partial(function, **injected)).signature
-    return rebuilt(tool, awaited if tool._is_async else plain, signature)
+    return rebuilt(tool, awaited if tool._is_async else checked, signature)
 
 
 def _refuse_forged(name: str, injected: dict[str, bool], arguments: dict[str, Any]) -> None:

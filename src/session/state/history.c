@@ -110,8 +110,10 @@ void history_roll_back(struct history *history)
     buffer_truncate(&history->journal, history->turn_at);
 }
 
-isolet_status history_restore(const struct history *history, struct pool *pool, enum slot_content content,
-                              const isolet_limits *limits, struct guest **out)
+/* A new guest at the checkpoint. */
+static isolet_status history_restore(const struct history *history, struct pool *pool,
+                                     enum slot_content content, const isolet_limits *limits,
+                                     struct guest **out)
 {
     const struct checkpoint *checkpoint = history->checkpoint;
     if (!checkpoint)

@@ -44,10 +44,6 @@ isolet_status history_keep_turn(struct history *history, struct guest *guest, co
 /* Forgets the turn in progress. */
 void history_roll_back(struct history *history);
 
-/* A new guest at the checkpoint. */
-isolet_status history_restore(const struct history *history, struct pool *pool, enum slot_content content,
-                              const isolet_limits *limits, struct guest **out);
-
 /* ---- Replay ---- */
 
 /* Brings a new guest to the end of a history. It must not move while it has a guest. */
