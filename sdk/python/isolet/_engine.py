@@ -101,8 +101,10 @@ class Engine:
 
     def run(self, source: Source, **options: Unpack[RunOptions]) -> Result:
         """As `isolet.run`."""
-        _options.check("Engine.run", options, _options.RUN)
-        return Result(*_finish(start(self._open(), source, options)))
+        if not _options.needs_no_check(options):
+            _options.check("Engine.run", options, _options.RUN)
+        fields, saved = _finish(start(self._handle or self._open(), source, options))
+        return Result(fields, saved)
 
     async def arun(self, source: AsyncSource, **options: Unpack[RunOptions]) -> Result:
         """As `isolet.arun`."""
@@ -407,7 +409,8 @@ def run(source: Source, **options: Unpack[RunOptions]) -> Result:
 
     Async tools run on a private event loop. The others are called on this thread, unless they are early.
     """
-    _options.check("run", options, _options.RUN)
+    if not _options.needs_no_check(options):
+        _options.check("run", options, _options.RUN)
     fields, saved = _finish(start(default_engine()._open(), source, options))
     return Result(fields, saved)
 

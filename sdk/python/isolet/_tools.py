@@ -184,14 +184,17 @@ class ToolSet:
 
 
 def tool_set(tools: Any) -> ToolSet:
-    """Every run with tools comes here, and an `__init__` would cost it 1%. No other thread can change the copy."""
+    """Every run with tools comes here, and an `__init__` would cost it 1%."""
     kind = type(tools)
-    if kind is ToolSet:
-        return tools  # type: ignore[no-any-return]
-    listed = tools.copy() if kind is list or kind is dict else _listed(tools)
+    if kind is not list and kind is not dict:
+        return tools if kind is ToolSet else tool_set(_listed(tools))
     made = ToolSet()
-    key, made.functions = _native.identify_tools(listed, Tool, MethodType)
-    made.layout = (_cache.get(key) or _lay_out(key, listed))[0]
+    key, made.functions = _native.identify_tools(tools, Tool, MethodType)
+    if (entry := _cache.get(key)) is None:
+        listed = tools.copy()  # another thread could change it while its functions are inspected
+        key, made.functions = _native.identify_tools(listed, Tool, MethodType)
+        entry = _lay_out(key, listed)
+    made.layout = entry[0]
     return made
 
 
