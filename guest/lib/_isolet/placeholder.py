@@ -6,7 +6,7 @@ import sys
 from collections.abc import Generator, Iterator
 from typing import Any
 
-# How it formats. The host starts no call that holds this; src/python/scout.c has it too.
+# How it formats. The host starts no call that holds this; src/session/scout/scout.c has it too.
 MARK = "\ue000?"
 _GUESSED = 1  # a hint of docs/guest-abi.md
 _UNPACK, _UNPACK_STARRED = opcode.opmap["UNPACK_SEQUENCE"], opcode.opmap["UNPACK_EX"]
