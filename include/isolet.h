@@ -127,7 +127,7 @@ typedef struct isolet_limits {
     uint64_t message; /* bytes of a source, the inputs, a call, a reply or the value */
     uint64_t files;   /* bytes of files, in at most 10,000 entries */
     uint64_t calls;   /* tool calls; ISOLET_CALLS_IN_FLIGHT at a time, and the rest wait their turn */
-    uint64_t journal; /* bytes of history; past it the state cannot pause or be saved portably */
+    uint64_t journal; /* bytes of history; a turn past it cannot pause, and a session is not portable */
     double replay;    /* CPU time for rebuilding saved state; never less than twice `cpu` */
 } isolet_limits;
 
@@ -194,7 +194,8 @@ enum {
     ISOLET_RUN_NO_EARLY_READS = 1 << 3,
     ISOLET_RUN_SAVABLE = 1
         << 4, /* keep the journal that isolet_run_dump needs; a tool that pauses implies it */
-    ISOLET_RUN_SEEDED = 1 << 5, /* derive all randomness from `seed` */
+    ISOLET_RUN_SEEDED = 1 << 5,           /* derive all randomness from `seed` */
+    ISOLET_RUN_ALLOW_DIVERGENCE = 1 << 6, /* for isolet_run_resume; see ISOLET_SESSION_ALLOW_DIVERGENCE */
 };
 
 typedef struct isolet_run_options {
@@ -297,6 +298,7 @@ typedef struct isolet_result {
     size_t call_count;
     bool rolled_back; /* this turn left its session as it was */
     const isolet_stats *stats;
+    isolet_bytes warning; /* what went otherwise in a replay that this run began with; nearly always empty */
 } isolet_result;
 
 /* Prepares a run of Python source. No guest code executes before isolet_run_next. */
@@ -351,6 +353,8 @@ enum {
     /* For isolet_session_load: leave any replay to the next turn, which does it in time slices, and
      * whose isolet_run_next reports a divergence. */
     ISOLET_SESSION_LAZY = 1 << 0,
+    /* For isolet_session_load: where a replay under another image goes otherwise, go on with a warning. */
+    ISOLET_SESSION_ALLOW_DIVERGENCE = 1 << 1,
 };
 
 typedef struct isolet_session_options {
@@ -383,7 +387,8 @@ ISOLET_API void isolet_session_free(isolet_session *session);
  * it again. No answered call and no output repeats. Resuming reads only the tools, limits, flags, slice
  * and clock of its options. Tools are matched by name, and one that is not given again pauses.
  *
- * Saved bytes may be hostile. They never get higher limits than those given, or else than the defaults. */
+ * Saved bytes may be hostile. No turn to come gets higher limits than those given, or else than the
+ * defaults. Past turns are replayed under their own, at a cost that the given ones bound. */
 
 enum {
     /* Leave out the history: smaller, and possible past the `journal` limit, but only for the same image. */
@@ -400,9 +405,25 @@ ISOLET_API isolet_status isolet_run_resume(isolet_engine *engine, isolet_bytes s
 /* Saves a session between turns, or with its paused turn. */
 ISOLET_API isolet_status isolet_session_dump(isolet_session *session, uint32_t flags, isolet_buffer *out);
 
-/* Opens the bytes of either dump function. With another image this replays every turn. */
+/* Saves only what `earlier` lacks. Append `out` to those bytes, and load them together. `earlier` is all that
+ * was saved so far, or only the last piece of it. If it is empty, or no past state of this session, `out`
+ * holds the whole session. */
+ISOLET_API isolet_status isolet_session_dump_after(isolet_session *session, isolet_bytes earlier,
+                                                   uint32_t flags, isolet_buffer *out);
+
+/* The most bytes that one dump takes under `limits`, which may be NULL. 0 if they are not valid. */
+ISOLET_API uint64_t isolet_dump_max(const isolet_limits *limits);
+
+/* Opens the bytes of any dump function. With another image this replays every turn. */
 ISOLET_API isolet_status isolet_session_load(isolet_engine *engine, isolet_bytes saved,
                                              const isolet_session_options *options, isolet_session **out);
+
+/* One line on what went otherwise in the replay of isolet_session_load, or NULL. Lent for the session's life.
+ */
+ISOLET_API const char *isolet_session_warning(const isolet_session *session);
+
+/* False once it has outgrown its `journal` limit, or if it was loaded from bytes that are not portable. */
+ISOLET_API bool isolet_session_is_portable(const isolet_session *session);
 
 ISOLET_API bool isolet_session_is_paused(const isolet_session *session);
 

@@ -270,6 +270,14 @@ isolet_status isolet_session_dump(isolet_session *session, uint32_t flags, isole
     return saved_write(session, buffer_bytes(&session->pause), flags, out);
 }
 
+uint64_t isolet_dump_max(const isolet_limits *limits)
+{
+    isolet_limits checked;
+    if (limits_read(&checked, limits) != ISOLET_OK)
+        return 0;
+    return 2 * (checked.memory + checked.files + checked.journal);
+}
+
 static isolet_status rebuild(isolet_session *session)
 {
     isolet_run *run = NULL;
