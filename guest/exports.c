@@ -58,6 +58,12 @@ EXPORT(execute) uint64_t guest_execute(const char *bytes, size_t size)
     return turn_execute(bytes, size);
 }
 
+EXPORT(summarize) int guest_summarize(void)
+{
+    summary_give();
+    return 0;
+}
+
 /* A scout that fails has only stopped early, so its exception is of no interest. */
 static int scout_stopped(PyObject *result)
 {

@@ -21,6 +21,7 @@ extern struct guest {
     PyObject *threads;   /* started and not yet run */
     PyObject *files;     /* weak references to what was opened for writing */
     PyObject *tool_error, *finished;
+    PyObject *image_globals; /* as the image has them */
 
     PyObject *name; /* of this turn's source */
     const char *source;
@@ -47,6 +48,7 @@ struct turn_request {
     const char *source; /* followed by a NUL */
     size_t source_size;
     bool is_file;
+    PyObject *stop; /* where a replay is to fail as it did before, or NULL */
 };
 int turn_init(void);
 /* Gives the program its inputs, tools and name. */
@@ -57,8 +59,11 @@ uint64_t turn_execute(const char *bytes, size_t size);
 /* tools.c */
 extern PyTypeObject tool_type;
 extern PyMethodDef tool_functions[];
-int tools_declare(yyjson_val *declarations);
+/* With `keeps_variables`, one that has taken a tool's name keeps it. */
+int tools_declare(yyjson_val *declarations, bool keeps_variables);
 PyObject *json_string(yyjson_val *string);
+/* After a sleep. If a replay has cut the turn short there, the program ends at its next step. */
+void ending_begin_if_cut(void);
 /* Call it once a final tool has ended the turn. */
 void ending_clear(void);
 
@@ -68,6 +73,9 @@ uint64_t reply_error(PyObject *error);
 void reply_free(void *reply);
 /* Sets memory aside for reporting a MemoryError. */
 void reserve_init(void);
+
+/* summary.c */
+void summary_give(void);
 
 /* platform.c */
 int platform_init(void);

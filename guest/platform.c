@@ -13,6 +13,8 @@ extern unsigned int _PyRandom_Epoch; /* from deps/patches/cpython/random-epoch.p
 int __wrap__PyOS_URandomNonblock(void *key, Py_ssize_t size);
 PyLockStatus __wrap__PyMutex_LockTimed(PyMutex *mutex, PyTime_t timeout, _PyLockFlags flags);
 PyLockStatus __real__PyMutex_LockTimed(PyMutex *mutex, PyTime_t timeout, _PyLockFlags flags);
+int __wrap_clock_nanosleep(clockid_t clock, int flags, const struct timespec *time, struct timespec *left);
+int __real_clock_nanosleep(clockid_t clock, int flags, const struct timespec *time, struct timespec *left);
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming)
 
 void platform_begin_turn(void)
@@ -51,6 +53,14 @@ PyLockStatus __wrap__PyMutex_LockTimed(PyMutex *mutex, PyTime_t timeout, _PyLock
             return PY_LOCK_FAILURE;
     }
     return PY_LOCK_ACQUIRED;
+}
+
+/* WASI has no way to say that a replay ends the turn at this sleep. */
+int __wrap_clock_nanosleep(clockid_t clock, int flags, const struct timespec *time, struct timespec *left)
+{
+    int status = __real_clock_nanosleep(clock, flags, time, left);
+    ending_begin_if_cut();
+    return status;
 }
 
 int platform_init(void)

@@ -319,7 +319,21 @@ static PyObject *describe(PyObject *error)
     return parts;
 }
 
-static bool put_status(struct codec_text *text, PyObject *parts, bool out_of_memory)
+/* Only a session's turn is ever replayed after it has failed. */
+static bool put_place(struct codec_text *text, PyObject *error)
+{
+    PyObject *found = guest.turn ? call_python("stopping", "locate", "(O)", error) : NULL;
+    PyObject *place;
+    PyObject *cause;
+    bool has_place = found && PyTuple_Check(found) && PyArg_ParseTuple(found, "UU", &place, &cause);
+    PyErr_Clear();
+    bool done = !has_place || (APPEND(text, ",\"place\":") == 0 && codec_encode_text(text, place) == 0 &&
+                               APPEND(text, ",\"cause\":") == 0 && codec_encode_text(text, cause) == 0);
+    Py_XDECREF(found);
+    return done;
+}
+
+static bool put_status(struct codec_text *text, PyObject *error, PyObject *parts, bool out_of_memory)
 {
     PyObject *type;
     PyObject *message;
@@ -330,7 +344,8 @@ static bool put_status(struct codec_text *text, PyObject *parts, bool out_of_mem
            APPEND(text, ",\"message\":") == 0 && codec_encode_text(text, message) == 0 &&
            APPEND(text, ",\"traceback\":") == 0 && codec_encode_text(text, traceback) == 0 &&
            (Py_IsNone(code) || (APPEND(text, ",\"exit\":") == 0 && codec_encode(text, code, "exit") == 0)) &&
-           (!out_of_memory || APPEND(text, ",\"memory\":true") == 0) && APPEND(text, "},null]") == 0;
+           (out_of_memory ? APPEND(text, ",\"memory\":true") == 0 : put_place(text, error)) &&
+           APPEND(text, "},null]") == 0;
 }
 
 /* The parser reports deep nesting as a MemoryError too, with a message. */
@@ -351,7 +366,7 @@ static uint64_t report(PyObject *error)
         reserve_spend();
     struct codec_text text = new_reply(STATUS_LIMIT);
     PyObject *parts = describe(error);
-    uint64_t reply = pack(&text, !parts || !put_status(&text, parts, out_of_memory));
+    uint64_t reply = pack(&text, !parts || !put_status(&text, error, parts, out_of_memory));
     Py_XDECREF(parts);
     PyErr_Clear();
     return reply;

@@ -5,7 +5,7 @@
 #include <pycore_frame.h>
 #include <pycore_pystate.h>
 
-/* ---- Ending a turn from inside a call to a final tool ---- */
+/* ---- Ending a turn from inside a call: to a final tool, or one that a replay has no answer for ---- */
 
 /* The library's handlers still run, so that it stays usable in later turns. The program's do not. */
 
@@ -67,7 +67,7 @@ SPINE(drop) int32_t spine_drop(int32_t handle);
 SPINE(hint) int32_t spine_hint(int32_t kind);
 
 enum { AWAITABLE = 1 << 0, FINAL = 1 << 2 }; /* as in isolet.h */
-enum { NO_FREE_HANDLE = -2, SMALL_MESSAGE = 512 };
+enum { NO_FREE_HANDLE = -2, TURN_IS_CUT = -3, SMALL_MESSAGE = 512 };
 
 struct tool {
     PyObject ob_base;
@@ -75,8 +75,16 @@ struct tool {
     int flags;
 };
 
+void ending_begin_if_cut(void)
+{
+    if (spine_hint(0) == TURN_IS_CUT && !ending_begin())
+        PyErr_Clear();
+}
+
 static PyObject *refused(void)
 {
+    if (spine_hint(0) == TURN_IS_CUT)
+        return ending_begin();
     return PyErr_Format(guest.tool_error, "the host refused the call");
 }
 
@@ -241,10 +249,8 @@ static int declare(yyjson_val *declaration)
     return status;
 }
 
-int tools_declare(yyjson_val *declarations)
+static int declare_all(yyjson_val *declarations)
 {
-    if (PyDict_GET_SIZE(guest.tools) && discard(call_python("tools", "forget", "()")) < 0)
-        return -1;
     bool all_plain = true;
     yyjson_arr_iter each = yyjson_arr_iter_with(declarations);
     for (yyjson_val *declaration; (declaration = yyjson_arr_iter_next(&each));) {
@@ -255,6 +261,18 @@ int tools_declare(yyjson_val *declarations)
     }
     return all_plain ? PyDict_Update(guest.namespace, guest.tools)
                      : discard(call_python("tools", "bind", "()"));
+}
+
+int tools_declare(yyjson_val *declarations, bool keeps_variables)
+{
+    if (!PyDict_GET_SIZE(guest.tools) && guest.turn <= 1)
+        return declare_all(declarations);
+    PyObject *variables = call_python("tools", "forget", "()");
+    int status = variables ? declare_all(declarations) : -1;
+    if (status == 0 && keeps_variables)
+        status = PyDict_Update(guest.namespace, variables);
+    Py_XDECREF(variables);
+    return status;
 }
 
 static PyObject *call_by_name(PyObject *Py_UNUSED(module), PyObject *args, PyObject *kwargs)

@@ -47,7 +47,7 @@ static int set_names(yyjson_val *header)
     return name || args ? set_argv(name, args) : 0;
 }
 
-static int apply_header(const char *json, size_t size)
+static int apply_header(const char *json, size_t size, struct turn_request *request)
 {
     void *pool[HEADER_POOL / sizeof(void *)];
     yyjson_alc on_stack;
@@ -65,7 +65,13 @@ static int apply_header(const char *json, size_t size)
     guest.turn = yyjson_get_uint(yyjson_obj_get(header, "turn"));
     guest.scout = yyjson_get_bool(yyjson_obj_get(header, "scout"));
     int is_file = yyjson_get_bool(yyjson_obj_get(header, "file"));
-    bool failed = set_names(header) < 0 || (tools && tools_declare(tools) < 0);
+    bool keeps = tools && yyjson_get_bool(yyjson_obj_get(header, "keeps"));
+    bool failed = set_names(header) < 0 || (tools && tools_declare(tools, keeps) < 0);
+    yyjson_val *stop = yyjson_obj_get(header, "stop");
+    if (stop && !failed) {
+        request->stop = codec_decode_value(stop);
+        failed = !request->stop;
+    }
     yyjson_doc_free(document);
     return failed ? -1 : is_file;
 }
@@ -92,7 +98,8 @@ int request_apply(const char *bytes, size_t size, struct turn_request *request)
     size_t inputs_size = strlen(inputs);
     request->source = inputs + inputs_size + 1;
     request->source_size = size - (size_t)(request->source - bytes) - 1;
-    int is_file = apply_header(bytes, header_size);
+    request->stop = NULL;
+    int is_file = apply_header(bytes, header_size, request);
     request->is_file = is_file > 0;
     platform_begin_turn();
     return is_file < 0 ? -1 : apply_inputs(inputs, inputs_size);
@@ -224,7 +231,8 @@ struct turn {
 static PyObject *run_request(struct turn *turn, const char *bytes, size_t size)
 {
     struct turn_request request;
-    if (request_apply(bytes, size, &request) < 0)
+    if (request_apply(bytes, size, &request) < 0 ||
+        (request.stop && discard(call_python("stopping", "stop_at", "(N)", request.stop)) < 0))
         return NULL;
     guest.source = request.source;
     guest.source_size = request.source_size;

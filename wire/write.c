@@ -431,6 +431,8 @@ void result_put_members(struct sink out, const isolet_result *result)
     sink_printf(out, ",\"truncated\":%s,\"value_is_repr\":%s,\"rolled_back\":%s,\"exit_code\":%" PRId64,
                 boolean(result->truncated), boolean(result->value_is_repr), boolean(result->rolled_back),
                 result->exit_code);
+    if (result->warning.size)
+        put_member(out, ",\"warning\":", result->warning);
     put_calls(out, result);
     put_stats(out, result->stats);
 }

@@ -27,5 +27,6 @@ build() {
     # With the stack first, an overflow traps instead of overwriting data.
     wasi-cc -mexec-model=reactor -s ./*.o "${archives[@]}" "${link[@]}" -o "$out/guest.wasm" \
         -Wl,--allow-multiple-definition,--wrap=_PyOS_URandomNonblock,--wrap=_PyMutex_LockTimed \
+        -Wl,--wrap=clock_nanosleep \
         -Wl,--stack-first,-z,stack-size=$((16 * mib)),--initial-memory=$((48 * mib)),--max-memory=$((2048 * mib))
 }

@@ -39,7 +39,8 @@ static uint64_t split_mix(uint64_t *state)
     return bits ^ bits >> 31;
 }
 
-/* Later turns go on from where the first left off, so a seed set by the program lasts. */
+/* Later turns go on from where the first left off, so a seed set by the program lasts. The host knows of this
+ * draw, and serves it from another stream than the program's (docs/guest-abi.md). */
 void __wrap_platform_begin_turn(void)
 {
     uint64_t streams[4];

@@ -45,12 +45,23 @@ const char *isolet_restore_name(isolet_restore restore)
     return (size_t)restore < COUNT_OF(names) ? names[restore] : NULL;
 }
 
+static bool has_science(const struct archive *archive)
+{
+    static const char *const path[] = {"usr",        "local",         "lib",
+                                       "python3.13", "site-packages", "_isolet_science"};
+    uint32_t entry = 0;
+    for (size_t i = 0; i < COUNT_OF(path) && (entry || i == 0); i++)
+        entry = archive_find(archive, entry, bytes_from(path[i]));
+    return entry != 0;
+}
+
 static isolet_status open_archive(isolet_engine *engine)
 {
     struct pool *pool = engine->pool;
     if (archive_open(&engine->archive, pool->image.archive) != ISOLET_OK)
         return fail(ISOLET_E_IMAGE, "cannot use the image %s: %s", pool->path, error_last());
     pool->archive = &engine->archive;
+    pool->seeds_numpy = has_science(pool->archive);
     return ISOLET_OK;
 }
 

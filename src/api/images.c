@@ -4,7 +4,7 @@
 
 #include "base/base.h"
 #include "run/run.h"
-#include "session/state/history.h"
+#include "session/state/replay.h"
 #include "wasm/code.h"
 #include "wasm/rewrite.h"
 
@@ -62,7 +62,7 @@ static isolet_status complete_draft(const char *draft, const struct making *maki
     struct replay replay = {0};
     isolet_status status = isolet_engine_new(&options, &engine);
     if (status == ISOLET_OK)
-        status = run_new_bare(engine, &making->limits, &run);
+        status = run_new(engine, NULL, sizeof *run, &making->limits, 0, 1, &run);
     if (status == ISOLET_OK) {
         status = boot(engine, run, &replay, making);
         for (isolet_stream stream = ISOLET_STDOUT; making->output && stream <= ISOLET_STDERR; stream++)
@@ -71,7 +71,7 @@ static isolet_status complete_draft(const char *draft, const struct making *maki
     if (status == ISOLET_OK && making->code_folder)
         status = code_install(engine->pool->blueprint.module, &engine->pool->image.module_digest,
                               making->code_folder);
-    guest_free(replay.guest);
+    replay_end(&replay);
     isolet_run_free(run);
     isolet_engine_free(engine);
     return status;

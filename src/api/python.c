@@ -3,6 +3,7 @@
 #include "base/base.h"
 #include "os/os.h"
 #include "session/driver.h"
+#include "session/state/saved.h"
 
 #include <inttypes.h>
 
@@ -93,12 +94,11 @@ static isolet_status resume(isolet_session *session, const isolet_run_options *o
     struct driver *driver = NULL;
     if (!session->pause.size)
         return fail(ISOLET_E_STATE, "nothing is paused, so there is nothing to resume");
-    struct pause pause = pause_open(buffer_bytes(&session->pause), &session->ceiling);
+    struct pause pause = session_open_pause(session);
     TRY(driver_new(session, options, &pause.limits, is_single, &driver));
     driver->is_resumed = driver->is_recorded = true;
     driver->run.cpu.used = pause.cpu;
     driver->wall_spent = pause.wall;
-    driver->paused_digest = pause.digest;
     return hand_out_run(driver, calls_load(&driver->calls, &pause.calls), out);
 }
 
@@ -137,6 +137,7 @@ isolet_status isolet_run_resume(isolet_engine *engine, isolet_bytes saved, const
     isolet_session *session = NULL;
     TRY(read_options(&chosen, options));
     TRY(saved_read(engine, saved, NULL, chosen.limits, &session));
+    session->allows_divergence = chosen.flags & ISOLET_RUN_ALLOW_DIVERGENCE;
     isolet_status status = resume(session, &chosen, true, out);
     session_release(session);
     return status;
@@ -191,14 +192,22 @@ isolet_status isolet_run_feed(isolet_run *run, isolet_bytes chunk, bool last)
     return ISOLET_OK;
 }
 
+static isolet_status dump(isolet_session *session, isolet_bytes pause, isolet_bytes earlier, uint32_t flags,
+                          isolet_buffer *out)
+{
+    if (!(flags & ISOLET_DUMP_NOT_PORTABLE) && !session->history.is_partial)
+        TRY(session_summarize(session));
+    return saved_write(session, pause, earlier, flags, out);
+}
+
 isolet_status isolet_run_dump(isolet_run *run, uint32_t flags, isolet_buffer *out)
 {
     struct driver *driver = (struct driver *)run;
     TRY(check_python(run));
-    const isolet_session *session = driver->session;
+    isolet_session *session = driver->session;
     if (run->result.outcome == ISOLET_OUTCOME_PAUSED && !run->failure)
         return session->version == driver->version
-                   ? saved_write(session, buffer_bytes(&session->pause), flags, out)
+                   ? dump(session, buffer_bytes(&session->pause), LITERAL(""), flags, out)
                    : fail(ISOLET_E_STATE,
                           "this turn has been resumed since it paused; save its session instead");
     if (driver->stage != STAGE_LIVE || session->guest->state != GUEST_BLOCKED)
@@ -206,9 +215,10 @@ isolet_status isolet_run_dump(isolet_run *run, uint32_t flags, isolet_buffer *ou
     if (!driver->is_recorded)
         return fail(ISOLET_E_STATE, "this run keeps no journal: start it with ISOLET_RUN_SAVABLE");
     struct buffer pause = driver_save_pause(driver);
-    isolet_status status =
-        buffer_check(&pause, "the waiting turn") ?: saved_write(session, buffer_bytes(&pause), flags, out);
+    isolet_status status = buffer_check(&pause, "the waiting turn")
+                               ?: dump(session, buffer_bytes(&pause), LITERAL(""), flags, out);
     buffer_clear(&pause);
+    buffer_clear(&session->summary); /* the run goes on */
     return status;
 }
 
@@ -249,49 +259,43 @@ bool isolet_session_is_paused(const isolet_session *session)
     return session->pause.size && !session->is_busy;
 }
 
-/* The twin shares the checkpoint, and gets a guest of its own when it is first used. */
+bool isolet_session_is_portable(const isolet_session *session)
+{
+    return !session->history.is_partial;
+}
+
+const char *isolet_session_warning(const isolet_session *session)
+{
+    return session->warning.data;
+}
+
 isolet_status isolet_session_fork(isolet_session *session, isolet_session **out)
 {
     isolet_session *twin = NULL;
     TRY(session_check_free(session));
-    TRY(session_checkpoint(session, 0));
-    TRY(session_new(session->engine, session->tools, &session->limits, &twin));
-    twin->ceiling = session->ceiling;
-    twin->pause = buffer_copy(buffer_bytes(&session->pause));
-    isolet_status status =
-        history_copy(&session->history, &twin->history) ?: buffer_check(&twin->pause, "the paused turn");
-    return hand_out_session(twin, status, out);
+    TRY(session_fork(session, &twin));
+    return hand_out_session(twin, ISOLET_OK, out);
 }
 
 isolet_status isolet_session_dump(isolet_session *session, uint32_t flags, isolet_buffer *out)
 {
     TRY(session_check_free(session));
     TRY(session_checkpoint(session, flags & ISOLET_DUMP_NOT_PORTABLE ? 0 : 1));
-    return saved_write(session, buffer_bytes(&session->pause), flags, out);
+    return dump(session, buffer_bytes(&session->pause), LITERAL(""), flags, out);
+}
+
+isolet_status isolet_session_dump_after(isolet_session *session, isolet_bytes earlier, uint32_t flags,
+                                        isolet_buffer *out)
+{
+    TRY(session_check_free(session));
+    TRY(session_checkpoint(session, PATIENCE));
+    return dump(session, buffer_bytes(&session->pause), earlier, flags, out);
 }
 
 uint64_t isolet_dump_max(const isolet_limits *limits)
 {
     isolet_limits checked;
-    if (limits_read(&checked, limits) != ISOLET_OK)
-        return 0;
-    return 2 * (checked.memory + checked.files + checked.journal);
-}
-
-static isolet_status rebuild(isolet_session *session)
-{
-    isolet_run *run = NULL;
-    struct replay replay = {0};
-    TRY(run_new_bare(session->engine, &session->ceiling, &run));
-    isolet_status status =
-        replay_begin(&replay, session->engine->pool, &session->history, &session->ceiling, GUEST_PROGRAM);
-    if (status == ISOLET_OK)
-        status = replay_finish(&replay, run);
-    if (status == ISOLET_OK)
-        status = session_adopt(session, &replay);
-    guest_free(replay.guest);
-    isolet_run_free(run);
-    return status;
+    return limits_read(&checked, limits) == ISOLET_OK ? saved_size_max(&checked) : 0;
 }
 
 isolet_status isolet_session_load(isolet_engine *engine, isolet_bytes saved,
@@ -301,5 +305,7 @@ isolet_status isolet_session_load(isolet_engine *engine, isolet_bytes saved,
     isolet_session *session = NULL;
     TRY(options_read(&chosen, options, "isolet_session_options"));
     TRY(saved_read(engine, saved, chosen.tools, chosen.limits, &session));
-    return hand_out_session(session, chosen.flags & ISOLET_SESSION_LAZY ? ISOLET_OK : rebuild(session), out);
+    session->allows_divergence = chosen.flags & ISOLET_SESSION_ALLOW_DIVERGENCE;
+    return hand_out_session(session,
+                            chosen.flags & ISOLET_SESSION_LAZY ? ISOLET_OK : session_rebuild(session), out);
 }

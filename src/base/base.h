@@ -102,6 +102,11 @@ size_t utf8_whole_prefix(isolet_bytes text);
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define LITERAL(text) ((isolet_bytes){"" text, sizeof(text) - 1})
 
+static inline size_t size_min(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
 /* Borrows a NUL-terminated string. NULL counts as empty. */
 static inline isolet_bytes bytes_from(const char *text)
 {
@@ -195,6 +200,19 @@ struct sha256 sha256_of(isolet_bytes bytes);
 
 /* XXH3, which detects accidents and not forgery. Saved state holds these, so it must never change. */
 uint64_t checksum_of(isolet_bytes bytes, uint64_t seed);
+
+/* A checksum of text that leaves out the digits of each " at 0x...", since an object's address depends on the
+ * image. It is XXH64, and does not depend on how the text is cut into pieces. Zero it first. */
+struct text_digest {
+    uint64_t state[11];
+    uint64_t recent; /* the last bytes given */
+    bool is_begun, in_address;
+};
+
+/* Counts at most `most` bytes, and returns how many it did. */
+uint64_t text_digest_add(struct text_digest *digest, isolet_bytes text, uint64_t most);
+uint64_t text_digest_end(const struct text_digest *digest);
+uint64_t text_digest_of(isolet_bytes text);
 
 /* Writes two lower-case digits for each byte, and a NUL. */
 void hex_encode(char *out, const uint8_t *bytes, size_t size);

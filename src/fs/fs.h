@@ -114,6 +114,7 @@ struct fs {
     uint32_t entry_count;
     uint64_t limit, used; /* a file counts once for each link, since each is a file of the result */
     struct spare_blocks spare;
+    bool was_full;   /* a call of this turn failed or fell short at the limit */
     bool is_starved; /* a call failed or fell short for want of the host's memory */
 
     /* What this turn did. */
@@ -211,6 +212,8 @@ isolet_status fs_changes(const struct fs *fs, struct buffer *out);
 
 uint64_t fs_saved_size(const struct fs *fs);
 void fs_save(const struct fs *fs, struct buffer *out);
+/* Appends, for each entry, the start of its path as a field and then a digest as a number. */
+void fs_summarize(const struct fs *fs, struct buffer *out);
 void fs_save_file(struct file file, struct buffer *out);
 
 /* Fills a new file system. Files without a link last until fs_end_load, so that they can be held first. */

@@ -6,11 +6,6 @@
 /* The longest of each, in bytes without a NUL. */
 enum { FS_NAME_MAX = 255, FS_PATH_MAX = 4095 };
 
-static inline size_t size_min(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
-
 static inline int name_compare(isolet_bytes a, isolet_bytes b)
 {
     int order = memcmp(a.data, b.data, size_min(a.size, b.size));

@@ -100,6 +100,7 @@ enum guest_error fs_write(struct fs *fs, struct file file, uint64_t offset, isol
     if (bytes.size == 0)
         return GUEST_OK;
     uint64_t old_size = node->content.size, largest = largest_size(fs, node);
+    fs->was_full |= offset >= largest || bytes.size > largest - offset;
     if (offset >= largest)
         return refuse_growth(largest);
     bytes.size = size_min(bytes.size, largest - offset);
@@ -118,6 +119,7 @@ enum guest_error fs_resize(struct fs *fs, struct file file, uint64_t size, int64
     if (!node)
         return GUEST_EROFS;
     uint64_t old_size = node->content.size, largest = largest_size(fs, node);
+    fs->was_full |= size > largest;
     if (size > largest)
         return refuse_growth(largest);
     if (size != old_size) {

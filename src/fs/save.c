@@ -3,7 +3,7 @@
  * only make a tree that a guest could have made. */
 #include "fs/tree.h"
 
-enum { BYTES_PER_ENTRY = 64 };
+enum { BYTES_PER_ENTRY = 64, PIECE = 8192, SHOWN_PATH_MAX = 192 };
 
 /* No counter gets this far, and none wraps from here. */
 #define COUNTER_MAX (UINT64_MAX / 2)
@@ -63,6 +63,41 @@ void fs_save_file(struct file file, struct buffer *out)
     buffer_put_number(out, file.fixed);
     if (file.node)
         buffer_put_number(out, file.node->number);
+}
+
+static uint64_t digest_content(const struct content *content)
+{
+    struct text_digest digest = {0};
+    char piece[PIECE];
+    for (uint64_t offset = 0; offset < content->size; offset += sizeof piece) {
+        size_t size = size_min(content->size - offset, sizeof piece);
+        content_read(content, offset, piece, size);
+        text_digest_add(&digest, (isolet_bytes){piece, size}, UINT64_MAX);
+    }
+    return text_digest_end(&digest);
+}
+
+/* Saved state holds these digests, so the way that they are made must never change. */
+static void summarize_below(const struct node *top, isolet_bytes start, struct buffer *out)
+{
+    char path[sizeof "/workspace" + FS_PATH_MAX + FS_NAME_MAX];
+    memcpy(path, start.data, start.size);
+    for (const struct fs_entry *entry = folder_next(top, 0); entry; entry = tree_next(top, entry, true)) {
+        /* Parents come first, so the path up to here is already in place. */
+        size_t size = size_min(start.size + folder_path_size(entry->folder), sizeof path - FS_NAME_MAX - 1);
+        path[size++] = '/';
+        memcpy(path + size, entry->name, entry->name_size);
+        size += entry->name_size;
+        uint64_t content = entry->type == FS_FOLDER ? 0 : digest_content(&entry->node->content);
+        buffer_put_field(out, (isolet_bytes){path, size_min(size, SHOWN_PATH_MAX)});
+        buffer_put_number(out, checksum_of((isolet_bytes){path, size}, content + entry->type));
+    }
+}
+
+void fs_summarize(const struct fs *fs, struct buffer *out)
+{
+    summarize_below(&fs->workspace, LITERAL("/workspace"), out);
+    summarize_below(&fs->tmp, LITERAL("/tmp"), out);
 }
 
 static enum guest_error load_content(struct fs *fs, struct reader *reader, struct node *node, uint64_t size)

@@ -287,7 +287,9 @@ void entry_detach(struct fs *fs, struct fs_entry *entry)
 
 enum guest_error tree_link(struct fs *fs, struct node *folder, isolet_bytes name, struct node *node)
 {
-    if (fs->entry_count >= FS_ENTRIES_MAX || (node->links && node->content.size > fs_room(fs)))
+    bool is_too_large = node->links && node->content.size > fs_room(fs);
+    fs->was_full |= is_too_large;
+    if (fs->entry_count >= FS_ENTRIES_MAX || is_too_large)
         return GUEST_ENOSPC;
     struct fs_entry *entry = NULL;
     CHECK(entry_prepare(fs, folder, name, &entry));

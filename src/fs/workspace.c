@@ -125,6 +125,7 @@ isolet_status fs_begin_turn(struct fs *fs, uint64_t limit, const isolet_file *fi
 {
     TRY(fs_check_inputs(files, count, limit));
     fs->limit = limit;
+    fs->was_full = false;
     if (fs->workspace.times.changed == 0)
         fs->workspace.times = fs->tmp.times = (struct fs_times){(uint64_t)now, (uint64_t)now, (uint64_t)now};
     for (size_t i = 0; i < count; i++)

@@ -149,6 +149,7 @@ static const struct {
     [EXPORT_EXECUTE] = {"execute", 2, 1},
     [EXPORT_PREFIX_BEGIN] = {"prefix_begin", 2, 1},
     [EXPORT_PREFIX_FEED] = {"prefix_feed", 2, 1},
+    [EXPORT_SUMMARIZE] = {"summarize", 0, 1},
 };
 
 static isolet_status instantiate(struct instance *instance, const struct blueprint *blueprint)
@@ -164,9 +165,11 @@ static isolet_status instantiate(struct instance *instance, const struct bluepri
         buffer_clear(&cause);
         return ISOLET_E_IMAGE;
     }
-    for (size_t i = 0; i < EXPORT_COUNT; i++)
+    for (size_t i = 0; i < EXPORT_SUMMARIZE; i++)
         if (!isolate_export(isolate, exports[i].name, &instance->exports[i]))
             return fail(ISOLET_E_IMAGE, "the guest does not export the function '%s'", exports[i].name);
+    instance->is_first_release =
+        !isolate_export(isolate, exports[EXPORT_SUMMARIZE].name, &instance->exports[EXPORT_SUMMARIZE]);
     return ISOLET_OK;
 }
 

@@ -12,6 +12,7 @@ enum guest_export {
     EXPORT_EXECUTE,
     EXPORT_PREFIX_BEGIN,
     EXPORT_PREFIX_FEED,
+    EXPORT_SUMMARIZE, /* an image of the first release lacks it */
     EXPORT_COUNT,
 };
 
@@ -20,6 +21,7 @@ struct instance {
     struct isolate isolate; /* first, so that host functions can get back here */
     struct slot slot;
     wasmtime_func_t exports[EXPORT_COUNT];
+    bool is_first_release;
     atomic_uchar *ticked; /* what the polls read; see rewrite.h */
     unsigned memories;    /* made so far */
     struct instance *next_idle;
@@ -43,6 +45,7 @@ struct archive;
 struct pool {
     struct image image;
     const struct archive *archive; /* the image's, which the engine opens and lends to its guests */
+    bool seeds_numpy;              /* its guest begins a first turn by drawing random bytes for itself */
     struct blueprint blueprint;
     isolet_restore restore; /* as asked for */
     bool lacks_scan;        /* it asked for `reset`, and the scan did not work from the start */

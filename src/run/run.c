@@ -46,14 +46,17 @@ static double saved_seconds(uint64_t time)
 
 isolet_limits limits_load(struct reader *reader, const isolet_limits *ceiling)
 {
-    isolet_limits limits = *ceiling;
+    isolet_limits limits = ISOLET_LIMITS_INIT;
     for (const struct limit *limit = limit_table; limit < limit_table + LIMIT_ROWS; limit++) {
         uint64_t saved = reader_number(reader);
         if (limit->kind == LIMIT_SECONDS)
-            *limit_seconds(&limits, limit) = fmin(saved_seconds(saved), *limit_seconds(ceiling, limit));
-        else if (saved < *limit_amount(ceiling, limit))
-            *limit_amount(&limits, limit) = saved;
+            *limit_seconds(&limits, limit) =
+                fmin(saved_seconds(saved), ceiling ? *limit_seconds(ceiling, limit) : INFINITY);
+        else
+            *limit_amount(&limits, limit) =
+                size_min(saved, ceiling ? *limit_amount(ceiling, limit) : UINT64_MAX);
     }
+    limits.message = size_min(limits.message, MESSAGE_MAX);
     limits.message += limits.message == 0;
     return limits;
 }
@@ -173,13 +176,9 @@ isolet_status run_new(isolet_engine *engine, const struct run_kind *kind, size_t
     run->cpu.budget = time_from_seconds(checked.cpu);
     output_init(&run->output, checked.output, flags & ISOLET_RUN_OUTPUT_EVENTS);
     run->result.error_type = run->result.error_message = run->result.traceback = LITERAL("");
+    run->result.warning = LITERAL("");
     *out = run;
     return ISOLET_OK;
-}
-
-isolet_status run_new_bare(isolet_engine *engine, const isolet_limits *limits, isolet_run **out)
-{
-    return run_new(engine, NULL, sizeof(isolet_run), limits, 0, 1, out);
 }
 
 /* ---- Time ---- */

@@ -14,7 +14,8 @@ isolet_status limits_read(isolet_limits *limits, const isolet_limits *given);
 
 void limits_save(const isolet_limits *limits, struct buffer *out);
 
-/* The inverse, for bytes that may be forged: each limit is valid, and no higher than the ceiling's. */
+/* The inverse, for bytes that may be forged: each limit is valid, and no higher than the ceiling's, if that
+ * is not NULL. */
 isolet_limits limits_load(struct reader *reader, const isolet_limits *ceiling);
 
 /* Raises each limit of `ceiling` to that of `limits`. */
@@ -118,8 +119,8 @@ struct isolet_run {
 isolet_status run_new(isolet_engine *engine, const struct run_kind *kind, size_t size,
                       const isolet_limits *limits, uint32_t flags, double slice, isolet_run **out);
 
-/* A run with no events, for work on a guest that happens within one call. */
-isolet_status run_new_bare(isolet_engine *engine, const isolet_limits *limits, isolet_run **out);
+/* A run with no events, for work on a guest that happens within one call. It keeps no output. */
+#define RUN_BARE(cpu_time) ((isolet_run){.wall_deadline = INT64_MAX, .cpu.budget = (cpu_time)})
 
 /* Starts the wall clock, with `spent` already gone. */
 void run_start_wall(isolet_run *run, int64_t spent);

@@ -6,9 +6,7 @@
 
 #include "base/base.h"
 
-/* See history_checkpoint. Every scout replays from the checkpoint. Without scouts only a rollback does, which
- * is rare, so checkpoints can be further apart. */
-enum { PATIENCE_WITH_SCOUTS = 1, PATIENCE = 8 };
+#include <stddef.h>
 
 /* Parking and unparking take under a millisecond together, which is nothing beside a wait this long. */
 #define PARK_AFTER (250 * MILLISECOND)
@@ -50,8 +48,7 @@ static isolet_status roll_back(struct driver *driver)
 {
     isolet_session *session = driver->session;
     bool is_touched = driver->stage == STAGE_LIVE || driver->is_resumed;
-    history_roll_back(&session->history);
-    buffer_clear(&session->pause);
+    session_roll_back(session);
     driver->run.result.rolled_back = !driver->is_single;
     return is_touched || driver->is_single ? session_drop_guest(session) : ISOLET_OK;
 }
@@ -63,8 +60,7 @@ static isolet_status leave(struct driver *driver)
     driver->session->is_busy = false;
     if (driver->session->guest)
         spine_send_output(&driver->session->guest->spine, NULL);
-    isolet_status status = guest_free(driver->rebuild.guest);
-    driver->rebuild.guest = NULL;
+    isolet_status status = replay_end(&driver->rebuild);
     return scout_dismiss(&driver->scout) ?: status;
 }
 
@@ -80,9 +76,7 @@ static void abandon(struct driver *driver)
 static isolet_status keep(struct driver *driver)
 {
     isolet_session *session = driver->session;
-    struct record end = {.type = RECORD_END};
-    TRY(ending_digest(session->guest, &end.end.digest));
-    journal_put(&session->history.journal, &end);
+    TRY(ending_record(session->guest, &session->history.journal));
     TRY(check_memory(driver));
     guest_end_turn(session->guest);
     return history_keep_turn(&session->history, session->guest, &session->ceiling, driver->run.cpu.used);
@@ -114,12 +108,14 @@ static isolet_status conclude(struct driver *driver)
         run->stats.memory = session->guest->instance->slot.size;
         run->stats.calls = session->guest->spine.table.accepted;
         if (is_kept || pauses || driver->is_single)
-            TRY(run_collect_files(run, session->guest->instance->isolate.wasi, session->ceiling.files));
+            TRY(run_collect_files(run, session->guest->instance->isolate.wasi,
+                                  files_ceiling(&session->ceiling)));
     }
     if (pauses) {
         session->pause = driver_save_pause(driver);
         TRY(buffer_check(&session->pause, "the paused turn"));
-        TRY(driver->is_single ? session_drop_guest(session) : ISOLET_OK);
+        if (driver->is_single)
+            TRY(session_summarize(session) ?: session_drop_guest(session));
     } else {
         TRY(is_kept ? keep(driver) : roll_back(driver));
     }
@@ -132,8 +128,11 @@ static isolet_status conclude(struct driver *driver)
 
 struct buffer driver_save_pause(struct driver *driver)
 {
-    struct buffer out = BUFFER(calls_saved_max(driver->session->ceiling.message));
+    struct buffer out = BUFFER(pause_size_max(&driver->session->ceiling));
     give_answers(driver);
+    /* They can be made again, and a pause with all of them would not load. */
+    if (calls_count(&driver->calls).unclaimed_bytes > driver->run.limits.journal)
+        calls_cancel_unclaimed(&driver->calls);
     limits_save(&driver->run.limits, &out);
     buffer_put_number(&out, (uint64_t)driver->run.cpu.used);
     buffer_put_number(&out, (uint64_t)(driver->wall_spent + time_now() - driver->live_since));
@@ -142,26 +141,11 @@ struct buffer driver_save_pause(struct driver *driver)
     return out;
 }
 
-static int64_t read_time(struct reader *reader)
-{
-    uint64_t time = reader_number(reader);
-    return time < FOREVER ? (int64_t)time : FOREVER;
-}
-
-struct pause pause_open(isolet_bytes saved, const isolet_limits *ceiling)
-{
-    struct pause pause = {.calls = {saved, false}};
-    pause.limits = limits_load(&pause.calls, ceiling);
-    pause.cpu = read_time(&pause.calls);
-    pause.wall = read_time(&pause.calls);
-    pause.digest = reader_number(&pause.calls);
-    return pause;
-}
-
 /* ---- Beginning a turn ---- */
 
 static void go_live(struct driver *driver)
 {
+    buffer_clear(&driver->session->summary);
     guest_go_live(driver->session->guest, &driver->run, journal_of(driver), driver->time_source,
                   driver->is_single);
     driver->live_since = time_now();
@@ -174,8 +158,10 @@ static struct record plan_turn(const struct driver *driver)
     isolet_bytes tools = buffer_bytes(&driver->calls.tools->saved);
     bool declares = guest->spine.tools != driver->calls.tools &&
                     (!guest->spine.tools || !bytes_equal(buffer_bytes(&guest->spine.tools->saved), tools));
+    uint64_t flags = TURN_SKIPS_ADDRESSES | (declares ? TURN_DECLARES : 0) |
+                     (guest->instance->is_first_release ? 0 : TURN_KEEPS_VARIABLES);
     struct record record = {.type = RECORD_TURN,
-                            .turn = {.declares = declares,
+                            .turn = {.flags = flags,
                                      .seed = {(const char *)&driver->seed, sizeof driver->seed},
                                      .tools = declares ? tools : LITERAL(""),
                                      .body = buffer_bytes(&driver->body)}};
@@ -190,26 +176,41 @@ static isolet_status begin_turn(struct driver *driver)
     struct record record = plan_turn(driver);
     driver->stage = STAGE_LIVE;
     journal_put(journal_of(driver), &record);
-    TRY(guest_begin(session->guest, &record, record.turn.declares ? driver->calls.tools : NULL,
-                    &session->ceiling, GUEST_PROGRAM));
+    TRY(guest_begin(session->guest, &record, record.turn.flags & TURN_DECLARES ? driver->calls.tools : NULL,
+                    &session->ceiling, GUEST_PROGRAM, NULL));
     buffer_clear(&driver->body);
     go_live(driver);
     return ISOLET_OK;
+}
+
+/* The guest has the limits that the turn began with, or was last resumed with. */
+static isolet_status change_limits(struct driver *driver)
+{
+    struct guest *guest = driver->session->guest;
+    if (memcmp(&guest->spine.limits.memory, &driver->run.limits.memory,
+               offsetof(isolet_limits, journal) - offsetof(isolet_limits, memory)) == 0)
+        return ISOLET_OK;
+    struct buffer saved = TRUSTED_BUFFER;
+    limits_save(&driver->run.limits, &saved);
+    isolet_status status = buffer_check(&saved, "the limits");
+    journal_put(journal_of(driver),
+                &(struct record){.type = RECORD_LIMITS, .limits.saved = buffer_bytes(&saved)});
+    guest_set_limits(guest, &driver->run.limits, &driver->session->ceiling);
+    buffer_clear(&saved);
+    return status;
 }
 
 static isolet_status continue_turn(struct driver *driver)
 {
     isolet_session *session = driver->session;
     struct guest *guest = session->guest;
-    if (guest->state != GUEST_BLOCKED || spine_digest(&guest->spine) != driver->paused_digest ||
-        !calls_resume(&driver->calls, &guest->spine.table))
-        return replay_diverged(session->history.turns + 1,
-                               "gave other output or made other calls before it paused");
+    if (guest->state != GUEST_BLOCKED || !calls_resume(&driver->calls, &guest->spine.table))
+        return replay_diverged(session->history.turns + 1, "made other calls before it paused");
     buffer_clear(&session->pause);
-    output_spend(&driver->run.output, guest->spine.digests.output_size);
+    output_spend(&driver->run.output, guest->spine.digests.written);
     driver->stage = STAGE_LIVE;
     go_live(driver);
-    return ISOLET_OK;
+    return change_limits(driver);
 }
 
 static isolet_status prepare(struct driver *driver, isolet_event *event)
@@ -218,14 +219,16 @@ static isolet_status prepare(struct driver *driver, isolet_event *event)
     if (!session->guest) {
         bool arrived = false;
         if (!driver->rebuild.guest)
-            TRY(replay_begin(&driver->rebuild, session->engine->pool, &session->history, &session->ceiling,
-                             GUEST_PROGRAM));
+            TRY(session_begin_replay(session, &driver->rebuild));
         TRY(replay_step(&driver->rebuild, &driver->run, &arrived));
         if (!arrived) {
             event->type = ISOLET_EVENT_SLICE;
             return ISOLET_OK;
         }
+        bool is_foreign = history_is_foreign(&session->history);
         TRY(session_adopt(session, &driver->rebuild));
+        if (is_foreign)
+            driver->run.result.warning = bytes_from(session->warning.data);
     }
     session->history.journal.ceiling = driver->run.limits.journal;
     if (driver->is_resumed)

@@ -11,6 +11,10 @@ enum stage {
     STAGE_OVER,
 };
 
+/* See history_checkpoint. Every scout replays from the checkpoint. Without scouts only a rollback or a load
+ * does, which is rare, so checkpoints can be further apart. */
+enum { PATIENCE_WITH_SCOUTS = 1, PATIENCE = 8 };
+
 struct driver {
     isolet_run run;
     isolet_session *session;
@@ -23,7 +27,6 @@ struct driver {
     struct sha256 seed;
     struct time_source time_source;
     int64_t wall_spent, live_since;
-    uint64_t paused_digest;
 
     struct replay rebuild;
     struct calls calls;
@@ -34,16 +37,5 @@ struct driver {
 
 extern const struct run_kind driver_kind;
 
-/* The host's side of a turn that is not over. The guest's side is in the journal. */
-struct pause {
-    isolet_limits limits;
-    int64_t cpu, wall; /* used so far */
-    uint64_t digest;   /* spine_digest */
-    struct reader calls;
-};
-
-/* That, as bytes, for a live turn whose guest is blocked. Check the buffer's status. */
+/* A `struct pause` as bytes, for a live turn whose guest is blocked. Check the buffer's status. */
 struct buffer driver_save_pause(struct driver *driver);
-
-/* The inverse, for bytes that may be forged. calls_load reads the rest. */
-struct pause pause_open(isolet_bytes saved, const isolet_limits *ceiling);

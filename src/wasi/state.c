@@ -215,7 +215,22 @@ bool wasi_is_starved(const struct wasi *wasi)
     return wasi->fs.is_starved;
 }
 
+void wasi_set_limit(struct wasi *wasi, uint64_t limit)
+{
+    wasi->fs.limit = limit;
+}
+
+bool wasi_was_full(const struct wasi *wasi)
+{
+    return wasi->fs.was_full;
+}
+
 /* ---- Saved state ---- */
+
+void wasi_summarize(const struct wasi *wasi, struct buffer *out)
+{
+    fs_summarize(&wasi->fs, out);
+}
 
 static void descriptors_save(const struct wasi *wasi, struct buffer *out)
 {

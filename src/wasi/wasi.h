@@ -68,6 +68,15 @@ isolet_status wasi_changes(const struct wasi *wasi, struct buffer *out);
 /* Whether a call has failed for want of the host's memory. A replay would then go another way. */
 bool wasi_is_starved(const struct wasi *wasi);
 
+/* Changes the limit in the middle of a turn. */
+void wasi_set_limit(struct wasi *wasi, uint64_t limit);
+
+/* Whether the limit has refused something in this turn. */
+bool wasi_was_full(const struct wasi *wasi);
+
+/* As fs_summarize. */
+void wasi_summarize(const struct wasi *wasi, struct buffer *out);
+
 /* About how many bytes wasi_save would append; takes constant time. */
 uint64_t wasi_size(const struct wasi *wasi);
 

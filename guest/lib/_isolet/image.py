@@ -10,7 +10,21 @@ import pathlib
 import re
 import sys
 
-from . import dates, errors, hashing, loop, refusals, rehearsal, scout, source, system, threads, tools, turn  # noqa: F401
+from . import (
+    dates,
+    errors,
+    hashing,
+    loop,
+    ordering,
+    refusals,
+    rehearsal,
+    scout,
+    source,
+    system,
+    threads,
+    tools,
+    turn,
+)  # noqa: F401
 
 # A module costs a run nothing until it is used: the image's pages are shared.
 _PRELOADED = """
@@ -34,7 +48,7 @@ _pristine = {**core.namespace, "inputs": {}}
 def prepare() -> list[bytes]:
     """Returns the requests to rehearse."""
     sys.modules.update({name: importlib.import_module(name) for name in _PRELOADED.split()})
-    for part in (errors, hashing, loop, refusals, source, system, threads, tools):
+    for part in (errors, hashing, loop, ordering, refusals, source, system, threads, tools):
         part.install()
     header = json.dumps({"message": 1 << 20, "tools": [["lookup", 0, "", ""], ["fetch", 1, "", ""]]})
     return [f'{header}\0{{"n":3}}\0{program}\0'.encode() for program in rehearsal.PROGRAMS] * _ROUNDS
@@ -54,7 +68,7 @@ def _set_up() -> None:
 
 def finish() -> None:
     """Removes every trace of the rehearsal that a program could see, and runs any set-up."""
-    core.tools.clear()
+    tools.forget()
     core.namespace.clear()
     core.namespace.update(_pristine)
     sys.argv[:] = [_pristine["__file__"]]

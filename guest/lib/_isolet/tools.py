@@ -11,6 +11,9 @@ from typing import Any, NoReturn
 
 AWAITABLE = 1  # as in isolet.h
 
+# The globals that were a tool's, until the program or an input took them.
+_taken: set[str] = set()
+
 
 def _alias(name: str) -> str:
     alias = re.sub(r"\W|^(?=\d)", "_", name)
@@ -33,11 +36,15 @@ def bind() -> None:
     core.namespace.update(by_global())
 
 
-def forget() -> None:
+def forget() -> dict[str, Any]:
+    """Returns the variables that have taken a tool's name, and are to keep it."""
     for name, tool in by_global().items():
         if core.namespace.get(name) is tool:
             del core.namespace[name]
+        _taken.add(name)
     core.tools.clear()
+    _taken.difference_update([name for name in _taken if name not in core.namespace])
+    return {name: core.namespace[name] for name in _taken}
 
 
 def missing(name: str) -> NoReturn:

@@ -7,7 +7,7 @@ import gc
 import sys
 from typing import IO, Any
 
-from . import calls, loop
+from . import calls, loop, stopping
 
 
 def _open_files() -> list[IO[Any]]:
@@ -32,6 +32,7 @@ def _exit(has_finalizers: bool) -> None:
 
 def close(last: bool, succeeded: bool, has_finalizers: bool) -> None:
     """What this raises fails a turn that had succeeded."""
+    stopping.forget()
     forgotten = calls.take_forgotten()
     try:
         if last:

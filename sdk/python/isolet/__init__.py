@@ -27,6 +27,7 @@ from ._engine import (
 from ._errors import (
     ArgumentError,
     DivergenceError,
+    DivergenceWarning,
     ImageError,
     IsolatedRunError,
     IsoletError,
@@ -58,6 +59,7 @@ __all__ = [
     "CallRecord",
     "Cancel",
     "DivergenceError",
+    "DivergenceWarning",
     "Engine",
     "EngineInfo",
     "Failure",

@@ -111,15 +111,29 @@ class Engine:
         _options.check("Engine.arun", options, _options.RUN)
         return await self._arun(lambda: start(self._open(), source, options), bool(options.get("files")))
 
-    def resume(self, data: bytes, answers: Answers, **options: Unpack[ResumeOptions]) -> Result:
+    def resume(
+        self,
+        data: bytes,
+        answers: Answers,
+        *,
+        allow_divergence: bool = False,
+        **options: Unpack[ResumeOptions],
+    ) -> Result:
         """As `isolet.resume`."""
         _options.check("Engine.resume", options, _options.RESUME)
-        return Result(*_finish(restart(self._open(), data, answers, options)))
+        return Result(*_finish(restart(self._open(), data, answers, options, allow_divergence)))
 
-    async def aresume(self, data: bytes, answers: Answers, **options: Unpack[ResumeOptions]) -> Result:
+    async def aresume(
+        self,
+        data: bytes,
+        answers: Answers,
+        *,
+        allow_divergence: bool = False,
+        **options: Unpack[ResumeOptions],
+    ) -> Result:
         """As `isolet.aresume`."""
         _options.check("Engine.aresume", options, _options.RESUME)
-        return await self._arun(lambda: restart(self._open(), data, answers, options), True)
+        return await self._arun(lambda: restart(self._open(), data, answers, options, allow_divergence), True)
 
     def run_wasm(self, module: bytes, **options: Unpack[WasmOptions]) -> Result:
         """As `isolet.run_wasm`."""
@@ -183,9 +197,14 @@ class Engine:
         return Session(tools=tools, limits=limits, engine=self)
 
     def load_session(
-        self, data: bytes, *, tools: Tools | None = None, limits: Limits | None = None
+        self,
+        data: bytes,
+        *,
+        tools: Tools | None = None,
+        limits: Limits | None = None,
+        allow_divergence: bool = False,
     ) -> Session:
-        return Session.load(data, tools=tools, limits=limits, engine=self)
+        return Session.load(data, tools=tools, limits=limits, engine=self, allow_divergence=allow_divergence)
 
     def close(self) -> None:
         """Frees the engine, once the runs and sessions that use it are gone."""
@@ -223,10 +242,10 @@ class _Pause:
         self.options = options
         self.stragglers = stragglers
 
-    def __call__(self) -> bytes:
+    def __call__(self, portable: bool) -> bytes:
         if self.handle is None:
             raise StateError("the session has moved on since this turn paused; dump it before resuming")
-        return _stragglers.remember(self.handle.dump(True), self.stragglers)
+        return _stragglers.remember(self.handle.dump(portable), self.stragglers)
 
 
 class Session:
@@ -254,16 +273,26 @@ class Session:
         tools: Tools | None = None,
         limits: Limits | None = None,
         engine: Engine | None = None,
+        allow_divergence: bool = False,
     ) -> Self:
-        """Opens the bytes of a `dump`, which may come from another process, machine or release."""
+        """Opens the bytes of a `dump`, which may come from another process, machine or release.
+
+        If the state comes out otherwise under this image, that is a DivergenceError, or with `allow_divergence`
+        a DivergenceWarning.
+        """
         session = cls.__new__(cls)
-        session._create(tools, limits, engine, saved_bytes(data))
+        session._create(tools, limits, engine, saved_bytes(data), allow_divergence)
         return session
 
     @property
     def paused(self) -> bool:
         """A turn is waiting for `resume`."""
         return self._open().is_paused()
+
+    @property
+    def portable(self) -> bool:
+        """It has its whole history, so its dump can be loaded under any image."""
+        return self._open().is_portable()
 
     def run(self, source: Source, **options: Unpack[RunOptions]) -> Result:
         """Runs a turn, with the options of `isolet.run`."""
@@ -303,9 +332,13 @@ class Session:
         twin._pause = self._pause and _Pause(twin._handle, self._pause.options, twin._stragglers)
         return twin
 
-    def dump(self, *, portable: bool = True) -> bytes:
-        """The session as bytes. If not `portable`, they hold no history and load only with the same image."""
-        return _stragglers.remember(self._open().dump(bool(portable)), self._stragglers)
+    def dump(self, *, portable: bool = True, after: bytes | None = None) -> bytes:
+        """The session as bytes. If not `portable`, they hold no history and load only with the same image.
+
+        With `after`, the bytes saved so far or their last piece, it returns only a piece to append to those.
+        """
+        earlier = () if after is None else (saved_bytes(after),)
+        return _stragglers.remember(self._open().dump(portable, *earlier), self._stragglers)
 
     def close(self) -> None:
         self._handle = self._pause = None
@@ -316,16 +349,14 @@ class Session:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _create(
-        self, tools: Tools | None, limits: Limits | None, engine: Engine | None, *saved: bytes
-    ) -> None:
+    def _create(self, tools: Tools | None, limits: Limits | None, engine: Engine | None, *saved: Any) -> None:
         toolset = None if tools is None else tool_set(tools)
         declared = None if toolset is None else toolset.layout.declared
         self._defaults = {
             name: value for name, value in (("tools", toolset), ("limits", limits)) if value is not None
         }
         self._pause = None
-        self._stragglers = _stragglers.recall(*saved) if saved else set()
+        self._stragglers = _stragglers.recall(saved[0]) if saved else set()
         self._handle = _native.new_session((engine or default_engine())._open(), declared, limits, *saved)
 
     def _open(self) -> _native.Session:
@@ -421,20 +452,27 @@ async def arun(source: AsyncSource, **options: Unpack[RunOptions]) -> Result:
     return await (await _adefault_engine()).arun(source, **options)
 
 
-def resume(data: bytes, answers: Answers, **options: Unpack[ResumeOptions]) -> Result:
+def resume(
+    data: bytes, answers: Answers, *, allow_divergence: bool = False, **options: Unpack[ResumeOptions]
+) -> Result:
     """Continues a paused run from its `dump()`.
 
     `answers` maps the ids of pending calls to values, or to exceptions that the program gets as ToolError.
     Give the tools again: one that is left out pauses the run when it is called.
+    `allow_divergence` is as for `Session.load`.
     """
     _options.check("resume", options, _options.RESUME)
-    return default_engine().resume(data, answers, **options)
+    return default_engine().resume(data, answers, allow_divergence=allow_divergence, **options)
 
 
-async def aresume(data: bytes, answers: Answers, **options: Unpack[ResumeOptions]) -> Result:
+async def aresume(
+    data: bytes, answers: Answers, *, allow_divergence: bool = False, **options: Unpack[ResumeOptions]
+) -> Result:
     """`resume` for asyncio."""
     _options.check("aresume", options, _options.RESUME)
-    return await (await _adefault_engine()).aresume(data, answers, **options)
+    return await (await _adefault_engine()).aresume(
+        data, answers, allow_divergence=allow_divergence, **options
+    )
 
 
 def run_wasm(module: bytes, **options: Unpack[WasmOptions]) -> Result:

@@ -29,6 +29,10 @@ class DivergenceError(SavedStateError):
     """Replaying saved state went another way than the original."""
 
 
+class DivergenceWarning(UserWarning):
+    """Saved state was opened although its replay went another way, so it may have changed."""
+
+
 class ModuleError(IsoletError, ValueError):
     """A compiled program is not valid."""
 
@@ -63,3 +67,21 @@ _CLASSES: dict[int, type[Exception]] = {
 
 def class_for(status: int) -> type[Exception]:
     return _CLASSES.get(status, IsoletError)
+
+
+def warn(message: str) -> None:
+    """Issues a DivergenceWarning from the line that called this package."""
+    import sys
+    import warnings
+
+    frame = sys._getframe()
+    while frame.f_back and frame.f_globals.get("__package__") == __package__:
+        frame = frame.f_back
+    # Without a registry, the same words about a second session are shown too.
+    warnings.warn_explicit(
+        message,
+        DivergenceWarning,
+        frame.f_code.co_filename,
+        frame.f_lineno,
+        frame.f_globals.get("__name__", ""),
+    )

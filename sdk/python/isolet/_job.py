@@ -55,12 +55,13 @@ def start(
     source: AsyncSource,
     options: Mapping[str, Any],
     resuming: bool = False,
+    saved_flags: int = 0,
 ) -> Job:
     """Every run and turn of Python starts here. The native module reads the options that the library needs."""
     if isinstance(source, str):
         flags, chunks = 0, None
     elif isinstance(source, (bytes, bytearray, memoryview)):
-        flags, chunks = _native.RUN_SOURCE_IS_FILE, None
+        flags, chunks = _native.RUN_SOURCE_IS_FILE | saved_flags, None
     elif hasattr(source, "__iter__") or hasattr(source, "__aiter__"):
         flags, chunks, source = _native.RUN_STREAMED_SOURCE, source, ""
     else:
@@ -78,11 +79,15 @@ def start(
 
 
 def restart(
-    owner: _native.Engine | _native.Session, saved: bytes, answers: Answers, options: Mapping[str, Any]
+    owner: _native.Engine | _native.Session,
+    saved: bytes,
+    answers: Answers,
+    options: Mapping[str, Any],
+    allow_divergence: bool = False,
 ) -> Job:
     """Resumes a paused run. If an answer is wrong, it stays paused."""
     saved = saved_bytes(saved)
-    job = start(owner, saved, options, resuming=True)
+    job = start(owner, saved, options, True, _native.RUN_ALLOW_DIVERGENCE if allow_divergence else 0)
     job.stragglers = _stragglers.recall(saved)
     try:
         for number, answer in answers.items():

@@ -25,6 +25,7 @@ TOOL_PAUSES: int
 RUN_OUTPUT_EVENTS: int
 RUN_SOURCE_IS_FILE: int
 RUN_STREAMED_SOURCE: int
+RUN_ALLOW_DIVERGENCE: int
 
 @final
 class Engine:
@@ -38,7 +39,8 @@ class Tools: ...
 @final
 class Session:
     def fork(self) -> Session: ...
-    def dump(self, portable: bool, /) -> bytes: ...
+    def dump(self, portable: bool, after: bytes = ..., /) -> bytes: ...
+    def is_portable(self) -> bool: ...
     def is_paused(self) -> bool: ...
 
 @final
@@ -84,7 +86,12 @@ def identify_tools(
     """Their key in the cache of _tools.py, and their functions."""
 
 def new_session(
-    engine: Engine, tools: Tools | None, limits: Limits | None, saved: bytes = ..., /
+    engine: Engine,
+    tools: Tools | None,
+    limits: Limits | None,
+    saved: bytes = ...,
+    allow_divergence: bool = ...,
+    /,
 ) -> Session: ...
 def start_run(
     owner: Engine | Session,

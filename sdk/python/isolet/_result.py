@@ -38,7 +38,7 @@ class Result:
     """The files that the program made or changed, by their paths in the working directory."""
     deleted: list[str]
 
-    def __init__(self, fields: tuple[Any, ...], saved: bytes | Callable[[], bytes] | None) -> None:
+    def __init__(self, fields: tuple[Any, ...], saved: bytes | Callable[[bool], bytes] | None) -> None:
         self._saved = saved
         (
             self._outcome,
@@ -111,11 +111,11 @@ class Result:
 
         return unpack_stats(self._stats)
 
-    def dump(self) -> bytes:
-        """A paused run as bytes, for `resume` in any process."""
+    def dump(self, *, portable: bool = True) -> bytes:
+        """A paused run as bytes, for `resume` in any process. `portable` is as for `Session.dump`."""
         if self._saved is None:
             raise StateError("only a paused result can be dumped")
-        return self._saved if isinstance(self._saved, bytes) else self._saved()
+        return self._saved if isinstance(self._saved, bytes) else self._saved(portable)
 
     def __repr__(self) -> str:
         main = {"ok": "value", "paused": "pending"}.get(self._outcome, "error")

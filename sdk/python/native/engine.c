@@ -119,12 +119,15 @@ PyObject *new_session(PyObject *Py_UNUSED(module), PyObject *args)
 {
     struct engine_object *engine;
     PyObject *tools, *given_limits, *saved = NULL;
+    int allows_divergence = false;
     isolet_limits limits;
     isolet_session_options options = ISOLET_SESSION_OPTIONS_INIT;
-    if (!PyArg_ParseTuple(args, "O!OO|S", engine_type, &engine, &tools, &given_limits, &saved) ||
+    if (!PyArg_ParseTuple(args, "O!OO|Sp", engine_type, &engine, &tools, &given_limits, &saved,
+                          &allows_divergence) ||
         tools_from(tools, &options.tools) < 0 || limits_from(given_limits, &limits) < 0)
         return NULL;
     options.limits = given_limits == Py_None ? NULL : &limits;
+    options.flags = allows_divergence ? ISOLET_SESSION_ALLOW_DIVERGENCE : 0;
     isolet_session *session = NULL;
     isolet_status status;
     if (saved) {
@@ -133,7 +136,11 @@ PyObject *new_session(PyObject *Py_UNUSED(module), PyObject *args)
     } else {
         WITHOUT_GIL(status = isolet_session_new(engine->engine, &options, &session));
     }
-    return wrap_session(status, session);
+    PyObject *self = wrap_session(status, session);
+    if (self && isolet_session_warning(session) &&
+        warn_of_divergence(isolet_text(isolet_session_warning(session))) < 0)
+        Py_CLEAR(self);
+    return self;
 }
 
 static PyObject *session_fork(struct session_object *self, PyObject *Py_UNUSED(none))
@@ -147,14 +154,18 @@ static PyObject *session_fork(struct session_object *self, PyObject *Py_UNUSED(n
     return wrap_session(status, twin);
 }
 
-static PyObject *session_dump(struct session_object *self, PyObject *portable)
+static PyObject *session_dump(struct session_object *self, PyObject *args)
 {
-    if (session_claim(self) < 0)
+    int portable;
+    PyObject *after = NULL;
+    if (!PyArg_ParseTuple(args, "p|S", &portable, &after) || session_claim(self) < 0)
         return NULL;
-    uint32_t flags = portable == Py_True ? 0 : ISOLET_DUMP_NOT_PORTABLE;
+    uint32_t flags = portable ? 0 : ISOLET_DUMP_NOT_PORTABLE;
+    isolet_bytes earlier = {after ? PyBytes_AsString(after) : "", after ? (size_t)PyBytes_Size(after) : 0};
     isolet_buffer saved;
     isolet_status status;
-    WITHOUT_GIL(status = isolet_session_dump(self->session, flags, &saved));
+    WITHOUT_GIL(status = after ? isolet_session_dump_after(self->session, earlier, flags, &saved)
+                               : isolet_session_dump(self->session, flags, &saved));
     self->busy = false;
     return status == ISOLET_OK ? buffer_object(&saved) : raise_status(status);
 }
@@ -162,6 +173,14 @@ static PyObject *session_dump(struct session_object *self, PyObject *portable)
 static PyObject *session_is_paused(struct session_object *self, PyObject *Py_UNUSED(none))
 {
     return PyBool_FromLong(!self->busy && isolet_session_is_paused(self->session));
+}
+
+static PyObject *session_is_portable(struct session_object *self, PyObject *Py_UNUSED(none))
+{
+    if (session_claim(self) < 0)
+        return NULL;
+    self->busy = false;
+    return PyBool_FromLong(isolet_session_is_portable(self->session));
 }
 
 static void session_dealloc(PyObject *self)
@@ -172,7 +191,8 @@ static void session_dealloc(PyObject *self)
 
 static PyMethodDef session_methods[] = {
     {"fork", METHOD(session_fork), METH_NOARGS, NULL},
-    {"dump", METHOD(session_dump), METH_O, NULL},
+    {"dump", METHOD(session_dump), METH_VARARGS, NULL},
+    {"is_portable", METHOD(session_is_portable), METH_NOARGS, NULL},
     {"is_paused", METHOD(session_is_paused), METH_NOARGS, NULL},
     {0},
 };

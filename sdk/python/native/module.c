@@ -27,6 +27,17 @@ PyObject *raise_state(const char *message)
     return raise_error(ISOLET_E_STATE, message);
 }
 
+int warn_of_divergence(isolet_bytes warning)
+{
+    if (warning.size == 0)
+        return 0;
+    PyObject *errors = PyImport_ImportModule("isolet._errors");
+    PyObject *none = errors ? PyObject_CallMethod(errors, "warn", "N", text_object(warning)) : NULL;
+    Py_XDECREF(errors);
+    Py_XDECREF(none);
+    return none ? 0 : -1;
+}
+
 void object_free(PyObject *self)
 {
     PyTypeObject *type = Py_TYPE(self);
@@ -90,11 +101,11 @@ static const struct {
     const char *name;
     long value;
 } constants[] = {
-    CONSTANT(EVENT_CALL),          CONSTANT(EVENT_DROP),        CONSTANT(EVENT_OUTPUT),
-    CONSTANT(EVENT_WAIT),          CONSTANT(EVENT_SLICE),       CONSTANT(EVENT_DONE),
-    CONSTANT(TOOL_AWAITABLE),      CONSTANT(TOOL_EARLY),        CONSTANT(TOOL_FINAL),
-    CONSTANT(TOOL_PAUSES),         CONSTANT(RUN_OUTPUT_EVENTS), CONSTANT(RUN_SOURCE_IS_FILE),
-    CONSTANT(RUN_STREAMED_SOURCE), CONSTANT(CALLS_IN_FLIGHT),
+    CONSTANT(EVENT_CALL),          CONSTANT(EVENT_DROP),           CONSTANT(EVENT_OUTPUT),
+    CONSTANT(EVENT_WAIT),          CONSTANT(EVENT_SLICE),          CONSTANT(EVENT_DONE),
+    CONSTANT(TOOL_AWAITABLE),      CONSTANT(TOOL_EARLY),           CONSTANT(TOOL_FINAL),
+    CONSTANT(TOOL_PAUSES),         CONSTANT(RUN_OUTPUT_EVENTS),    CONSTANT(RUN_SOURCE_IS_FILE),
+    CONSTANT(RUN_STREAMED_SOURCE), CONSTANT(RUN_ALLOW_DIVERGENCE), CONSTANT(CALLS_IN_FLIGHT),
 };
 
 static int intern_names(void)

@@ -50,6 +50,8 @@ PyObject *raise_status(isolet_status status);
 PyObject *raise_state(const char *message);
 
 /* The last step of a tp_dealloc. */
+/* Does nothing if `warning` is empty. */
+int warn_of_divergence(isolet_bytes warning);
 void object_free(PyObject *self);
 
 /* ---- engine.c ---- */

@@ -248,6 +248,8 @@ static PyObject *refusal_object(void)
 PyObject *result_collect(const isolet_run *run, size_t room)
 {
     const isolet_result *result = isolet_run_result(run);
+    if (warn_of_divergence(result->warning) < 0)
+        return NULL;
     bool is_repr = result->value_is_repr;
     PyObject *payload = payload_object(result, room, &is_repr);
     bool refused = !payload && PyErr_ExceptionMatches(PyExc_ValueError);

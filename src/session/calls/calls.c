@@ -293,12 +293,27 @@ struct call *call_table_first_given(const struct call_table *table)
     return first;
 }
 
-bool call_table_is_full(const struct call_table *table, uint64_t message)
+struct call *call_table_match(const struct call_table *table, uint64_t handle, uint64_t checksum)
+{
+    struct call *found = NULL;
+    FOR_EACH_CALL (call, &table->held)
+        if (call_is_awaited(call) && call->checksum == checksum && (!found || call->handle == handle))
+            found = call;
+    return found;
+}
+
+uint64_t call_table_bytes(const struct call_table *table)
 {
     uint64_t bytes = 0;
     FOR_EACH_CALL (call, &table->held)
         bytes += call_is_awaited(call) ? call->text.size : 0;
-    return length_of(&table->held) >= ISOLET_CALLS_IN_FLIGHT || bytes >= OPEN_MESSAGES * message;
+    return bytes;
+}
+
+bool call_table_is_full(const struct call_table *table, uint64_t message)
+{
+    return length_of(&table->held) >= ISOLET_CALLS_IN_FLIGHT ||
+           call_table_bytes(table) >= OPEN_MESSAGES * message;
 }
 
 /* ---- A run's lists and events ---- */
@@ -652,13 +667,6 @@ void calls_save(const struct calls *calls, struct buffer *out)
     }
 }
 
-/* Each call has a text and a quoted reply. The last term is for numbers, and for what a loaded pause may
- * hold. */
-size_t calls_saved_max(uint64_t message)
-{
-    return buffer_bound(message, (size_t)ACTIVE_MAX * (1 + QUOTED_MAX), 8 << 20);
-}
-
 static isolet_status wrong(void)
 {
     return fail(ISOLET_E_SAVED, "the saved calls are wrong");
@@ -710,31 +718,45 @@ isolet_status calls_load(struct calls *calls, struct reader *reader)
     return ISOLET_OK;
 }
 
-/* The handles in a table all differ, so equal counts mean that the calls match one to one. */
-static bool awaits_the_same(const struct calls *calls, const struct call_table *table)
+/* Finds, for each loaded call that the program made, the one that the guest awaits in its place. Another
+ * image may have given them other handles. False unless they all pair off. */
+static bool pair_off(const struct calls *calls, const struct call_table *table, struct call **pairs)
 {
-    size_t awaited = 0;
-    size_t loaded = 0;
-    FOR_EACH_CALL (call, &table->held) {
-        if (!call_is_awaited(call))
+    struct call *awaited[ISOLET_CALLS_IN_FLIGHT + 1];
+    uint64_t digests[COUNT_OF(awaited)];
+    size_t count = 0;
+    FOR_EACH_CALL (call, &table->held)
+        if (call_is_awaited(call)) {
+            awaited[count] = call;
+            digests[count++] = text_digest_of(call->text);
+        }
+    FOR_EACH_CALL (call, &calls->all) {
+        *pairs++ = NULL;
+        if (!call->handle)
             continue;
-        const struct call *saved = find_handle(&calls->all, call->handle);
-        if (!saved || !bytes_equal(saved->text, call->text))
+        uint64_t digest = text_digest_of(call->text);
+        size_t found = count;
+        for (size_t i = 0; i < count; i++)
+            if (digests[i] == digest && (found == count || awaited[i]->handle == call->handle))
+                found = i;
+        if (found == count)
             return false;
-        awaited++;
+        pairs[-1] = awaited[found];
+        awaited[found] = awaited[--count];
+        digests[found] = digests[count];
     }
-    FOR_EACH_CALL (call, &calls->all)
-        loaded += call->handle != 0;
-    return awaited == loaded;
+    return count == 0;
 }
 
 bool calls_resume(struct calls *calls, struct call_table *table)
 {
-    if (!awaits_the_same(calls, table))
+    struct call *pairs[SAVED_CALLS_MAX];
+    if (!pair_off(calls, table, pairs))
         return false;
+    struct call **pair = pairs;
     FOR_EACH_CALL (call, &calls->all) {
-        if (call->handle)
-            replace(table, call_table_find(table, call->handle), call_hold(call));
+        if (*pair++)
+            replace(table, pair[-1], call_hold(call));
         if (call->stage != CALL_STARTED)
             continue;
         if (call->handle || (calls->reads_early && (call->flags & ISOLET_TOOL_EARLY)))

@@ -88,6 +88,13 @@ struct call *call_table_find(const struct call_table *table, uint64_t handle);
 /* Of the calls whose answer the guest has not seen, the one that was given it first; or NULL. */
 struct call *call_table_first_given(const struct call_table *table);
 
+/* The call that awaits an answer and has this checksum, or NULL. Of several, the one with this handle.
+ * Another image may start concurrent calls in another order. */
+struct call *call_table_match(const struct call_table *table, uint64_t handle, uint64_t checksum);
+
+/* Of the texts of the calls that await an answer. */
+uint64_t call_table_bytes(const struct call_table *table);
+
 /* Whether the guest must close a call before it starts another, under that `message` limit. */
 bool call_table_is_full(const struct call_table *table, uint64_t message);
 
@@ -154,9 +161,6 @@ void calls_finish(struct calls *calls, bool pausing);
 
 /* Appends the calls of a pause. The guest has been given every answer. */
 void calls_save(const struct calls *calls, struct buffer *out);
-
-/* The most that a pause takes, if no `message` limit was higher than this. */
-size_t calls_saved_max(uint64_t message);
 
 /* The inverse of calls_save, for bytes that may be forged. */
 isolet_status calls_load(struct calls *calls, struct reader *reader);

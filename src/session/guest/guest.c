@@ -11,7 +11,7 @@
 
 enum { STATUS_MAX = 1 << 20, SETUP_FILES_MAX = 256 << 20 };
 
-static const char no_room[] = "it had no memory left";
+static const char no_room[] = "it had no memory left", too_long[] = "its reply is past the message limit";
 
 static struct isolate *isolate_of(const struct guest *guest)
 {
@@ -52,8 +52,8 @@ isolet_status guest_new(struct pool *pool, enum slot_content content, isolet_byt
     if (status == ISOLET_OK) {
         spine_init(&guest->spine, isolate_of(guest), limits, content == SLOT_BLANK);
         if (pages.size)
-            spine_forget_tools(&guest->spine);
-        status = open_files(guest, files, limits->files);
+            spine_know_tools(&guest->spine, NULL);
+        status = open_files(guest, files, files_ceiling(limits));
     }
     if (status == ISOLET_OK && content == SLOT_BLANK)
         status = wasi_begin_turn(isolate_of(guest)->wasi, SETUP_FILES_MAX, NULL, 0, 0);
@@ -79,7 +79,7 @@ isolet_status guest_free(struct guest *guest)
     }
     guest_end_turn(guest);
     buffer_clear(&guest->exchange.request);
-    spine_forget_tools(&guest->spine);
+    spine_know_tools(&guest->spine, NULL);
     free(guest);
     return status;
 }
@@ -111,9 +111,32 @@ static void put_array(struct buffer *request, isolet_bytes opening, isolet_bytes
     buffer_put_bytes(request, LITERAL("]"));
 }
 
-/* Appends the request of docs/guest-abi.md. `tools` is NULL where the guest has them already. */
-static void put_request(struct buffer *request, const struct turn *turn, const isolet_tools *tools,
-                        bool scout)
+/* What a request holds besides the turn's body. */
+struct orders {
+    const isolet_tools *tools; /* NULL where the guest has them already */
+    bool keeps_variables, is_scout;
+    const struct record *stop;
+};
+
+static void put_orders(struct buffer *request, const struct orders *orders)
+{
+    if (orders->tools)
+        put_array(request, LITERAL(",\"tools\":["), buffer_bytes(&orders->tools->json));
+    if (orders->keeps_variables)
+        buffer_put_bytes(request, LITERAL(",\"keeps\":true"));
+    if (orders->is_scout)
+        buffer_put_bytes(request, LITERAL(",\"scout\":true"));
+    if (!orders->stop)
+        return;
+    buffer_put_bytes(request, LITERAL(",\"stop\":["));
+    json_quote(request, orders->stop->end.place);
+    buffer_put_bytes(request, LITERAL(","));
+    json_quote(request, orders->stop->end.cause);
+    buffer_put_bytes(request, LITERAL("]"));
+}
+
+/* Appends the request of docs/guest-abi.md. */
+static void put_request(struct buffer *request, const struct turn *turn, const struct orders *orders)
 {
     buffer_put_bytes(request, LITERAL("{\"message\":"));
     put_decimal(request, turn->limits.message);
@@ -121,8 +144,7 @@ static void put_request(struct buffer *request, const struct turn *turn, const i
         buffer_put_bytes(request, LITERAL(",\"turn\":"));
         put_decimal(request, turn->number);
     }
-    if (tools)
-        put_array(request, LITERAL(",\"tools\":["), buffer_bytes(&tools->json));
+    put_orders(request, orders);
     if (turn->name.size) {
         buffer_put_bytes(request, LITERAL(",\"name\":"));
         json_quote(request, turn->name);
@@ -131,8 +153,6 @@ static void put_request(struct buffer *request, const struct turn *turn, const i
         put_array(request, LITERAL(",\"args\":["), turn->args);
     if (turn->is_file)
         buffer_put_bytes(request, LITERAL(",\"file\":true"));
-    if (scout)
-        buffer_put_bytes(request, LITERAL(",\"scout\":true"));
     const isolet_bytes ends[] = {LITERAL("}"), turn->inputs, turn->source};
     for (size_t i = 0; i < COUNT_OF(ends); i++) {
         buffer_put_bytes(request, ends[i]);
@@ -153,32 +173,64 @@ static isolet_status send_request(struct guest *guest, enum guest_export entry)
     return ISOLET_OK;
 }
 
-static isolet_status begin(struct guest *guest, const struct turn *turn, isolet_tools *tools,
-                           enum guest_role role)
+static uint64_t files_limit(const struct guest *guest, const isolet_limits *ceiling)
 {
-    guest->instance->slot.limit = turn->limits.memory;
+    return size_min(guest->spine.limits.files, files_ceiling(ceiling));
+}
+
+void guest_set_limits(struct guest *guest, const isolet_limits *limits, const isolet_limits *ceiling)
+{
+    spine_set_limits(&guest->spine, limits, ceiling);
+    guest->instance->slot.limit = size_min(limits->memory, ceiling->memory);
+    wasi_set_limit(isolate_of(guest)->wasi, files_limit(guest, ceiling));
+}
+
+const char *guest_overspent(const struct guest *guest, const isolet_limits *ceiling)
+{
+    if (guest_lacks_memory(guest) && guest->spine.limits.memory > ceiling->memory)
+        return "memory";
+    if (wasi_was_full(isolate_of(guest)->wasi) && guest->spine.limits.files > files_ceiling(ceiling))
+        return "files";
+    return guest->fault == spine_calls_too_large ? "message" : NULL;
+}
+
+static isolet_status begin(struct guest *guest, const struct turn *turn, const isolet_limits *ceiling)
+{
+    guest_set_limits(guest, &turn->limits, ceiling);
     guest->instance->slot.was_refused = false;
-    TRY(wasi_begin_turn(isolate_of(guest)->wasi, turn->limits.files, (const isolet_file *)turn->files.data,
-                        turn->files.size / sizeof(isolet_file), guest->spine.clock.now.real));
-    put_request(&guest->exchange.request, turn, tools, role != GUEST_PROGRAM);
-    return send_request(guest, role == GUEST_PREFIX_SCOUT ? EXPORT_PREFIX_BEGIN : EXPORT_EXECUTE);
+    return wasi_begin_turn(isolate_of(guest)->wasi, files_limit(guest, ceiling),
+                           (const isolet_file *)turn->files.data, turn->files.size / sizeof(isolet_file),
+                           guest->spine.clock.now.real);
 }
 
 isolet_status guest_begin(struct guest *guest, const struct record *turn, isolet_tools *tools,
-                          const isolet_limits *ceiling, enum guest_role role)
+                          const isolet_limits *ceiling, enum guest_role role, const struct record *stop)
 {
     if (turn->turn.seed.size != sizeof(struct sha256))
         return fail(ISOLET_E_SAVED, "a saved turn has no seed");
     struct turn decoded;
-    isolet_status status = turn_decode(turn->turn.body, ceiling, &decoded);
+    isolet_status status = turn_decode(turn->turn.body, &decoded);
     if (role == GUEST_PREFIX_SCOUT)
         decoded.source.size = 0;
     if (status == ISOLET_OK) {
-        spine_begin_turn(&guest->spine, turn, &decoded.limits, tools);
-        status = begin(guest, &decoded, tools, role);
+        spine_begin_turn(&guest->spine, turn, tools, guest->pool->seeds_numpy && decoded.number <= 1);
+        status = begin(guest, &decoded, ceiling);
+    }
+    if (status == ISOLET_OK) {
+        bool keeps = tools && decoded.number > 1 && (turn->turn.flags & TURN_KEEPS_VARIABLES);
+        put_request(&guest->exchange.request, &decoded,
+                    &(struct orders){tools, keeps, role != GUEST_PROGRAM, stop});
+        status = send_request(guest, role == GUEST_PREFIX_SCOUT ? EXPORT_PREFIX_BEGIN : EXPORT_EXECUTE);
     }
     buffer_clear(&decoded.files);
     return status;
+}
+
+void guest_summarize(struct guest *guest, struct buffer *notes)
+{
+    slot_unpark(&guest->instance->slot);
+    spine_send_notes(&guest->spine, notes);
+    call_export(guest, EXPORT_SUMMARIZE, 0, 0);
 }
 
 isolet_status guest_feed(struct guest *guest, isolet_bytes chunk)
@@ -239,7 +291,7 @@ static isolet_status read_reply(struct guest *guest, uint64_t packed)
     else if (!reply)
         give_up(guest, "its reply is outside its memory");
     else if (size > guest->spine.limits.message + STATUS_MAX)
-        give_up(guest, "its reply is past the message limit");
+        give_up(guest, too_long);
     if (guest->state == GUEST_FAILED)
         return ISOLET_OK;
     guest->exchange.reply_at = (uint32_t)packed;
@@ -257,6 +309,9 @@ static isolet_status after_return(struct guest *guest)
         return read_reply(guest, (uint64_t)result->of.i64);
     } else if (guest->exchange.calling == EXPORT_ALLOC) {
         write_request(guest, (uint32_t)result->of.i32);
+    } else if (guest->exchange.calling == EXPORT_SUMMARIZE) {
+        spine_send_notes(&guest->spine, NULL);
+        guest->state = GUEST_IDLE;
     } else if (guest->exchange.calling == EXPORT_INITIALIZE) {
         call_export(guest, EXPORT_INIT, 0, 0);
     } else if (guest->exchange.calling != EXPORT_RELEASE && result->of.i32 != 0) {
@@ -334,37 +389,46 @@ static bool is_set(const struct ending *ending, const char *key)
     return yyjson_is_true(yyjson_obj_get(ending->status, key));
 }
 
-isolet_status ending_digest(const struct guest *guest, uint64_t *out)
+/* The record borrows from `ending`, whose `doc` is the caller's to free. */
+static isolet_status describe_ending(const struct guest *guest, struct ending *ending, struct record *record)
+{
+    *record = (struct record){.type = RECORD_END, .end.digest = spine_digest(&guest->spine)};
+    isolet_status parsed = parse_ending(guest, ending);
+    if (parsed != ISOLET_OK)
+        return parsed == ISOLET_E_NOMEM ? fail_nomem() : ISOLET_OK;
+    /* Where a repr is cut depends on the length of its addresses. */
+    if (!is_set(ending, "repr"))
+        record->end.digest = spine_checksum(&guest->spine, ending->value, record->end.digest);
+    record->end.digest = checksum_of(text_of(ending, "type"), record->end.digest);
+    record->end.place = text_of(ending, "place");
+    record->end.cause = text_of(ending, "cause");
+    record->type = record->end.place.size ? RECORD_FAILURE : RECORD_END;
+    return ISOLET_OK;
+}
+
+isolet_status ending_record(const struct guest *guest, struct buffer *journal)
 {
     struct ending ending;
-    uint64_t digest = spine_digest(&guest->spine);
-    isolet_status parsed = parse_ending(guest, &ending);
-    if (parsed == ISOLET_OK) {
-        /* A repr may hold an address. */
-        if (!is_set(&ending, "repr"))
-            digest = checksum_of(ending.value, digest);
-        digest = checksum_of(text_of(&ending, "type"), digest);
-    }
+    struct record record;
+    isolet_status status = describe_ending(guest, &ending, &record);
+    if (status == ISOLET_OK)
+        journal_put(journal, &record);
     yyjson_doc_free(ending.doc);
-    *out = digest;
-    return parsed == ISOLET_E_NOMEM ? fail_nomem() : ISOLET_OK;
+    return status;
 }
 
-/* The first release's guest raised one of these over a value that was too large, too deep or a cycle. */
-static bool failed_over_its_value(const struct guest *guest, uint64_t digest)
+isolet_status ending_compare(const struct guest *guest, const struct record *recorded,
+                             enum likeness *likeness)
 {
-    uint64_t without_value = checksum_of(LITERAL("null"), spine_digest(&guest->spine));
-    return digest == checksum_of(LITERAL("ValueError"), without_value) ||
-           digest == checksum_of(LITERAL("RecursionError"), without_value);
-}
-
-isolet_status ending_compare(const struct guest *guest, uint64_t recorded, bool *is_same)
-{
-    uint64_t digest = 0;
-    TRY(ending_digest(guest, &digest));
-    bool gave_repr = digest == checksum_of(LITERAL(""), spine_digest(&guest->spine));
-    *is_same = digest == recorded || (gave_repr && failed_over_its_value(guest, recorded));
-    return ISOLET_OK;
+    struct ending ending;
+    struct record record;
+    isolet_status status = describe_ending(guest, &ending, &record);
+    *likeness = record.end.digest == recorded->end.digest ? ENDED_ALIKE : ENDED_OTHERWISE;
+    if (recorded->type == RECORD_FAILURE && !guest->instance->is_first_release &&
+        !bytes_equal(record.end.place, recorded->end.place))
+        *likeness = ENDED_ELSEWHERE;
+    yyjson_doc_free(ending.doc);
+    return status;
 }
 
 void ending_describe_failure(const struct guest *guest, struct buffer *out)
@@ -417,7 +481,8 @@ isolet_status ending_report(const struct guest *guest, isolet_run *run)
     if (status == ISOLET_E_NOMEM)
         return fail_nomem();
     if (status != ISOLET_OK) {
-        status = report_crash(guest, "its reply is not the JSON that it should be", run);
+        bool is_long = guest->exchange.reply.size > guest->spine.limits.message + sizeof "[{},null]";
+        status = report_crash(guest, is_long ? too_long : "its reply is not the JSON that it should be", run);
     } else if (yyjson_obj_get(ending.status, "type")) {
         report_exception(&ending, run);
     } else if (ending.has_repeats) {

@@ -49,9 +49,25 @@ isolet_status guest_new(struct pool *pool, enum slot_content content, isolet_byt
 /* Only verifying can fail. */
 isolet_status guest_free(struct guest *guest);
 
-/* Begins a TURN record on an idle guest. `tools` is NULL to keep the last ones. */
+/* Begins a TURN record on an idle guest. `tools` is NULL to keep the last ones. Unless `stop` is NULL, the
+ * program is to fail as that FAILURE record says. */
 isolet_status guest_begin(struct guest *guest, const struct record *turn, isolet_tools *tools,
-                          const isolet_limits *ceiling, enum guest_role role);
+                          const isolet_limits *ceiling, enum guest_role role, const struct record *stop);
+
+/* The most that past turns may keep in files. A turn's own limit counts for a replay, as far as this. */
+static inline uint64_t files_ceiling(const isolet_limits *ceiling)
+{
+    return ceiling->files > ceiling->memory ? ceiling->files : ceiling->memory;
+}
+
+/* The turn goes on under these limits. What they let it take is held to `ceiling`; see guest_overspent. */
+void guest_set_limits(struct guest *guest, const isolet_limits *limits, const isolet_limits *ceiling);
+
+/* The name of a limit of the ceiling that has refused what the turn's own may have allowed, or NULL. */
+const char *guest_overspent(const struct guest *guest, const isolet_limits *ceiling);
+
+/* Has an idle guest append to `notes` the name and the digest of each global. It is idle again when done. */
+void guest_summarize(struct guest *guest, struct buffer *notes);
 
 /* From now on the guest writes to `run` and sees real time. It is recorded unless `journal` is NULL. */
 void guest_go_live(struct guest *guest, isolet_run *run, struct buffer *journal, struct time_source time,
@@ -77,12 +93,15 @@ bool guest_lacks_memory(const struct guest *guest);
 /* Fills the result of `run` from a guest that has finished or failed. */
 isolet_status ending_report(const struct guest *guest, isolet_run *run);
 
-/* What the END record holds for a finished guest. It leaves out an exception's message and traceback,
- * whose words belong to one version of Python. */
-isolet_status ending_digest(const struct guest *guest, uint64_t *out);
+/* Appends the END or FAILURE record of a finished guest. Its digest leaves out an exception's message and
+ * traceback, whose words belong to one version of Python. */
+isolet_status ending_record(const struct guest *guest, struct buffer *journal);
 
-/* Whether a guest that has replayed a turn ended it as the END record says. */
-isolet_status ending_compare(const struct guest *guest, uint64_t recorded, bool *is_same);
+enum likeness { ENDED_ALIKE, ENDED_OTHERWISE, ENDED_ELSEWHERE /* than where the turn had failed */ };
+
+/* How a guest that has replayed a turn ended it, beside that record. */
+isolet_status ending_compare(const struct guest *guest, const struct record *recorded,
+                             enum likeness *likeness);
 
 /* Appends why a guest failed. */
 void ending_describe_failure(const struct guest *guest, struct buffer *out);

@@ -14,8 +14,8 @@
 static const struct {
     uint8_t numbers, fields;
 } shapes[] = {
-    [RECORD_TURN] = {3, 3}, [RECORD_TICK] = {2, 0}, [RECORD_ANSWER] = {2, 1},
-    [RECORD_WAKE] = {2, 0}, [RECORD_END] = {1, 0},
+    [RECORD_TURN] = {3, 3}, [RECORD_TICK] = {2, 0},    [RECORD_ANSWER] = {2, 1}, [RECORD_WAKE] = {2, 0},
+    [RECORD_END] = {1, 0},  [RECORD_FAILURE] = {1, 2}, [RECORD_LIMITS] = {0, 1},
 };
 
 void journal_put(struct buffer *journal, const struct record *record)
@@ -114,13 +114,13 @@ isolet_status turn_encode(struct buffer *body, const isolet_run_options *options
     return buffer_check(body, "the turn");
 }
 
-isolet_status turn_decode(isolet_bytes body, const isolet_limits *ceiling, struct turn *turn)
+isolet_status turn_decode(isolet_bytes body, struct turn *turn)
 {
     struct reader reader = {body, false};
     turn->files = BUFFER(FS_ENTRIES_MAX * sizeof(isolet_file));
     turn->number = reader_number(&reader);
     turn->is_file = reader_number(&reader);
-    turn->limits = limits_load(&reader, ceiling);
+    turn->limits = limits_load(&reader, NULL);
     turn->name = reader_field(&reader);
     turn->args = reader_field(&reader);
     turn->inputs = reader_field(&reader);

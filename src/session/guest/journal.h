@@ -1,5 +1,6 @@
-/* The journal: all that a guest learned from outside, in order. It is a buffer whose ceiling is the `journal`
- * limit. Saved state holds it as it is (docs/sessions.md), so a record's shape must never change. */
+/* The journal: all that a guest learned from outside, in order. Each turn has a buffer of its own, whose
+ * ceiling is the `journal` limit. Saved state holds it as it is (docs/sessions.md), so a record's shape must
+ * never change. */
 #pragma once
 
 #include "base/base.h"
@@ -13,7 +14,17 @@ enum record_type {
     RECORD_ANSWER,
     RECORD_WAKE,
     RECORD_END,
-    RECORD_BROKEN, /* not a record: the bytes are wrong */
+    RECORD_FAILURE, /* an END that says where the program failed */
+    RECORD_LIMITS,  /* the turn goes on under others */
+    RECORD_BROKEN,  /* not a record: the bytes are wrong */
+};
+
+/* How a turn was run, and so has to be replayed. Those of format 1 can have only the first. */
+enum {
+    TURN_DECLARES = 1 << 0,        /* its `tools` count */
+    TURN_SKIPS_ADDRESSES = 1 << 1, /* its digests are text_digests */
+    TURN_KEEPS_VARIABLES = 1 << 2, /* declaring a tool again does not replace a variable of that name */
+    TURN_SEEDED_NUMPY = 1 << 3,    /* NumPy took the first block of the program's random bytes */
 };
 
 struct record {
@@ -24,8 +35,8 @@ struct record {
             isolet_bytes fields[3];
         };
         struct {
-            uint64_t monotonic, real, declares;
-            isolet_bytes seed, tools, body; /* `tools` counts only if it `declares` them */
+            uint64_t monotonic, real, flags;
+            isolet_bytes seed, tools, body;
         } turn;
         struct {
             uint64_t reads, elapsed; /* the clock moved at this many reads after the last record */
@@ -38,10 +49,20 @@ struct record {
             uint64_t elapsed, paused; /* the guest goes on; only real time counts a pause */
         } wake;
         struct {
-            uint64_t digest;
+            uint64_t digest, unused[2];
+            isolet_bytes place, cause; /* the guest's own words, which only a guest reads */
         } end;
+        struct {
+            uint64_t unused[3];
+            isolet_bytes saved; /* by limits_save */
+        } limits;
     };
 };
+
+static inline bool record_ends_turn(const struct record *record)
+{
+    return record->type == RECORD_END || record->type == RECORD_FAILURE;
+}
 
 /* Does nothing if `journal` is NULL or has overflowed. */
 void journal_put(struct buffer *journal, const struct record *record);
@@ -77,4 +98,4 @@ isolet_status turn_encode(struct buffer *body, const isolet_run_options *options
 isolet_status turn_check_source(uint64_t size, const isolet_limits *limits);
 
 /* For bytes that may be forged. Clear `files` afterwards, whatever the outcome. */
-isolet_status turn_decode(isolet_bytes body, const isolet_limits *ceiling, struct turn *turn);
+isolet_status turn_decode(isolet_bytes body, struct turn *turn);

@@ -12,15 +12,23 @@
 enum {
     BROKEN = -1,
     TABLE_FULL = -2,
+    TURN_IS_CUT = -3,
+    NOTE_NAME_MAX = 192,
     REFUSAL_MAX = TOOL_NAME_MAX + 100,
 };
+
+/* The program's random bytes are the blocks from 0 up. These are streams of their own. */
+#define BLOCK_OF_RANDOM UINT64_MAX
+#define BLOCK_OF_IMAGE (UINT64_MAX - 1)
+
+const char spine_calls_too_large[] = "its calls were past the message limit";
 
 /* ---- From turn to turn ---- */
 
 void spine_init(struct spine *spine, struct isolate *isolate, const isolet_limits *limits, bool is_booting)
 {
-    *spine = (struct spine){
-        .isolate = isolate, .is_booting = is_booting, .tools = tools_retain(NULL), .limits = *limits};
+    *spine = (struct spine){.isolate = isolate, .is_booting = is_booting, .tools = tools_retain(NULL)};
+    spine_set_limits(spine, limits, limits);
     call_table_init(&spine->table, 0);
     isolate->owner = spine;
 }
@@ -30,33 +38,50 @@ void spine_end_boot(struct spine *spine)
     spine->is_booting = false;
 }
 
-void spine_begin_turn(struct spine *spine, const struct record *turn, const isolet_limits *limits,
-                      isolet_tools *tools)
+void spine_begin_turn(struct spine *spine, const struct record *turn, isolet_tools *tools, bool seeds_numpy)
 {
+    bool is_shifted = turn->turn.flags & TURN_SEEDED_NUMPY;
     if (tools || !spine->tools) {
-        isolet_tools *last = spine->tools;
+        tools_release(spine->tools);
         spine->tools = tools_retain(tools);
-        tools_release(last);
     }
-    spine->limits = *limits;
+    spine->random = (struct randomness){
+        .blocks = is_shifted, .seeds_numpy = seeds_numpy, .own_block = is_shifted ? 0 : BLOCK_OF_IMAGE};
     memcpy(&spine->random.seed, turn->turn.seed.data, sizeof spine->random.seed);
+    spine->digests.skip_addresses = turn->turn.flags & TURN_SKIPS_ADDRESSES;
     clock_apply(&spine->clock, turn);
+}
+
+void spine_set_limits(struct spine *spine, const isolet_limits *limits, const isolet_limits *ceiling)
+{
+    spine->limits = *limits;
+    spine->calls_room = limits->message > ceiling->message ? ceiling->memory : UINT64_MAX;
 }
 
 void spine_end_turn(struct spine *spine)
 {
     spine->run = NULL;
     spine->untaken = 0;
-    spine->random.blocks = 0;
+    spine->is_cut = false;
     spine->digests = (struct turn_digests){.are_kept = spine->digests.are_kept};
     call_table_clear(&spine->table);
     buffer_clear(&spine->final_value);
 }
 
-void spine_forget_tools(struct spine *spine)
+void spine_know_tools(struct spine *spine, isolet_tools *tools)
 {
     tools_release(spine->tools);
-    spine->tools = NULL;
+    spine->tools = tools ? tools_retain(tools) : NULL;
+}
+
+void spine_cut_turn(struct spine *spine)
+{
+    spine->is_cut = true;
+}
+
+void spine_send_notes(struct spine *spine, struct buffer *notes)
+{
+    spine->notes = notes;
 }
 
 void spine_forget_hint(struct spine *spine, unsigned hint)
@@ -74,9 +99,17 @@ void spine_keep_digests(struct spine *spine, bool are_kept)
     spine->digests.are_kept = are_kept;
 }
 
+uint64_t spine_checksum(const struct spine *spine, isolet_bytes text, uint64_t seed)
+{
+    return spine->digests.skip_addresses ? seed + text_digest_of(text) : checksum_of(text, seed);
+}
+
 uint64_t spine_digest(const struct spine *spine)
 {
-    return checksum_of((isolet_bytes){(const char *)spine->digests.of, sizeof spine->digests.of}, 0);
+    const struct turn_digests *digests = &spine->digests;
+    const uint64_t parts[] = {digests->of[0], digests->of[1] + text_digest_end(&digests->output[0]),
+                              digests->of[2] + text_digest_end(&digests->output[1])};
+    return checksum_of((isolet_bytes){(const char *)parts, sizeof parts}, 0);
 }
 
 /* ---- The `spine` module ---- */
@@ -92,6 +125,12 @@ static void block(struct spine *spine, struct block block)
     spine->block = block;
     clock_suspend(&spine->clock);
     isolate_block(spine->isolate);
+}
+
+static void stop(struct isolate *isolate, const char *fault)
+{
+    spine_of(isolate)->fault = fault;
+    isolate_abort(isolate);
 }
 
 static int32_t out_of_memory(struct spine *spine)
@@ -120,8 +159,9 @@ static void accept_call(struct spine *spine, struct call *call, size_t tool)
 {
     uint64_t checksum = 0;
     if (spine->digests.are_kept) {
-        checksum = checksum_of(call->text, 0);
-        spine->digests.of[0] = checksum_of(call->text, spine->digests.of[0]);
+        uint64_t *all = &spine->digests.of[0];
+        checksum = spine_checksum(spine, call->text, 0);
+        *all = spine->digests.skip_addresses ? *all + checksum : checksum_of(call->text, *all);
     }
     call_table_accept(&spine->table, call, tools_flags(spine->tools, tool) & ISOLET_TOOL_FINAL, checksum);
 }
@@ -135,6 +175,11 @@ static int32_t open_call(struct spine *spine, uint32_t pointer, uint32_t size)
     struct call *call = NULL;
     if (!text.data || spine->is_booting)
         return BROKEN;
+    if (spine->calls_room < UINT64_MAX && !is_too_long &&
+        call_table_bytes(&spine->table) + size > spine->calls_room) {
+        stop(spine->isolate, spine_calls_too_large);
+        return BROKEN;
+    }
     isolet_status status = call_table_ask(&spine->table, is_too_long ? CALL_NO_TEXT : text, &call);
     if (status != ISOLET_OK)
         return status == ISOLET_E_NOMEM ? out_of_memory(spine) : BROKEN;
@@ -231,7 +276,7 @@ static struct sha256 random_block(const struct spine *spine, uint64_t number)
  * reaches. */
 static int32_t spine_seed(struct isolate *isolate, const wasmtime_val_raw_t *arguments)
 {
-    struct sha256 seed = random_block(spine_of(isolate), UINT64_MAX);
+    struct sha256 seed = random_block(spine_of(isolate), BLOCK_OF_RANDOM);
     void *room = isolate_span(isolate, (uint32_t)arguments[0].i32, sizeof seed);
     if (!room)
         return BROKEN;
@@ -242,6 +287,20 @@ static int32_t spine_seed(struct isolate *isolate, const wasmtime_val_raw_t *arg
 static int32_t spine_hint(struct isolate *isolate, const wasmtime_val_raw_t *arguments)
 {
     spine_of(isolate)->hints |= (unsigned)arguments[0].i32;
+    return spine_of(isolate)->is_cut ? TURN_IS_CUT : 0;
+}
+
+static int32_t spine_note(struct isolate *isolate, const wasmtime_val_raw_t *arguments)
+{
+    struct buffer *notes = spine_of(isolate)->notes;
+    uint32_t size = (uint32_t)arguments[1].i32;
+    isolet_bytes name = {isolate_span(isolate, (uint32_t)arguments[0].i32, size), size};
+    /* Only a file's name starts with a slash. Past the ceiling, further globals are left out. */
+    if (!notes || !name.data || size == 0 || size > NOTE_NAME_MAX || *name.data == '/' ||
+        notes->size + 2 * NOTE_NAME_MAX > notes->ceiling)
+        return BROKEN;
+    buffer_put_field(notes, name);
+    buffer_put_number(notes, (uint64_t)arguments[2].i64);
     return 0;
 }
 
@@ -251,7 +310,7 @@ isolet_status spine_define(wasmtime_linker_t *linker)
         {"call", "iiii:i", spine_call, true}, {"start", "ii:i", spine_start, false},
         {"wait", "Ii:i", spine_wait, true},   {"take", "iii:i", spine_take, false},
         {"drop", "i:i", spine_drop, false},   {"seed", "i:i", spine_seed, false},
-        {"hint", "i:i", spine_hint, false},
+        {"hint", "i:i", spine_hint, false},   {"note", "iiI:i", spine_note, false},
     };
     TRY(imports_define(linker, "spine", imports, COUNT_OF(imports)));
     return wasi_define(linker);
@@ -274,7 +333,7 @@ bool spine_can_wake(const struct spine *spine)
 
 void spine_wake(struct spine *spine)
 {
-    struct call *call = awaited(spine);
+    struct call *call = spine->is_cut ? NULL : awaited(spine);
     int32_t result = call ? (int32_t)call->handle : 0;
     isolet_bytes value;
     if (call) {
@@ -286,6 +345,8 @@ void spine_wake(struct spine *spine)
         spine->untaken = spine->block.handle;
         result = hand_over(spine, call, spine->block.reply, spine->block.capacity);
     }
+    if (spine->is_cut && spine->block.kind != BLOCK_SLEEP)
+        result = TURN_IS_CUT;
     spine->is_starved |= spine->final_value.status != ISOLET_OK;
     isolate_wake(spine->isolate, result);
 }
@@ -299,14 +360,18 @@ void spine_wake(struct spine *spine)
 /* More at once would take longer than a limit may. */
 enum { RANDOM_MAX = 1 << 20 };
 
-/* FNV-1a, which does not depend on how the output was cut into writes. */
+/* Format 1 has FNV-1a, which does not depend on how the output was cut into writes either. */
 static void digest_output(struct spine *spine, isolet_stream stream, isolet_bytes bytes)
 {
-    uint64_t digest = spine->digests.of[stream];
-    for (size_t i = 0; i < bytes.size && spine->digests.output_size < spine->limits.output;
-         i++, spine->digests.output_size++)
-        digest = (digest ^ (uint8_t)bytes.data[i]) * UINT64_C(0x100000001b3);
-    spine->digests.of[stream] = digest;
+    struct turn_digests *digests = &spine->digests;
+    uint64_t room = spine->limits.output - size_min(digests->counted, spine->limits.output);
+    digests->written += bytes.size;
+    if (digests->skip_addresses) {
+        digests->counted += text_digest_add(&digests->output[stream - ISOLET_STDOUT], bytes, room);
+        return;
+    }
+    for (size_t i = 0; i < bytes.size && i < room; i++, digests->counted++)
+        digests->of[stream] = (digests->of[stream] ^ (uint8_t)bytes.data[i]) * UINT64_C(0x100000001b3);
 }
 
 static void host_write(struct isolate *isolate, isolet_stream stream, isolet_bytes bytes)
@@ -327,12 +392,6 @@ static int64_t host_clock(struct isolate *isolate, enum wasi_clock which)
     return which == WASI_CLOCK_REAL || which == WASI_CLOCK_FILES ? BOOT_REAL : BOOT_MONOTONIC;
 }
 
-static void stop(struct isolate *isolate, const char *fault)
-{
-    spine_of(isolate)->fault = fault;
-    isolate_abort(isolate);
-}
-
 static void host_random(struct isolate *isolate, void *out, size_t size)
 {
     struct spine *spine = spine_of(isolate);
@@ -341,7 +400,9 @@ static void host_random(struct isolate *isolate, void *out, size_t size)
         return;
     }
     for (size_t at = 0; at < size; at += sizeof(struct sha256)) {
-        struct sha256 block = random_block(spine, spine->random.blocks++);
+        struct randomness *random = &spine->random;
+        struct sha256 block = random_block(spine, random->seeds_numpy ? random->own_block : random->blocks++);
+        random->seeds_numpy = false;
         memcpy((char *)out + at, &block, size - at < sizeof block ? size - at : sizeof block);
     }
 }

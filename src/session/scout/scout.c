@@ -30,13 +30,11 @@ enum {
 
 isolet_status scout_dismiss(struct scout *scout)
 {
-    struct guest *guest = scout->replay.guest;
-    if (!guest)
+    if (!scout->replay.guest)
         return ISOLET_OK;
-    scout->replay.guest = NULL;
     scout->debt = scout->found ? 0 : scout->debt + scout->replay.meter.used + scout->meter.used;
     scout->is_ahead = false;
-    return guest_free(guest);
+    return replay_end(&scout->replay);
 }
 
 isolet_status scout_give_way(struct scout *scout)
@@ -169,7 +167,7 @@ static isolet_status get_ahead(struct scout *scout, const struct scouting *scout
     spine_keep_digests(&guest->spine, false);
     if (scouting->turn)
         return guest_begin(guest, scouting->turn, scouting->calls->tools, scouting->ceiling,
-                           GUEST_PREFIX_SCOUT);
+                           GUEST_PREFIX_SCOUT, NULL);
     FOR_EACH_CALL (call, &guest->spine.table.held) {
         const struct call *real = call_table_find(&scouting->real->spine.table, call->handle);
         if (call_is_awaited(call) && (!real || real->checksum != call->checksum))

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "session/calls/calls.h"
-#include "session/state/history.h"
+#include "session/state/replay.h"
 
 /* What a scout is to look into. */
 struct scouting {

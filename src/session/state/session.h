@@ -1,9 +1,7 @@
 /* Python state from turn to turn. A single run is the only turn of a session of its own. */
 #pragma once
 
-#include "session/state/history.h"
-
-/* ---- A session ---- */
+#include "session/state/replay.h"
 
 struct isolet_session {
     atomic_size_t references;
@@ -12,16 +10,22 @@ struct isolet_session {
     isolet_limits limits;  /* likewise */
     isolet_limits ceiling; /* on a replay: the highest that this host has given */
     struct history history;
-    struct guest *guest; /* at the end of the history; NULL until a turn rebuilds it */
-    struct buffer pause; /* empty unless a turn is paused; see driver_save_pause */
-    bool is_busy;        /* with a turn that is neither over nor paused */
-    uint64_t version;    /* counts its turns and resumptions */
+    struct guest *guest;   /* at the end of the history; NULL until a turn rebuilds it */
+    struct buffer pause;   /* empty unless a turn is paused; see driver_save_pause */
+    struct buffer summary; /* of the state at the end of the history; empty until it is needed */
+    struct buffer warning; /* a string, on what went otherwise when it was loaded; or empty */
+    bool allows_divergence;
+    bool is_busy;     /* with a turn that is neither over nor paused */
+    uint64_t version; /* counts its turns and resumptions */
     int64_t idle_since;
 };
 
 /* `limits` may be NULL. */
 isolet_status session_new(isolet_engine *engine, isolet_tools *tools, const isolet_limits *limits,
                           isolet_session **out);
+
+/* The twin shares the history, and gets a guest of its own when it is first used. */
+isolet_status session_fork(isolet_session *session, isolet_session **out);
 
 void session_release(isolet_session *session);
 
@@ -31,21 +35,37 @@ isolet_status session_check_free(const isolet_session *session);
 /* Takes a checkpoint if that is possible, and worth it by history_checkpoint's measure. */
 isolet_status session_checkpoint(isolet_session *session, int patience);
 
-/* Takes the guest of a replay that has arrived. */
-isolet_status session_adopt(isolet_session *session, struct replay *replay);
+/* Fills `summary` if it is empty. That may need a guest, and so a replay. */
+isolet_status session_summarize(isolet_session *session);
+
+/* Forgets the turn in progress, paused or not. The guest is the caller's concern. */
+void session_roll_back(isolet_session *session);
 
 /* Only verifying can fail. */
 isolet_status session_drop_guest(isolet_session *session);
 
-/* ---- A session as bytes ---- */
+/* ---- Getting a guest ---- */
 
-/* `pause` is empty between turns. */
-isolet_status saved_write(const isolet_session *session, isolet_bytes pause, uint32_t flags,
-                          isolet_buffer *out);
+isolet_status session_begin_replay(isolet_session *session, struct replay *replay);
 
-/* Sets the length and checksum in the header. */
-void saved_seal(char *bytes, size_t size);
+/* Checks the guest of a replay that has arrived, and takes it. */
+isolet_status session_adopt(isolet_session *session, struct replay *replay);
 
-/* A session without a guest, from bytes that may be forged. `limits` may be NULL. */
-isolet_status saved_read(isolet_engine *engine, isolet_bytes saved, isolet_tools *tools,
-                         const isolet_limits *limits, isolet_session **out);
+/* Both of those, and the replay between them. */
+isolet_status session_rebuild(isolet_session *session);
+
+/* ---- A pause ---- */
+
+/* The host's side of a turn that is not over. The guest's side is in the journal. */
+struct pause {
+    isolet_limits limits;
+    int64_t cpu, wall; /* used so far */
+    uint64_t digest;   /* spine_digest */
+    struct reader calls;
+};
+
+/* Reads the session's, which may be forged. calls_load reads the rest. */
+struct pause session_open_pause(const isolet_session *session);
+
+/* The most that a pause takes: the program's open calls, and early reads with `journal` bytes of answers. */
+uint64_t pause_size_max(const isolet_limits *ceiling);
