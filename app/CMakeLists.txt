@@ -10,7 +10,7 @@ set_source_files_properties(${server}/routes.c PROPERTIES COMPILE_DEFINITIONS AS
                             OBJECT_DEPENDS "${server}/playground.html;${server}/openapi.json")
 
 # The shared library hides its insides, so the program has its own copy of the few that it uses.
-add_executable(isolet-cli ${sources} ../src/base/digest.c ../src/os/linux_process.c)
+add_executable(isolet-cli ${sources} ../src/base/digest.c ../src/os/linux_draft.c ../src/os/linux_process.c)
 target_include_directories(isolet-cli PRIVATE .)
 target_link_libraries(isolet-cli PRIVATE wire isolet llhttp ${EVENT_CORE_LIBRARY}
                       ${RESOLV_LIBRARY} ${CRYPTO_LIBRARY} ${ZSTD_LIBRARY} ${ISOLET_SYSTEM_LIBRARIES})

@@ -2,12 +2,13 @@
  * and the one that keeps a session. */
 #include "cli/files.h"
 
+#include "os/draft.h"
 #include "os/process.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <fts.h>
-#include <inttypes.h>
+#include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -92,25 +93,29 @@ bool files_add_all(struct file_list *list, const struct words *arguments)
 
 /* ---- Copying out ---- */
 
-/* Puts a new file in the place of `name` in one step. Whatever was there, a link too, is replaced and never
- * written to. With `durable`, the bytes are on the disk first. Sets errno on failure. */
+/* With `durable`, the bytes are on the disk before they have the name. Sets errno on failure. */
 static bool replace_file(int folder, const char *name, isolet_bytes content, mode_t mode, bool durable)
 {
-    uint64_t random;
-    char temporary[32];
-    if (getentropy(&random, sizeof random) != 0)
-        return false;
-    (void)snprintf(temporary, sizeof temporary, ".isolet-%016" PRIx64, random);
-    int fd = openat(folder, temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-    if (fd < 0)
-        return false;
-    bool written = write_all(fd, content) && (!durable || fsync(fd) == 0);
-    if (close(fd) == 0 && written && renameat(folder, temporary, folder, name) == 0)
-        return true;
-    int error = errno;
-    unlinkat(folder, temporary, 0);
-    errno = error;
-    return false;
+    struct draft draft;
+    return draft_open(&draft, folder, mode) &&
+           draft_finish(&draft, name, write_all(draft.fd, content) && (!durable || fsync(draft.fd) == 0));
+}
+
+static int compare_texts(const void *a, const void *b)
+{
+    return strcmp(a, b);
+}
+
+/* Sweeps `folder`, which holds the file at `path` below --out. A sweep for each file would take quadratic
+ * time, so the command remembers the folders that have had theirs. */
+static void sweep_once(int folder, const char *path)
+{
+    static void *swept;
+    char *key = must(strndup(path, strlen(path) - strlen(basename(path))));
+    if (*(char **)must(tsearch(key, &swept, compare_texts)) == key)
+        drafts_sweep(folder);
+    else
+        free(key);
 }
 
 /* Makes a folder if need be, and opens it. Takes over `parent`. Returns -1 with errno set on failure. */
@@ -139,7 +144,7 @@ int files_open_folder(const char *path)
     return fd;
 }
 
-static bool write_below(int folder, char *path, isolet_bytes content)
+static bool write_below(int folder, char *path, const isolet_file *file)
 {
     for (int fd = fcntl(folder, F_DUPFD_CLOEXEC, 0); fd >= 0;) {
         const char *part = strsep(&path, "/");
@@ -148,7 +153,8 @@ static bool write_below(int folder, char *path, isolet_bytes content)
             fd = enter_folder(fd, part, false);
             continue;
         }
-        bool done = valid && replace_file(fd, part, content, 0666, false);
+        sweep_once(fd, file->path);
+        bool done = valid && replace_file(fd, part, file->content, 0666, false);
         int error = valid ? errno : EINVAL;
         close(fd);
         errno = error;
@@ -160,7 +166,7 @@ static bool write_below(int folder, char *path, isolet_bytes content)
 bool files_write(int folder, const isolet_file *file)
 {
     char *path = must(strdup(file->path));
-    bool done = write_below(folder, path, file->content) ||
+    bool done = write_below(folder, path, file) ||
                 problem("cannot write a file of the program: %s: '%s'",
                         errno == ENOTDIR ? "a link or a file is in the place of its folder" : strerror(errno),
                         file->path);
@@ -244,6 +250,8 @@ static bool replace_session_file(const struct session_file *file, isolet_bytes s
     char *folder_path = must(strndup(file->path, (size_t)(name - file->path)));
     int folder = open(folder_path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     free(folder_path);
+    if (folder >= 0)
+        drafts_sweep(folder);
     bool done = folder >= 0 && fstat(file->fd, &old) == 0 &&
                 replace_file(folder, name, saved, old.st_mode & 0777, true) && fsync(folder) == 0;
     if (!done)

@@ -2,8 +2,10 @@
  * its size and checksum, so that a damaged one is refused before any of it is used. */
 #include "os/home.h"
 
+#include "os/draft.h"
 #include "os/os.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -151,23 +153,40 @@ void sealed_close(struct sealed *sealed)
     *sealed = (struct sealed){0};
 }
 
+static bool write_whole(int descriptor, isolet_bytes bytes)
+{
+    for (size_t done = 0; done < bytes.size;) {
+        ssize_t wrote = write(descriptor, bytes.data + done, bytes.size - done);
+        if (wrote < 0 && errno != EINTR)
+            return false;
+        done += wrote < 0 ? 0 : (size_t)wrote;
+    }
+    return true;
+}
+
+static bool write_in_folder(int folder, const char *name, isolet_bytes bytes)
+{
+    struct draft draft;
+    struct seal seal = {MAGIC, bytes.size, checksum_of(bytes, 0)};
+    drafts_sweep(folder);
+    if (!draft_open(&draft, folder, 0600))
+        return false;
+    bool is_whole = fchmod(draft.fd, 0644) == 0 && write_whole(draft.fd, bytes) &&
+                    write_whole(draft.fd, (isolet_bytes){(const char *)&seal, sizeof seal});
+    return draft_finish(&draft, name, is_whole);
+}
+
 isolet_status sealed_write(const char *path, isolet_bytes bytes)
 {
-    char temporary[PATH_MAX];
-    if (snprintf(temporary, sizeof temporary, "%s.XXXXXX", path) >= PATH_MAX)
+    char folder_path[PATH_MAX];
+    const char *name = basename(path);
+    if (snprintf(folder_path, sizeof folder_path, "%.*s.", (int)(name - path), path) >= PATH_MAX)
         return fail(ISOLET_E_ARGUMENT, "the path %s is too long", path);
-    int descriptor = mkostemp(temporary, O_CLOEXEC);
-    if (descriptor < 0)
-        return fail(ISOLET_E_SYSTEM, "cannot write %s: %m", path);
-    struct seal seal = {MAGIC, bytes.size, checksum_of(bytes, 0)};
-    FILE *file = fdopen(descriptor, "wb");
-    bool written = file && fchmod(descriptor, 0644) == 0 &&
-                   fwrite(bytes.data, 1, bytes.size, file) == bytes.size &&
-                   fwrite(&seal, sizeof seal, 1, file) == 1;
-    written = (file ? fclose(file) : close(descriptor)) == 0 && written;
-    if (written && rename(temporary, path) == 0)
-        return ISOLET_OK;
-    error_set("cannot write %s: %m", path);
-    unlink(temporary);
-    return ISOLET_E_SYSTEM;
+    int folder = open(folder_path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    isolet_status status = folder >= 0 && write_in_folder(folder, name, bytes)
+                               ? ISOLET_OK
+                               : fail(ISOLET_E_SYSTEM, "cannot write %s: %m", path);
+    if (folder >= 0)
+        close(folder);
+    return status;
 }
