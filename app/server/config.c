@@ -34,20 +34,37 @@ static uint64_t tight_from(void)
     return config.memory_max / 5 * 4;
 }
 
+/* Freed memory counts as used until the heap is trimmed, which is slow. */
+static void trim_heap(void)
+{
+    static double trimmed;
+    double now = seconds_now();
+    if (now - trimmed <= TRIM_SECONDS)
+        return;
+    process_trim_heap();
+    trimmed = now;
+}
+
 uint64_t memory_used(void)
 {
     static double sampled;
-    static double trimmed;
     static uint64_t used;
     double now = seconds_now();
     if (now - sampled < SAMPLE_SECONDS)
         return used;
-    if (used > tight_from() && now - trimmed > TRIM_SECONDS) {
-        process_trim_heap();
-        trimmed = now;
-    }
+    if (used > tight_from())
+        trim_heap();
     sampled = now;
     return used = process_private_memory();
+}
+
+/* It says no only after a fresh look. */
+bool memory_has_room(uint64_t bytes)
+{
+    if (memory_used() + bytes <= config.memory_max)
+        return true;
+    trim_heap();
+    return process_private_memory() + bytes <= config.memory_max;
 }
 
 bool memory_is_tight(void)

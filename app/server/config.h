@@ -35,5 +35,8 @@ bool memory_is_tight(void);
 /* The bytes to give up at once, or 0. */
 uint64_t memory_excess(void);
 
+/* Whether `bytes` more would stay within the bound. */
+bool memory_has_room(uint64_t bytes);
+
 /* What one more reply may cost: a quarter of the bound, or what is left of it. Any thread may call it. */
 uint64_t memory_for_a_reply(void);

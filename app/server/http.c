@@ -100,7 +100,7 @@ static void enter(struct exchange *exchange, enum exchange_phase phase)
 
 static void end_reply(struct exchange *exchange)
 {
-    request_reset(&exchange->request, config.body_max);
+    request_reset(&exchange->request, http.hooks.body_max);
     event_add(exchange->readable, NULL);
     if (!exchange->keeps_alive || !http.listener) {
         shutdown(event_get_fd(exchange->readable), SHUT_WR);
@@ -355,7 +355,7 @@ static void on_accept(struct evconnlistener *listener UNUSED, evutil_socket_t fd
     exchange->input = evbuffer_new();
     exchange->output = evbuffer_new();
     exchange->request.body = evbuffer_new();
-    request_reset(&exchange->request, config.body_max);
+    request_reset(&exchange->request, http.hooks.body_max);
     TAILQ_INSERT_TAIL(&http.all, exchange, link);
     http.count++;
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));

@@ -11,6 +11,7 @@
 struct exchange;
 
 struct http_hooks {
+    request_bound *body_max;
     /* Told of a head, and then of each piece of the body. Anything but STATUS_OK refuses the request, with
      * the latest problem(). */
     enum status (*admit)(const struct request *request);

@@ -149,7 +149,7 @@ uint64_t jobs_promised(void)
 {
     uint64_t sum = 0;
     for (const struct job *job = LIST_FIRST(&jobs); job; job = LIST_NEXT(job, link))
-        sum += job->work.promised;
+        sum += job->reserved + job->work.promised;
     return sum;
 }
 
@@ -311,6 +311,7 @@ static void come_back(struct job *job)
 {
     const isolet_event *event = &job->work.event;
     job->is_out = false;
+    job->reserved = 0;
     job->touched = job->work.touched;
     send_events(job);
     if (!job->work.run) {
@@ -432,6 +433,7 @@ void job_start(const struct job_request *request)
         return;
     }
     struct job *job = job_new(entry, request->action);
+    job->reserved = request->reserved;
     job->work.streams = wants_events(request->request);
     evbuffer_add_buffer(job->work.body, request->request->body);
     if (entry && request->digest) {

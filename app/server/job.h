@@ -20,6 +20,7 @@ struct job {
     bool streams, is_streaming; /* the client wants events, and has had their head */
     bool is_out, is_cancelled, is_shed, is_shelving;
     uint64_t touched;
+    uint64_t reserved; /* as in its request, until its first step is over */
     struct event *timer, *grace;
     struct commands commands;
 };
@@ -31,6 +32,7 @@ struct job_request {
     work_action *action;
     /* For answers: that of the body. If its client goes, it stands still for a while, for job_attach. */
     const struct sha256 *digest;
+    uint64_t reserved; /* bytes of memory that reading the body will take */
 };
 
 /* There is one pool of workers in a process. Returns false after a problem. */
@@ -52,7 +54,7 @@ void job_cancel(struct job *job);
 void jobs_cancel_all(void);
 size_t jobs_count(void);
 
-/* The bytes of memory that the jobs at work have been promised for their replies. */
+/* The bytes of memory that the jobs at work have been promised, for their bodies and their replies. */
 uint64_t jobs_promised(void);
 
 /* Has an entry shelved, if one should be. */

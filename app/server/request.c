@@ -5,6 +5,7 @@
 #include "common/io.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <string.h>
 
 enum {
@@ -12,6 +13,8 @@ enum {
     FRAMING_MAX = 80 << 10,
     /* What each chunk may take beside that: the longest size, and two line ends. */
     CHUNK_FRAMING = 16 + 2 + 2,
+    /* Blocks of this size have mappings of their own; see process_watch_memory. */
+    BODY_BLOCK = 1 << 20,
 };
 
 #define DIGITS "0123456789"
@@ -211,7 +214,9 @@ static int on_head(llhttp_t *parser)
     }
     if (settle_target(request) || check_coding(request))
         return -1;
-    if (parser->content_length > request->body_max)
+    request->body_max = request->bound(request);
+    request->announced = parser->content_length;
+    if (request->announced > request->body_max)
         return refuse_body(request);
     /* The parser's own fields change as it reads the body and the trailers. */
     request->has_body = (parser->flags & F_CHUNKED) || parser->content_length;
@@ -228,13 +233,36 @@ static int on_chunk(llhttp_t *parser)
     return 0;
 }
 
+/* In JSON, one of these comes before every value but the first. Base64 has none of them. */
+static size_t count_separators(const char *text, size_t size)
+{
+    static const bool is_separator[UCHAR_MAX + 1] = {[','] = true, [':'] = true, ['['] = true, ['{'] = true};
+    size_t count = 0;
+    for (size_t i = 0; i < size; i++)
+        count += is_separator[(unsigned char)text[i]];
+    return count;
+}
+
+/* A large body grows in large blocks, whose memory goes back to the system as soon as they are freed. Small
+ * ones would stay in the heap, as one more copy of the body. */
+static int add_to_body(struct evbuffer *body, const char *text, size_t size)
+{
+    struct evbuffer_iovec space;
+    bool starts_block = evbuffer_get_length(body) % BODY_BLOCK + size >= BODY_BLOCK;
+    evbuffer_reserve_space(body, (ssize_t)(size + (starts_block ? BODY_BLOCK : 0)), &space, 1);
+    memcpy(space.iov_base, text, size);
+    space.iov_len = size;
+    return evbuffer_commit_space(body, &space, 1);
+}
+
 static int on_body(llhttp_t *parser, const char *text, size_t size)
 {
     struct request *request = parser->data;
     if (evbuffer_get_length(request->body) + size > request->body_max)
         return refuse_body(request);
     request->room += (int64_t)size; /* request_read takes off every byte */
-    return evbuffer_add(request->body, text, size);
+    request->separators += count_separators(text, size);
+    return add_to_body(request->body, text, size);
 }
 
 /* The parser is reset before it goes on, so it never acts on an Upgrade header. */
@@ -243,7 +271,7 @@ static int on_end(llhttp_t *parser)
     return stop(parser->data, REQUEST_WHOLE);
 }
 
-void request_reset(struct request *request, uint64_t body_max)
+void request_reset(struct request *request, request_bound *bound)
 {
     static const llhttp_settings_t callbacks = {
         .on_url = on_target,
@@ -265,7 +293,8 @@ void request_reset(struct request *request, uint64_t body_max)
     evbuffer_drain(request->body, SIZE_MAX);
     llhttp_init(&request->parser, HTTP_REQUEST, &callbacks);
     request->parser.data = request;
-    request->body_max = body_max;
+    request->bound = bound;
+    request->separators = 0;
     request->room = FRAMING_MAX;
     request->past_head = false;
     request->name[0] = '\0';

@@ -20,15 +20,23 @@ enum head_part {
 
 enum request_progress { REQUEST_PARTIAL, REQUEST_HEAD_READ, REQUEST_WHOLE, REQUEST_REFUSED };
 
+struct request;
+
+/* The most bytes that a body may have, given the head. */
+typedef uint64_t request_bound(const struct request *request);
+
 struct request {
     /* Each is empty if it was not sent. Once the head is read, the target is only a path, and the host is a
      * well-formed name or address with an optional port. */
     char head[HEAD_PARTS][HEAD_TEXT_MAX];
     struct evbuffer *body;
+    uint64_t announced;                    /* its Content-Length, or 0 */
+    uint64_t separators;                   /* so far; as JSON, the body holds at most one value more */
     enum status refusal;                   /* with the latest problem() */
     bool past_head, has_body, keeps_alive; /* the last two hold once the first is set */
 
     llhttp_t parser;
+    request_bound *bound;
     uint64_t body_max;
     int64_t room; /* for more bytes that are not the body's */
     enum request_progress progress;
@@ -38,7 +46,7 @@ struct request {
 };
 
 /* `body` must be set. Readies `request` for the next one on its connection. */
-void request_reset(struct request *request, uint64_t body_max);
+void request_reset(struct request *request, request_bound *bound);
 
 /* Takes bytes from `input`, up to the end of the head or of the request. After REQUEST_HEAD_READ, call it
  * again even if `input` is empty, since the request may have no body. */

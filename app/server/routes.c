@@ -5,6 +5,7 @@
 #include "common/support.h"
 #include "server/access.h"
 #include "server/config.h"
+#include "server/imports.h"
 #include "server/job.h"
 #include "server/metrics.h"
 
@@ -106,6 +107,16 @@ static void add_work(struct job_request *asked)
         continue_work(asked);
 }
 
+static void add_import(struct job_request *asked)
+{
+    enum status status = import_check_memory(asked->request);
+    asked->reserved = import_memory_to_come(asked->request);
+    if (status == STATUS_OK)
+        add_work(asked);
+    else
+        http_refuse(asked->exchange, status, JSON_HEADERS);
+}
+
 /* An export is how state gets out, so it is never too large. Past the bound, they go one at a time. */
 static void export_entry(struct job_request *asked)
 {
@@ -197,13 +208,13 @@ static const struct route {
     work_action *action;
 } routes[] = {
     {"POST", "/v1/run", add_work, action_run},
-    {"POST", "/v1/runs/import", add_work, action_import_run},
+    {"POST", "/v1/runs/import", add_import, action_bounded_import_run},
     {"GET", "/v1/runs/{run}", show_run, NULL},
     {"DELETE", "/v1/runs/{run}", delete_run, action_roll_back},
     {"POST", "/v1/runs/{run}/answers", take_answers, action_answer},
     {"GET", "/v1/runs/{run}/export", export_run, action_export},
     {"POST", "/v1/sessions", add_work, action_create},
-    {"POST", "/v1/sessions/import", add_work, action_import_session},
+    {"POST", "/v1/sessions/import", add_import, action_bounded_import_session},
     {"GET", "/v1/sessions/{session}", show_session, NULL},
     {"DELETE", "/v1/sessions/{session}", delete_entry, NULL},
     {"POST", "/v1/sessions/{session}/run", add_work, action_turn},
@@ -221,6 +232,11 @@ static bool is_public(const struct route *route)
 {
     return route && (route->handle == show_health || route->handle == show_openapi ||
                      route->handle == show_playground);
+}
+
+static bool is_import(const struct route *route)
+{
+    return route && route->handle == add_import;
 }
 
 static bool matches(const char *pattern, const char *path, isolet_bytes *id)
@@ -264,10 +280,19 @@ static const struct route *find_method(const struct job_request *asked, const st
     return NULL;
 }
 
+static uint64_t routes_body_max(const struct request *request)
+{
+    isolet_bytes id;
+    return is_import(find_path(request, &id)) ? import_body_max() : config.body_max;
+}
+
 static enum status routes_admit(const struct request *request)
 {
     isolet_bytes id;
-    enum status status = access_check(request, is_public(find_path(request, &id)) && !request->has_body);
+    const struct route *route = find_path(request, &id);
+    enum status status = access_check(request, is_public(route) && !request->has_body);
+    if (status == STATUS_OK && is_import(route))
+        return import_check_memory(request);
     if (status != STATUS_OK || !evbuffer_get_length(request->body) || !memory_excess())
         return status;
     problem("the service is short of memory");
@@ -312,7 +337,9 @@ static void routes_answered(const struct request *request, enum status status, d
 
 void routes_serve(int listener)
 {
-    const struct http_hooks hooks = {
-        .admit = routes_admit, .handle = routes_handle, .answered = routes_answered};
+    const struct http_hooks hooks = {.body_max = routes_body_max,
+                                     .admit = routes_admit,
+                                     .handle = routes_handle,
+                                     .answered = routes_answered};
     http_start(listener, &hooks);
 }
