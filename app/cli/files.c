@@ -226,15 +226,19 @@ static int start_session(struct session_file *file, isolet_bytes saved, const st
     isolet_session_options options = ISOLET_SESSION_OPTIONS_INIT;
     options.limits = &settings->limits;
     options.tools = settings->tools ? settings->tools->declared : NULL;
+    options.flags = file->allows_divergence ? ISOLET_SESSION_ALLOW_DIVERGENCE : 0;
     isolet_status status = saved.size ? isolet_session_load(settings->engine, saved, &options, &file->session)
                                       : isolet_session_new(settings->engine, &options, &file->session);
-    return status == ISOLET_OK ? EXIT_DONE : exit_for_status(status, saved.size ? file->name : NULL);
+    if (status != ISOLET_OK)
+        return exit_for_status(status, saved.size ? file->name : NULL);
+    if (isolet_session_warning(file->session))
+        complain("%s: %s", file->name, isolet_session_warning(file->session));
+    return EXIT_DONE;
 }
 
 int session_file_open(struct session_file *file, const char *name, const struct settings *settings)
 {
-    const isolet_limits *limits = &settings->limits;
-    uint64_t most = 2 * (limits->memory + limits->files + limits->journal);
+    uint64_t most = isolet_dump_max(&settings->limits);
     struct evbuffer *saved = evbuffer_new();
     file->name = name;
     bool ready = !name || (lock_session_file(file) && read_all(file->fd, name, most, saved));
@@ -266,13 +270,13 @@ int session_file_save(struct session_file *file)
     if (!file->path)
         return EXIT_DONE;
     isolet_buffer saved;
-    isolet_status status = isolet_session_dump(file->session, 0, &saved);
-    if (status != ISOLET_OK) {
-        status = isolet_session_dump(file->session, ISOLET_DUMP_NOT_PORTABLE, &saved);
-        if (status != ISOLET_OK)
-            return exit_for_status(status, file->name);
+    bool is_portable = isolet_session_is_portable(file->session);
+    isolet_status status =
+        isolet_session_dump(file->session, is_portable ? 0 : ISOLET_DUMP_NOT_PORTABLE, &saved);
+    if (status != ISOLET_OK)
+        return exit_for_status(status, file->name);
+    if (!is_portable)
         complain("%s has outgrown its journal, so only this image can load it", file->name);
-    }
     bool done = replace_session_file(file, (isolet_bytes){saved.data, saved.size});
     isolet_buffer_free(&saved);
     return done ? EXIT_DONE : EXIT_HOST;

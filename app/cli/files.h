@@ -21,7 +21,12 @@ struct session_file {
     char *path; /* without links; NULL unless the file is locked */
     int fd;
     isolet_session *session;
+    bool allows_divergence; /* set it before opening */
 };
+
+/* The row of a command's options that sets that, at `place`. */
+#define ALLOW_DIVERGENCE_OPTION(place)                                                                       \
+    {"--allow-divergence", NULL, option_switch, (place), "Open a session that has changed under this image"}
 
 /* Loads the session, or starts one if the file is missing or empty, or `name` is NULL. Another command that
  * opens the file waits until it is closed. These return an exit code, having reported any failure. */

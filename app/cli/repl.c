@@ -238,6 +238,7 @@ static int converse(struct repl *self)
 static const struct option repl_options[] = {
     {"--file", "PATH", option_repeated, AT(file_words), "Copy in a file or folder; NAME=PATH renames it"},
     {"--session", "FILE", option_text, AT(session_path), "Load the state from FILE, and save it on leaving"},
+    ALLOW_DIVERGENCE_OPTION(AT(session.allows_divergence)),
     {"--trace", NULL, option_switch, AT(trace), "Draw a timeline of each statement's tool calls"},
     {0},
 };

@@ -55,6 +55,7 @@ static const struct option run_options[] = {
     {"--file", "PATH", option_repeated, AT(file_words), "Copy in a file or folder; NAME=PATH renames it"},
     {"--out", "DIR", option_text, AT(out_path), "Copy out the files that the program made or changed"},
     {"--session", "FILE", option_text, AT(session_path), "Keep Python's state in FILE from run to run"},
+    ALLOW_DIVERGENCE_OPTION(AT(session.allows_divergence)),
     {"--seed", "N", option_seed, AT(seed), "Make Python's random numbers repeatable"},
     {"--env", "NAME=VALUE", option_assignment, AT(env), "Set an environment variable of a WASI program"},
     {"--json", NULL, option_switch, AT(json), "Print the whole result as one line of JSON"},

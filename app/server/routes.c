@@ -70,10 +70,11 @@ static void show_metrics(struct job_request *asked)
 static void show_session(struct job_request *asked)
 {
     const struct store_entry *entry = asked->entry;
-    char text[128];
-    (void)snprintf(text, sizeof text, "{\"session\":\"%s\"%s%s%s}\n", entry->names[ID_SESSION].id.text,
+    char text[160];
+    (void)snprintf(text, sizeof text, "{\"session\":\"%s\"%s%s%s%s}\n", entry->names[ID_SESSION].id.text,
                    entry->is_waiting ? ",\"run\":\"" : "",
-                   entry->is_waiting ? entry->names[ID_RUN].id.text : "", entry->is_waiting ? "\"" : "");
+                   entry->is_waiting ? entry->names[ID_RUN].id.text : "", entry->is_waiting ? "\"" : "",
+                   entry->is_portable ? "" : ",\"portable\":false");
     send_text(asked, STATUS_OK, JSON_HEADERS, text);
 }
 

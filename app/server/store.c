@@ -56,7 +56,7 @@ static enum status open_session(struct state *state, const isolet_bytes *saved)
     isolet_engine *engine = config.settings.engine;
     isolet_session_options options = ISOLET_SESSION_OPTIONS_INIT;
     options.limits = &config.settings.limits;
-    options.flags = saved ? ISOLET_SESSION_LAZY : 0;
+    options.flags = ISOLET_SESSION_LAZY | (state->allows_divergence ? ISOLET_SESSION_ALLOW_DIVERGENCE : 0);
     isolet_status status = saved ? isolet_session_load(engine, *saved, &options, &state->session)
                                  : isolet_session_new(engine, &options, &state->session);
     if (status != ISOLET_OK)
@@ -75,9 +75,8 @@ enum status state_open(struct state *state, yyjson_val *tools, yyjson_val *limit
 
 static isolet_status dump(struct state *state, isolet_buffer *out)
 {
-    isolet_status status = isolet_session_dump(state->session, 0, out);
-    return status == ISOLET_E_LIMIT ? isolet_session_dump(state->session, ISOLET_DUMP_NOT_PORTABLE, out)
-                                    : status;
+    bool is_portable = isolet_session_is_portable(state->session);
+    return isolet_session_dump(state->session, is_portable ? 0 : ISOLET_DUMP_NOT_PORTABLE, out);
 }
 
 void state_shelve(struct state *state)
@@ -102,6 +101,7 @@ enum status state_fork(struct state *state, struct state *twin)
 {
     twin->limits = state->limits;
     twin->is_paused = state->is_paused;
+    twin->allows_divergence = state->allows_divergence;
     if (!declared_copy(&state->tools, &twin->tools) || !declared_copy(&state->turn_tools, &twin->turn_tools))
         return STATUS_OVERLOADED;
     return status_of(isolet_session_fork(state->session, &twin->session));
@@ -124,7 +124,7 @@ enum status state_export(struct state *state, struct evbuffer *out)
     }
     put_text(out, ",\"limits\":");
     limits_put_lowered(sink_for(out), &state->limits, &config.settings.limits);
-    put_text(out, "}\n");
+    put_text(out, isolet_session_is_portable(state->session) ? "}\n" : ",\"portable\":false}\n");
     return STATUS_OK;
 }
 
@@ -270,6 +270,8 @@ void store_name(struct store_entry *entry, enum id_kind kind, const struct id *i
 void store_keep(struct store_entry *entry)
 {
     entry->is_waiting = entry->state.is_paused;
+    if (entry->state.session)
+        entry->is_portable = isolet_session_is_portable(entry->state.session);
     bool is_over = !entry->is_session && !entry->is_waiting;
     move_to(entry, is_over ? ENTRY_FINISHED : ENTRY_LIVE);
     set_warm(entry, entry->state.session != NULL);

@@ -20,7 +20,7 @@ struct declared {
 struct state {
     isolet_session *session; /* NULL while shelved */
     isolet_buffer shelved;
-    bool is_paused;
+    bool is_paused, allows_divergence;
     struct declared tools, turn_tools; /* for turns that name none, and of the latest turn if it did */
     isolet_limits limits;
 };
@@ -73,7 +73,7 @@ struct store_entry {
     bool is_session;    /* otherwise it is one run, and ends with that */
 
     struct id_link names[ID_KINDS];
-    bool is_waiting;
+    bool is_waiting, is_portable;
     struct job *job, *next_job;
     uint64_t reply_cost;    /* of the next member, even once that has been given up */
     struct reply *reply;    /* the latest one that named the run; NULL once it has been given up */

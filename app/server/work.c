@@ -283,12 +283,17 @@ static enum status load_state(struct state *state, yyjson_val *base64, yyjson_va
 static enum status import(struct work *work, yyjson_val *body, bool as_session)
 {
     struct {
-        yyjson_val *state, *tools, *turn_tools, *limits, *answers;
+        yyjson_val *state, *tools, *turn_tools, *limits, *answers, *portable, *allow_divergence;
     } given;
     const struct json_field fields[] = {
-        {"state", JSON_STRING, &given.state, true},           {"tools", JSON_ARRAY, &given.tools, false},
-        {"turn_tools", JSON_ARRAY, &given.turn_tools, false}, {"limits", JSON_OBJECT, &given.limits, false},
-        {"answers", JSON_ARRAY, &given.answers, false},       {0},
+        {"state", JSON_STRING, &given.state, true},
+        {"tools", JSON_ARRAY, &given.tools, false},
+        {"turn_tools", JSON_ARRAY, &given.turn_tools, false},
+        {"limits", JSON_OBJECT, &given.limits, false},
+        {"answers", JSON_ARRAY, &given.answers, false},
+        {"portable", JSON_BOOLEAN, &given.portable, false},
+        {"allow_divergence", JSON_BOOLEAN, &given.allow_divergence, false},
+        {0},
     };
     if (!json_fields(body, "", fields))
         return STATUS_BAD_REQUEST;
@@ -297,6 +302,7 @@ static enum status import(struct work *work, yyjson_val *body, bool as_session)
         return STATUS_OVERLOADED;
     if (!declared_read(&work->made->state.turn_tools, given.turn_tools))
         return STATUS_BAD_REQUEST;
+    work->made->state.allows_divergence = yyjson_is_true(given.allow_divergence);
     enum status status = load_state(&work->made->state, given.state, given.tools, given.limits);
     return status == STATUS_OK ? introduce(work, given.answers) : status;
 }
