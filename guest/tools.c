@@ -36,14 +36,20 @@ static int keep_ending(void *Py_UNUSED(ignored))
     return -1;
 }
 
+/* Needs no thread state. */
+static void ending_mark(void)
+{
+    if (guest.ending)
+        return;
+    guest.ending = true;
+    _PyEval_SkipsHandlers = is_program;
+    Py_AddPendingCall(keep_ending, NULL);
+}
+
 /* Raises the exception that leaves the program without running its handlers. */
 static PyObject *ending_begin(void)
 {
-    if (!guest.ending) {
-        guest.ending = true;
-        _PyEval_SkipsHandlers = is_program;
-        Py_AddPendingCall(keep_ending, NULL);
-    }
+    ending_mark();
     PyErr_SetNone(guest.finished);
     return NULL;
 }
@@ -77,8 +83,8 @@ struct tool {
 
 void ending_begin_if_cut(void)
 {
-    if (spine_hint(0) == TURN_IS_CUT && !ending_begin())
-        PyErr_Clear();
+    if (spine_hint(0) == TURN_IS_CUT)
+        ending_mark();
 }
 
 static PyObject *refused(void)

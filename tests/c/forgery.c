@@ -1,6 +1,6 @@
 #include "forgery.h"
 
-#include "session/state/session.h"
+#include "session/state/saved.h"
 
 enum { HEADER = 32 };
 
@@ -37,7 +37,7 @@ void forge_bytes(struct buffer *bytes, const struct command *command)
 
 static void forge_part(struct buffer *part, const char *name, isolet_bytes edits)
 {
-    static const char *const parts[] = {"journal", "pause", "pages", "files", "body"};
+    static const char *const parts[] = {"journal", "pause", "pages", "files", "summary", "body"};
     struct script script = {.text = edits};
     bool chosen = false;
     for (struct command command; script_next(&script, &command);) {
@@ -49,13 +49,35 @@ static void forge_part(struct buffer *part, const char *name, isolet_bytes edits
     }
 }
 
+/* The edits see all of the turns as one journal. Those that were whole become one turn. */
+static void forge_journal(struct history *history, bool is_paused, isolet_bytes edits)
+{
+    struct buffer list = {0};
+    struct buffer all = BUFFER(SIZE_MAX);
+    uint64_t first = history->is_partial ? history->checkpoint->turns : 0;
+    assert_works(history_list(history, first, &list));
+    for (size_t i = 0; i < list.size / sizeof(struct buffer *); i++)
+        buffer_put_bytes(&all, buffer_bytes(((const struct buffer **)list.data)[i]));
+    size_t whole = all.size;
+    buffer_put_bytes(&all, buffer_bytes(&history->journal));
+    forge_part(&all, "journal", edits);
+    whole = is_paused ? size_min(whole, all.size) : all.size;
+    struct history forged = {
+        .journal = buffer_copy((isolet_bytes){buffer_bytes(&all).data + whole, all.size - whole}),
+        .turns = first,
+        .checkpoint = checkpoint_retain(history->checkpoint),
+        .is_partial = history->is_partial};
+    if (whole)
+        assert_works(history_add_turn(&forged, (isolet_bytes){all.data, whole}));
+    history_clear(history);
+    *history = forged;
+    buffer_clear(&list);
+    buffer_clear(&all);
+}
+
 static void forge_history(struct history *history, bool is_paused, isolet_bytes edits)
 {
-    forge_part(&history->journal, "journal", edits);
-    if (!is_paused || history->turn_at > history->journal.size)
-        history->turn_at = history->journal.size;
-    if (history->checkpoint_at > history->turn_at)
-        history->checkpoint_at = history->turn_at;
+    forge_journal(history, is_paused, edits);
     if (history->checkpoint) {
         forge_part(&history->checkpoint->pages, "pages", edits);
         forge_part(&history->checkpoint->files, "files", edits);
@@ -68,9 +90,13 @@ isolet_buffer forge_saved(isolet_engine *engine, isolet_bytes saved, isolet_byte
     isolet_buffer forged = {0};
     assert_works(saved_read(engine, saved, NULL, NULL, &session));
     forge_part(&session->pause, "pause", edits);
+    forge_part(&session->summary, "summary", edits);
+    /* Otherwise nothing would look at the summary. */
+    if (memmem(edits.data, edits.size, "summary", strlen("summary")) && !session->history.is_partial)
+        memset(session->history.image, '0', sizeof session->history.image - 1);
     forge_history(&session->history, session->pause.size, edits);
     uint32_t flags = session->history.is_partial ? ISOLET_DUMP_NOT_PORTABLE : 0;
-    assert_works(saved_write(session, buffer_bytes(&session->pause), flags, &forged));
+    assert_works(saved_write(session, buffer_bytes(&session->pause), LITERAL(""), flags, &forged));
     session_release(session);
 
     struct buffer body = BUFFER(SIZE_MAX);

@@ -2,7 +2,7 @@
 #include "forgery.h"
 #include "puppet.h"
 #include "session/guest/journal.h"
-#include "session/state/session.h"
+#include "session/state/saved.h"
 
 #include <stdio.h>
 
@@ -38,7 +38,7 @@ static isolet_status use_forged(isolet_engine *engine, isolet_buffer saved, cons
 
 static void random_forgeries_leave_the_next_run_whole(void **state)
 {
-    static const char *const parts[] = {"journal", "pause", "pages", "files", "body"};
+    static const char *const parts[] = {"journal", "pause", "pages", "files", "summary", "body"};
     isolet_buffer saved = save_python();
     uint64_t random = 6;
     size_t refused = 0, taken = 0;
@@ -93,7 +93,7 @@ static void pages_stay_inside_the_memory_and_its_limit(void **state)
     isolet_buffer_free(&saved);
 }
 
-/* Uses a session whose journal is the start of one turn, and clears `body`. */
+/* Uses a session whose journal is one turn, and clears `body`. */
 static isolet_status use_turn(struct buffer *body)
 {
     static const char seed[32];
@@ -102,7 +102,9 @@ static isolet_status use_turn(struct buffer *body)
                             .turn = {.seed = {seed, sizeof seed}, .body = buffer_bytes(body)}};
     isolet_buffer saved = {0};
     journal_put(&session->history.journal, &record);
-    session->history.turn_at = session->history.journal.size;
+    journal_put(&session->history.journal, &(struct record){.type = RECORD_END});
+    assert_works(history_add_turn(&session->history, buffer_bytes(&session->history.journal)));
+    history_roll_back(&session->history);
     assert_works(isolet_session_dump(session, 0, &saved));
     isolet_session_free(session);
     isolet_status status = use_saved(puppet, bytes_of(saved), puppet_options(LITERAL("")));
@@ -122,7 +124,7 @@ static void a_journal_cannot_raise_a_limit(void **state)
     assert_status(use_turn(&body), ISOLET_E_LIMIT, "replay limit of 1 s");
     options = puppet_options(LITERAL("grow 1000\nstore 0x2000000 1"));
     assert_works(turn_encode(&body, &options, &limits, 1));
-    assert_status(use_turn(&body), ISOLET_E_DIVERGED, "out of bounds");
+    assert_status(use_turn(&body), ISOLET_E_DIVERGED, "passed the memory limit");
 }
 
 static void a_journal_cannot_name_a_file_outside_the_workspace(void **state)
@@ -158,7 +160,6 @@ static void the_replay_limit_counts_the_work_of_the_host(void **state)
     isolet_run_options options = puppet_options(LITERAL(""));
     isolet_limits limits = ISOLET_LIMITS_INIT;
     isolet_buffer saved = {0};
-    struct buffer journal = BUFFER(SIZE_MAX);
     (void)state;
     assert_works(isolet_tools_new(&options.tools));
     for (int i = 1000; i < 4000; i++) {
@@ -169,11 +170,8 @@ static void the_replay_limit_counts_the_work_of_the_host(void **state)
     }
     assert_value(finished(turn_started(session, options)), "\"done\"");
     for (int i = 0; i < 100; i++)
-        buffer_put_bytes(&journal, buffer_bytes(&session->history.journal));
-    history_clear(&session->history);
-    session->history.journal = journal;
-    session->history.turn_at = journal.size;
-    assert_works(saved_write(session, LITERAL(""), 0, &saved));
+        assert_works(history_add_turn(&session->history, buffer_bytes(&session->history.last->journal)));
+    assert_works(saved_write(session, LITERAL(""), LITERAL(""), 0, &saved));
     isolet_session_free(session);
     isolet_tools_free(options.tools);
 

@@ -112,6 +112,7 @@ MEMBER(isolet_result, calls, 160, const isolet_call *const *);
 MEMBER(isolet_result, call_count, 168, size_t);
 MEMBER(isolet_result, rolled_back, 176, bool);
 MEMBER(isolet_result, stats, 184, const isolet_stats *);
+MEMBER(isolet_result, warning, 192, isolet_bytes);
 
 MEMBER(isolet_session_options, size, 0, size_t);
 MEMBER(isolet_session_options, tools, 8, isolet_tools *);
@@ -190,6 +191,7 @@ CONSTANT(ISOLET_RUN_STREAMED_SOURCE, 4);
 CONSTANT(ISOLET_RUN_NO_EARLY_READS, 8);
 CONSTANT(ISOLET_RUN_SAVABLE, 16);
 CONSTANT(ISOLET_RUN_SEEDED, 32);
+CONSTANT(ISOLET_RUN_ALLOW_DIVERGENCE, 64);
 CONSTANT(ISOLET_CALL_OPEN, 0);
 CONSTANT(ISOLET_CALL_ANSWERED, 1);
 CONSTANT(ISOLET_CALL_FAILED, 2);
@@ -211,6 +213,7 @@ CONSTANT(ISOLET_OUTCOME_MEMORY, 5);
 CONSTANT(ISOLET_OUTCOME_CANCELLED, 6);
 CONSTANT(ISOLET_OUTCOME_CRASH, 7);
 CONSTANT(ISOLET_SESSION_LAZY, 1);
+CONSTANT(ISOLET_SESSION_ALLOW_DIVERGENCE, 2);
 CONSTANT(ISOLET_DUMP_NOT_PORTABLE, 1);
 CONSTANT(ISOLET_ISOLATED_OK, 0);
 CONSTANT(ISOLET_ISOLATED_RUNNER_INVALID, 1);
@@ -272,6 +275,10 @@ FUNCTION(isolet_run_dump, isolet_status(isolet_run *, uint32_t, isolet_buffer *)
 FUNCTION(isolet_run_resume,
          isolet_status(isolet_engine *, isolet_bytes, const isolet_run_options *, isolet_run **));
 FUNCTION(isolet_session_dump, isolet_status(isolet_session *, uint32_t, isolet_buffer *));
+FUNCTION(isolet_session_dump_after, isolet_status(isolet_session *, isolet_bytes, uint32_t, isolet_buffer *));
+FUNCTION(isolet_dump_max, uint64_t(const isolet_limits *));
+FUNCTION(isolet_session_warning, const char *(const isolet_session *));
+FUNCTION(isolet_session_is_portable, bool(const isolet_session *));
 FUNCTION(isolet_session_load,
          isolet_status(isolet_engine *, isolet_bytes, const isolet_session_options *, isolet_session **));
 FUNCTION(isolet_session_is_paused, bool(const isolet_session *));

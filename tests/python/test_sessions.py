@@ -159,3 +159,25 @@ def test_misuse_leaves_the_session_usable(session):
     with pytest.raises(isolet.SavedStateError, match="truncated"):
         isolet.Session.load(session.dump()[:-1])
     assert value_of(session.run("x")) == 1
+
+
+@pytest.mark.parametrize("step", ["checkpoint", "fork", "load", "more tools", "tools withdrawn"])
+def test_a_variable_keeps_the_name_that_it_took_from_a_tool(step):
+    tools = {"price": lambda: 7, "stock": lambda: 3}
+    session = isolet.Session(tools=tools)
+    session.run("price = price(); same = stock")
+    if step == "checkpoint":
+        session.run("sum(range(10**7))")
+    elif step == "fork":
+        session = session.fork()
+    elif step == "load":
+        session = isolet.Session.load(session.dump(portable=False), tools=tools)
+    else:
+        session.run("0", tools={**tools, "other": int} if step == "more tools" else {})
+    assert session.run("price, tool('price'), stock()").value == (7, 7, 3)
+    assert session.run("same is stock").value is ("tools" not in step)
+
+
+def test_a_new_tool_takes_its_name(session):
+    session.run("price = 1")
+    assert session.run("price()", tools={"price": lambda: 7}).value == 7

@@ -9,7 +9,9 @@ ROOT = Path(__file__).parents[3]
 
 # Python imports this as it starts, so everything after it lies elsewhere in memory.
 SITE = """
-import doctest, sys
+import builtins, doctest, sys, types
+builtins.show = print
+sys.modules["arrival"] = types.SimpleNamespace(fetch=len)
 sys.flavour = "other"
 sys.ballast = [str(n) * (n % 90) for n in range(5000)]
 """

@@ -36,12 +36,16 @@ def test_a_version_1_paused_run_resumes():
 
 def test_turns_that_the_first_release_failed_over_their_values_open():
     """Its values were too large, a cycle, an integer too long to show, and an object whose repr never ends."""
-    assert isolet.Session.load(sample("values-1")).run("after, loop[0] is loop").value == (5001, True)
+    with pytest.warns(isolet.DivergenceWarning, match="turns 1, 2"):
+        session = isolet.Session.load(sample("values-1"))
+    assert session.run("after, loop[0] is loop").value == (5001, True)
 
 
 def test_a_version_1_session_that_printed_addresses_opens():
-    """Its replay matches only while the image keeps every object where the first release had it."""
-    assert isolet.Session.load(sample("addresses-1")).run("shown == repr(kept)").value is True
+    """Format 1 cannot tell an address from any other change, so it warns. A later dump has no need to."""
+    with pytest.warns(isolet.DivergenceWarning, match="turn"):
+        session = isolet.Session.load(sample("addresses-1"))
+    assert isolet.Session.load(session.dump()).run("shown == repr(kept)").value is True
 
 
 @pytest.fixture(scope="module")
@@ -74,7 +78,7 @@ def test_other_bytes_are_refused(data):
 
 
 def test_a_later_version_is_refused(saved):
-    assert "too new: it has format version 2" in refusal(saved[:8] + struct.pack("<Q", 2) + saved[16:])
+    assert "too new: it has format version 3" in refusal(saved[:8] + struct.pack("<Q", 3) + saved[16:])
 
 
 def test_a_state_past_the_limits_is_refused(session):
