@@ -4,6 +4,7 @@ import base64
 import contextlib
 import json
 import os
+import select
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -116,3 +117,15 @@ def test_imports_at_the_same_time_share_the_memory(small):
         assert {reply.status for reply in replies} <= {400, 429}
     assert "not a saved" in small.request("POST", ROUTES[0], body).refusal(400)
     assert peak(small) < 280 * MIB
+
+
+def test_an_import_that_is_being_parsed_keeps_its_room(small):
+    """The second would fit beside all that the first ever takes, but not beside what it was promised."""
+    head = f"POST {ROUTES[0]} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {{}}\r\nExpect: 100-continue\r\n\r\n"
+    first = small.begin("POST", ROUTES[0], {"state": "A" * 90 * MIB})
+    seen = set()
+    while not select.select([first.sock], [], [], 0.01)[0]:
+        with small.raw(head.format(20 * MIB).encode()) as second:
+            seen.add(second.recv(12))
+    assert "not a saved" in finish(first).refusal(400)
+    assert b"HTTP/1.1 429" in seen
