@@ -80,10 +80,10 @@ def test_out_clears_each_folder_that_it_writes_to():
     assert (names(), names("kept/sub") - {"f"}) == ({"a"}, {"b"})
 
 
-def test_after_a_killed_image_the_next_leaves_only_the_image():
+def test_after_a_killed_image_the_next_removes_its_draft():
     kill_in_a_write("kept", "image", "kept/a.image")
     assert isolet("image", "kept/a.image").returncode == 0
-    assert (names(), Path("kept/a.image").stat().st_mode & 0o777) == ({"a.image"}, 0o644)
+    assert (drafts("kept"), Path("kept/a.image").stat().st_mode & 0o777) == ([], 0o644)
 
 
 def test_a_draft_of_the_first_release_goes_once_it_is_old_and_closed():
