@@ -3,6 +3,7 @@
 #include "api/images.h"
 
 #include "base/base.h"
+#include "os/draft.h"
 #include "run/run.h"
 #include "session/state/replay.h"
 #include "wasm/code.h"
@@ -61,6 +62,7 @@ static isolet_status complete_draft(const char *draft, const struct making *maki
     isolet_run *run = NULL;
     struct replay replay = {0};
     isolet_status status = isolet_engine_new(&options, &engine);
+    unlink(draft); /* the engine has it open, and a kill during a long set-up must leave nothing */
     if (status == ISOLET_OK)
         status = run_new(engine, NULL, sizeof *run, &making->limits, 0, 1, &run);
     if (status == ISOLET_OK) {
@@ -81,10 +83,8 @@ static isolet_status complete_draft(const char *draft, const struct making *maki
 static isolet_status image_start_and_write(const struct image *parts, const struct making *making)
 {
     char draft[PATH_MAX];
-    const char *path = making->path;
-    if (snprintf(draft, sizeof draft, "%s%s.%d.draft", strchr(path, '/') ? "" : "./", path, os_thread_id()) >=
-        PATH_MAX)
-        return fail(ISOLET_E_ARGUMENT, "the path %s is too long", path);
+    if (!draft_path_beside(making->path, draft))
+        return fail(ISOLET_E_ARGUMENT, "cannot write %s: %m", making->path);
     char *zeros = calloc(1, parts->module_memory);
     isolet_status status =
         zeros ? image_write(parts, (isolet_bytes){zeros, parts->module_memory}, draft) : fail_nomem();

@@ -69,6 +69,17 @@ bool draft_finish(struct draft *draft, const char *name, bool is_whole)
     return done;
 }
 
+bool draft_path_beside(const char *path, char out[PATH_MAX])
+{
+    uint64_t random;
+    int folder_size = (int)(basename(path) - path);
+    if (getentropy(&random, sizeof random) != 0)
+        return false;
+    int size = snprintf(out, PATH_MAX, "%.*s./" PREFIX "%0*" PRIx64, folder_size, path, DIGITS, random);
+    errno = ENAMETOOLONG;
+    return size < PATH_MAX;
+}
+
 /* ---- Sweeping ---- */
 
 /* What follows the prefix and the digits, or NULL if `name` does not start with those. */
@@ -88,8 +99,8 @@ static bool is_open_only_here(int fd)
            fcntl(fd, F_SETLEASE, F_UNLCK) == 0;
 }
 
-/* The first release gave its drafts no suffix and no lock. It keeps one open until just before the rename,
- * and the age covers that moment. */
+/* A draft without a suffix has no lock: it is the first release's, or comes from draft_path_beside. Its maker
+ * keeps it open for all but a moment, which the age covers. */
 static bool is_abandoned(int fd, bool has_suffix)
 {
     struct stat status;

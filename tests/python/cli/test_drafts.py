@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from cli.command import isolet, output, start
+from cli.command import isolet, output, start, wait_until
 
 TURN = ("run", "--session", "kept/state", "-c")
 WRITE = "import os; os.makedirs('sub', exist_ok=True); _ = open('sub/f', 'wb').write(os.urandom(40 << 20))"
@@ -84,6 +84,18 @@ def test_after_a_killed_image_the_next_removes_its_draft():
     kill_in_a_write("kept", "image", "kept/a.image")
     assert isolet("image", "kept/a.image").returncode == 0
     assert (drafts("kept"), Path("kept/a.image").stat().st_mode & 0o777) == ([], 0o644)
+
+
+def test_an_image_that_is_killed_in_its_setup_leaves_nothing():
+    Path("setup.py").write_text("while True: pass")
+    with start("image", "kept/a.image", "--setup", "setup.py") as process:
+        try:
+            wait_until(lambda: "/kept/" in Path(f"/proc/{process.pid}/maps").read_text())
+            wait_until(lambda: not names(), 20)
+            assert process.poll() is None
+        finally:
+            process.kill()
+    assert not names()
 
 
 def test_a_draft_of_the_first_release_goes_once_it_is_old_and_closed():

@@ -6,7 +6,9 @@ import isolet
 from isolet import Limits, Tool
 
 ASK = Tool(name="ask")
-TRY = "try:\n    {}\n    done = True\nexcept (OSError, ToolError, MemoryError, ValueError):\n    done = False\n"
+TRY = (
+    "try:\n    {}\n    done = True\nexcept (OSError, ToolError, MemoryError, ValueError):\n    done = False\n"
+)
 WRITE = "with open('f', 'w') as f: f.write('x' * 5000)"
 
 
@@ -80,7 +82,9 @@ def test_a_pause_with_many_answered_early_reads_loads(journal):
     paused = isolet.run("[len(read(n)) for n in range(50)][:2]", tools=tools, limits=limits)
     first, *rest = paused.pending
     assert len(rest) == 49
-    paused = isolet.resume(paused.dump(), {call.id: "x" * 600_000 for call in rest}, tools=tools, limits=limits)
+    paused = isolet.resume(
+        paused.dump(), {call.id: "x" * 600_000 for call in rest}, tools=tools, limits=limits
+    )
     again = isolet.resume(paused.dump(), {}, tools=tools, limits=limits)
     assert first.id in [call.id for call in again.pending]
     if journal > 49 * 600_000:

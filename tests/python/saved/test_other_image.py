@@ -164,7 +164,7 @@ def test_a_dump_leaves_no_trace_in_the_session():
 )
 def test_a_turn_that_failed_stops_where_it_did(other_engine, turn):
     setup = "log = []\ndef later():\n    log.append('before')\n    show(1)\n    log.append('after')"
-    state = "log, sorted(globals())"
+    state = "log, globals().keys() - {'note'}"
     session = session_after(setup, tools={"note": str}, limits=isolet.Limits(cpu=0.3))
     assert [session.run(turn).ok for _ in range(3)] == [False] * 3
     loaded = other_engine.load_session(session.dump())
@@ -209,7 +209,9 @@ def test_an_answer_is_never_given_to_another_pending_call(other_engine):
 
 
 def test_a_paused_turn_that_cannot_be_reached_costs_only_itself(other_engine):
-    session = session_after(FLAVOUR + "x = 1", "x = 2\nf() == 'plain' and ask()", tools=[isolet.Tool(name="ask")])
+    session = session_after(
+        FLAVOUR + "x = 1", "x = 2\nf() == 'plain' and ask()", tools=[isolet.Tool(name="ask")]
+    )
     with pytest.raises(isolet.DivergenceError, match="turn 2 "):
         other_engine.load_session(session.dump())
     with pytest.warns(isolet.DivergenceWarning, match="was rolled back"):

@@ -73,7 +73,9 @@ def test_pieces_that_do_not_fit_together_are_refused(session):
         with pytest.raises(isolet.SavedStateError, match="lacks a piece"):
             isolet.Session.load(data)
     for cut in (1, 20, len(second) - 1):
-        with pytest.raises(isolet.SavedStateError, match=f"truncated; only its first {len(first)} bytes are whole"):
+        with pytest.raises(
+            isolet.SavedStateError, match=f"truncated; only its first {len(first)} bytes are whole"
+        ):
             isolet.Session.load(first + second[:cut])
         with pytest.raises(isolet.SavedStateError, match="do not end as a saved"):
             session.dump(after=first + second[:cut])
