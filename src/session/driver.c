@@ -130,9 +130,8 @@ struct buffer driver_save_pause(struct driver *driver)
 {
     struct buffer out = BUFFER(pause_size_max(&driver->session->ceiling));
     give_answers(driver);
-    /* They can be made again, and a pause with all of them would not load. */
-    if (calls_count(&driver->calls).unclaimed_bytes > driver->run.limits.journal)
-        calls_cancel_unclaimed(&driver->calls);
+    /* Early reads can be made again. The program's own calls need less than the other half of the messages. */
+    calls_shed_answers(&driver->calls, buffer_bound(driver->run.limits.journal, 1, PAUSE_MESSAGES / 2 * driver->run.limits.message));
     limits_save(&driver->run.limits, &out);
     buffer_put_number(&out, (uint64_t)driver->run.cpu.used);
     buffer_put_number(&out, (uint64_t)(driver->wall_spent + time_now() - driver->live_since));

@@ -591,6 +591,13 @@ void calls_cancel_unclaimed(struct calls *calls)
             cancel(calls, items_of(&calls->active)[i]);
 }
 
+void calls_shed_answers(struct calls *calls, uint64_t most)
+{
+    for (size_t i = length_of(&calls->active); i-- && calls_count(calls).unclaimed_bytes > most;)
+        if (items_of(&calls->active)[i]->stage == CALL_ANSWERED)
+            cancel(calls, items_of(&calls->active)[i]);
+}
+
 /* Notes a read, and says whether it was there already. */
 static bool remember(struct calls *calls, uint64_t checksum)
 {

@@ -146,6 +146,9 @@ struct call *calls_find_unclaimed(const struct calls *calls, isolet_bytes text, 
 
 void calls_cancel_unclaimed(struct calls *calls);
 
+/* Cancels unclaimed reads that have their answers, the latest first, until all of them take `most` bytes. */
+void calls_shed_answers(struct calls *calls, uint64_t most);
+
 /* Of the open calls. */
 struct call_counts {
     size_t pausing, running; /* that the program made */

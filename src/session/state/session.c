@@ -244,6 +244,5 @@ struct pause session_open_pause(const isolet_session *session)
 
 uint64_t pause_size_max(const isolet_limits *ceiling)
 {
-    enum { MESSAGES = 16, SLACK = 4 << 20 };
-    return buffer_bound(ceiling->journal, 1, MESSAGES * ceiling->message + SLACK);
+    return buffer_bound(ceiling->journal, 1, PAUSE_MESSAGES * ceiling->message + PAUSE_SLACK);
 }

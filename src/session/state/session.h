@@ -67,5 +67,7 @@ struct pause {
 /* Reads the session's, which may be forged. calls_load reads the rest. */
 struct pause session_open_pause(const isolet_session *session);
 
-/* The most that a pause takes: the program's open calls, and early reads with `journal` bytes of answers. */
+enum { PAUSE_MESSAGES = 16, PAUSE_SLACK = 4 << 20 };
+
+/* The most that a pause takes: those, and `journal` bytes more for the answers to early reads. */
 uint64_t pause_size_max(const isolet_limits *ceiling);
