@@ -6,6 +6,7 @@
 #include "base/base.h"
 #include "engine/runtime.h"
 #include "engine/signals.h"
+#include "memory/exceptions.h"
 #include "os/home.h"
 #include "os/os.h"
 #include "wasm/code.h"
@@ -72,6 +73,9 @@ static wasmtime_error_t *lend_memory(void *unused, const wasm_memorytype_t *type
     (void)unused;
     struct instance *instance = (struct instance *)isolate_current();
     struct slot *slot = &instance->slot;
+    /* The heap of exceptions is the only memory that starts empty. */
+    if (minimum == 0 && module_has_exceptions(slot->image->module))
+        return exceptions_new_heap(reserved, guard, out);
     if (instance->memories++) {
         /* The second memory is the polls'. No instruction grows it. */
         *out = (wasmtime_linear_memory_t){
@@ -114,7 +118,7 @@ static isolet_status blueprint_init(struct blueprint *blueprint, const struct im
                                     const isolet_engine_options *options, define_imports_fn define)
 {
     wasm_config_t *config = runtime_config(SLOT_WASM_STACK);
-    code_configure(config);
+    code_configure(config, image->module);
     wasmtime_config_memory_reservation_set(config, SLOT_RESERVATION);
     wasmtime_config_memory_guard_size_set(config, SLOT_GUARD);
     wasmtime_config_memory_may_move_set(config, false);

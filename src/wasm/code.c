@@ -6,6 +6,7 @@
 #include "base/base.h"
 #include "os/home.h"
 #include "wasm/rewrite.h"
+#include "wasm/walk.h"
 
 #include <stdio.h>
 
@@ -42,21 +43,25 @@ static void choose_processor(wasm_config_t *config)
 #endif
 }
 
-void code_configure(wasm_config_t *config)
+void code_configure(wasm_config_t *config, isolet_bytes module)
 {
+    bool has_exceptions = module_has_exceptions(module);
     choose_processor(config);
-    /* See deps/patches/wasmtime. The register is safe only while a store has one instance. */
-    wasmtime_config_cranelift_flag_enable(config, "enable_pinned_reg");
+    /* See deps/patches/wasmtime. The register is safe only while a store has one instance, and only
+     * without exceptions: a catch does not restore it, so the guest would then address the host's memory. */
+    if (!has_exceptions)
+        wasmtime_config_cranelift_flag_enable(config, "enable_pinned_reg");
     wasmtime_config_cranelift_flag_enable(config, "regalloc_checker");
     wasmtime_config_wasm_branch_hinting_set(config, true);
     /* Clang has already moved out of loops what is worth a register. */
     wasmtime_config_cranelift_flag_set(config, "enable_licm", "false");
     /* The pass that adds polls cannot read typed references. */
     wasmtime_config_wasm_function_references_set(config, false);
-    /* Each of these would let an instance hold state outside its slot. */
+    /* Objects would let an instance hold state outside its slot. An exception is in the collector's heap too,
+     * but only the stack can refer to it, so none can be reached once a call has returned. */
     wasmtime_config_wasm_gc_set(config, false);
-    wasmtime_config_wasm_exceptions_set(config, false);
-    wasmtime_config_gc_support_set(config, false);
+    wasmtime_config_wasm_exceptions_set(config, has_exceptions);
+    wasmtime_config_gc_support_set(config, has_exceptions);
 }
 
 static void code_name(const struct sha256 *digest, char name[NAME_SIZE])

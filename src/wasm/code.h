@@ -9,8 +9,8 @@
 /* ISOLET_OK for NULL. Otherwise deletes `error`, and fails with `status` and "what: its message". */
 isolet_status check_wasmtime(wasmtime_error_t *error, isolet_status status, const char *what);
 
-/* Sets how the guest is compiled, and which features it may use. */
-void code_configure(wasm_config_t *config);
+/* Sets how the guest `module` is compiled, and which features it may use. */
+void code_configure(wasm_config_t *config, isolet_bytes module);
 
 /* Finds the code, or else compiles it, tells `options->notice`, and tries to cache it. */
 isolet_status code_load(wasm_engine_t *engine, isolet_bytes module, const struct sha256 *digest,

@@ -283,12 +283,12 @@ static void put_function(void *context, uint64_t number, isolet_bytes original, 
     struct reader code = instructions_of(original);
     bool is_due = false;
     for (struct instruction each; instructions_next(&code, &each);) {
-        if (is_due || may_go_back(each, &blocks))
+        if (is_due || each.opcode == OP_THROW || each.opcode == OP_THROW_REF || may_go_back(each, &blocks))
             put_poll(pass, body, &hints);
         if (opcode_is_conditional(each.opcode))
             put_hint(&hints, body, branches_next(&branches));
         is_due = put_instruction(pass, each, body);
-        if (each.opcode >= OP_BLOCK && each.opcode <= OP_IF)
+        if (opcode_opens_block(each.opcode))
             buffer_put_number(&blocks, each.opcode);
         else if (each.opcode == OP_END && blocks.size && !blocks.status)
             buffer_truncate(&blocks, blocks.size - 1);
@@ -303,6 +303,11 @@ static void put_function(void *context, uint64_t number, isolet_bytes original, 
 }
 
 /* ---- Rewriting the sections ---- */
+
+static const enum section_id section_order[] = {
+    SECTION_TYPE,   SECTION_IMPORT, SECTION_FUNCTION, SECTION_TABLE,   SECTION_MEMORY, SECTION_TAG,
+    SECTION_GLOBAL, SECTION_EXPORT, SECTION_START,    SECTION_ELEMENT, SECTION_CODE,
+};
 
 static struct reader open_section(const struct pass *pass, enum section_id id, uint64_t *count)
 {
@@ -399,7 +404,7 @@ static isolet_status index_module(struct pass *pass, isolet_bytes module)
 {
     struct reader sections = sections_of(module);
     for (struct section section; sections_next(&sections, &section);) {
-        pass->failed |= section.id > SECTION_CODE;
+        pass->failed |= section.id > SECTION_CODE && section.id != SECTION_TAG;
         pass->sections[section.id % SECTION_COUNT] = section.content;
         if (section.id == SECTION_CUSTOM && bytes_equal(reader_field(&section.content), BRANCHES_SECTION))
             pass->profile = section.content.rest;
@@ -429,7 +434,8 @@ isolet_status polls_insert(isolet_bytes module, struct buffer *out)
     for (uint64_t i = 0; i < pass.count; i++)
         if (!pass.functions[i].is_seen)
             weigh(&pass, &pass.functions[i], 0);
-    for (enum section_id id = SECTION_TYPE; id <= SECTION_CODE && !pass.failed; id++) {
+    for (size_t i = 0; i < COUNT_OF(section_order) && !pass.failed; i++) {
+        enum section_id id = section_order[i];
         struct buffer content = TRUSTED_BUFFER;
         put_content(&pass, id, &content);
         flush_section(out, SECTION_CUSTOM, &pass.hints);

@@ -48,10 +48,12 @@ enum way branches_next(struct branches *branches);
  * A poll reads one byte of a second memory, which the guest's own code cannot name, and calls the import
  * "clock" "tick" unless that is 0. One precedes each branch back. One follows every copy, fill and call to
  * the host, since those may be slow; every indirect call; and enough direct ones that no recursion, and no
- * large tree of calls, is without one. So the longest stretch between two is one descent of the stack,
- * through code that has none of these. */
+ * large tree of calls, is without one. One precedes each throw, which may be caught at the head of a loop and
+ * skips the polls that follow calls. So the longest stretch between two is one descent of the stack, through
+ * code that has none of these. */
 
-/* Part of the name of compiled code: change it with the pass. */
+/* Part of the name of compiled code: change it when the pass makes something else of a module that it took.
+ */
 #define POLLS_VERSION "5"
 
 /* `module` must be valid. It is refused unless strip_module could have made it. Its profile of branches

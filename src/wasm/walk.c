@@ -27,6 +27,15 @@ void section_put(struct buffer *out, uint64_t id, isolet_bytes content)
     buffer_put_field(out, content);
 }
 
+bool module_has_exceptions(isolet_bytes module)
+{
+    struct reader sections = sections_of(module);
+    for (struct section section; sections_next(&sections, &section);)
+        if (section.id == SECTION_TAG)
+            return true;
+    return false;
+}
+
 /* ---- Function bodies ---- */
 
 struct bodies bodies_of(struct reader code_section)
@@ -73,7 +82,8 @@ static const struct form {
     {0x00, 0x01, 0, 0},                              /* unreachable, nop */
     {0x02, 0x04, 1, 0},                              /* block, loop, if */
     {0x05, 0x05, 0, 0},                              /* else */
-    {0x0b, 0x0b, 0, 0},                              /* end */
+    {0x08, 0x08, 1, 0},                              /* throw */
+    {0x0a, 0x0b, 0, 0},                              /* throw_ref, end */
     {0x0c, 0x0d, 1, 0},                              /* br, br_if */
     {0x0f, 0x0f, 0, 0},                              /* return */
     {0x10, 0x10, 1, 0},                              /* call */
@@ -94,7 +104,7 @@ static const struct form {
     {PREFIXED(0xfd, 94), PREFIXED(0xfd, 255), 0, 0}, /* vector arithmetic */
 };
 
-enum { FIRST_PREFIX = 0xfb, NAMES_MEMORY = 0x40 };
+enum { FIRST_PREFIX = 0xfb, NAMES_MEMORY = 0x40, CATCH_ALL = 2 };
 
 static void skip_numbers(struct reader *code, uint64_t count)
 {
@@ -115,10 +125,22 @@ static bool names_memory(const struct form *form, struct reader code)
     return form->numbers == 2 && form->first != OP_CALL_INDIRECT && reader_number(&code) >= NAMES_MEMORY;
 }
 
+/* Each clause has a kind and a label. The kinds before CATCH_ALL have a tag between the two. */
+static void skip_catches(struct reader *code)
+{
+    for (uint64_t count = reader_number(code); count && !code->failed; count--)
+        skip_numbers(code, reader_number(code) < CATCH_ALL ? 2 : 1);
+}
+
 static void skip_immediates(struct reader *code, uint32_t opcode)
 {
     if (opcode == OP_BR_TABLE) {
         skip_numbers(code, reader_number(code) + 1);
+        return;
+    }
+    if (opcode == OP_TRY_TABLE) {
+        reader_number(code);
+        skip_catches(code);
         return;
     }
     for (const struct form *form = forms; form < forms + COUNT_OF(forms); form++) {

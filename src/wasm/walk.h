@@ -25,6 +25,7 @@ enum section_id {
     SECTION_CODE,
     SECTION_DATA,
     SECTION_DATA_COUNT,
+    SECTION_TAG, /* the kinds of exception; in a module it follows the memories */
     SECTION_COUNT,
 };
 
@@ -37,6 +38,9 @@ struct section {
 struct reader sections_of(isolet_bytes module);
 bool sections_next(struct reader *sections, struct section *out);
 void section_put(struct buffer *out, uint64_t id, isolet_bytes content);
+
+/* Whether it declares a kind of exception, without which it can throw none. */
+bool module_has_exceptions(isolet_bytes module);
 
 /* ---- Function bodies ---- */
 
@@ -60,12 +64,15 @@ enum {
     OP_BLOCK = 0x02,
     OP_LOOP = 0x03,
     OP_IF = 0x04,
+    OP_THROW = 0x08,
+    OP_THROW_REF = 0x0a,
     OP_END = 0x0b,
     OP_BR = 0x0c,
     OP_BR_IF = 0x0d,
     OP_BR_TABLE = 0x0e,
     OP_CALL = 0x10,
     OP_CALL_INDIRECT = 0x11,
+    OP_TRY_TABLE = 0x1f,
     OP_TABLE_SET = 0x26,
     OP_I32_CONST = 0x41,
 };
@@ -78,6 +85,11 @@ enum { OP_MEMORY_COPY = PREFIXED(0xfc, 10), OP_MEMORY_FILL = PREFIXED(0xfc, 11) 
 static inline bool opcode_is_conditional(uint32_t opcode)
 {
     return opcode == OP_IF || opcode == OP_BR_IF;
+}
+
+static inline bool opcode_opens_block(uint32_t opcode)
+{
+    return (opcode >= OP_BLOCK && opcode <= OP_IF) || opcode == OP_TRY_TABLE;
 }
 
 struct instruction {
