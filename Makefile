@@ -8,6 +8,7 @@ CONFIGURE := cmake -G Ninja -S . --log-level=WARNING -DISOLET_TESTS=ON -DISOLET_
 
 .PHONY: all c demo test test-quick test-c test-threads test-python test-integrations fuzz soak conformance profile lint format bench dev wheel clean
 .PHONY: science science-wheel test-science conformance-python conformance-science
+.PHONY: analysis test-analysis test-analysis-if-cached
 
 all: build/build.ninja
 	@ninja -C build
@@ -22,10 +23,14 @@ science: all
 science-wheel: science
 	cmake/make-science-wheel build/science $(DIST)
 
+# The image that also has matplotlib, Pillow, seaborn and the packages for file formats.
+analysis: all
+	@ninja -C build analysis
+
 demo: all
 	$(BIN)/python examples/agent.py
 
-test: test-c test-threads test-python test-integrations test-science
+test: test-c test-threads test-python test-integrations test-science test-analysis-if-cached
 
 # For use between commits: a broad slice of the SDK, the guest, the command and the service, without sanitizers.
 QUICK = test_run.py test_tools.py test_values.py test_sessions.py test_pause.py test_async.py early/test_rounds.py \
@@ -43,10 +48,17 @@ test-threads: all build/tsan/build.ninja
 	ctest --test-dir build/tsan --output-on-failure --no-tests=error --tests-regex test_threads
 
 test-python: all dev
-	$(BIN)/python -m pytest --ignore tests/python/integrations --ignore tests/python/science
+	$(BIN)/python -m pytest --ignore tests/python/integrations --ignore tests/python/science --ignore tests/python/analysis
 
 test-science: science dev
 	$(BIN)/python -m pytest tests/python/science
+
+test-analysis: analysis dev
+	$(BIN)/python -m pytest tests/python/analysis
+
+test-analysis-if-cached:
+	@if deps/get --cached analysis-modules analysis-site analysis-wheels; then $(MAKE) test-analysis; else \
+	echo "isolet: the analysis image was not tested, since its packages are not built; run make test-analysis"; fi
 
 # In a process of their own, since the libraries leave threads and signal handlers behind.
 test-integrations: science dev

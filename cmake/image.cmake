@@ -1,6 +1,9 @@
 # The images, and the native code for them.
 
-file(GLOB_RECURSE science_inputs CONFIGURE_DEPENDS guest/* codec/* deps/recipes/* deps/patches/* deps/science/*)
+file(GLOB_RECURSE analysis_inputs CONFIGURE_DEPENDS guest/* codec/* deps/recipes/* deps/patches/* deps/science/*
+     deps/analysis/*)
+set(science_inputs ${analysis_inputs})
+list(FILTER science_inputs EXCLUDE REGEX "/(guest|deps)/analysis/|/recipes/(analysis|package)-")
 set(inputs ${science_inputs})
 list(FILTER inputs EXCLUDE REGEX "/(guest|deps|recipes|patches)/(science|numpy|pandas)")
 add_custom_command(
@@ -11,16 +14,18 @@ add_custom_command(
   USES_TERMINAL VERBATIM)
 add_custom_target(image ALL DEPENDS ${ISOLET_HOME_DIR}/default.image)
 
-add_custom_command(
-  OUTPUT ${CMAKE_BINARY_DIR}/science/default.image
-  COMMAND ${CMAKE_SOURCE_DIR}/cmake/make-science-image $<TARGET_FILE:isolet-mkimage> ${CMAKE_BINARY_DIR}/science
-  DEPENDS ${ISOLET_HOME_DIR}/default.image cmake/make-science-image ${science_inputs}
-  COMMENT "Making the science image"
-  USES_TERMINAL VERBATIM)
-# Making the default image clears all native code out of its folder, so this is done every time.
-add_custom_target(
-  science
-  COMMAND sh -c "ln -f *.code \"$0\" && ln -f default.image \"$0/science.image\"" ${ISOLET_HOME_DIR}
-  DEPENDS ${CMAKE_BINARY_DIR}/science/default.image
-  WORKING_DIRECTORY ${CMAKE_BINARY_DIR}/science
-  VERBATIM)
+foreach(name science analysis)
+  add_custom_command(
+    OUTPUT ${CMAKE_BINARY_DIR}/${name}/default.image
+    COMMAND ${CMAKE_SOURCE_DIR}/cmake/make-${name}-image $<TARGET_FILE:isolet-mkimage> ${CMAKE_BINARY_DIR}/${name}
+    DEPENDS ${ISOLET_HOME_DIR}/default.image cmake/make-science-image cmake/make-${name}-image ${${name}_inputs}
+    COMMENT "Making the ${name} image"
+    USES_TERMINAL VERBATIM)
+  # Making the default image clears all native code out of its folder, so this is done every time.
+  add_custom_target(
+    ${name}
+    COMMAND sh -c "ln -f *.code \"$0\" && ln -f default.image \"$0/${name}.image\"" ${ISOLET_HOME_DIR}
+    DEPENDS ${CMAKE_BINARY_DIR}/${name}/default.image
+    WORKING_DIRECTORY ${CMAKE_BINARY_DIR}/${name}
+    VERBATIM)
+endforeach()

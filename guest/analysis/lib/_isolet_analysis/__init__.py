@@ -1,0 +1,48 @@
+"""Puts the analysis image's packages into it, with what they would load on first use, and with their code warm."""
+
+import importlib
+import os
+import sys
+import warnings
+
+from _isolet import threads
+
+# Every native package is imported without being listed here.
+_PRELOADED = """
+    matplotlib.pyplot matplotlib.backends.backend_pdf matplotlib.backends.backend_svg mpl_toolkits.axes_grid1
+    PIL.Image PIL.ImageChops PIL.ImageDraw PIL.ImageEnhance PIL.ImageFilter PIL.ImageFont PIL.ImageOps PIL.ImageStat
+    pandas.plotting._matplotlib seaborn seaborn.objects
+    bs4 html5lib jinja2 networkx openpyxl pypdf pytz sympy tabulate xlrd xlsxwriter yaml
+    pandas.io.formats.excel pandas.io.formats.style
+"""
+_ROUNDS = 2
+_ROUNDS_OF_COMMONEST = 8
+
+
+def _import_matplotlib() -> None:
+    """It makes a folder for its settings, which would otherwise be among a program's files."""
+    os.environ["MPLCONFIGDIR"] = "/tmp"
+    import matplotlib.font_manager
+
+    matplotlib.get_configdir()
+    del os.environ["MPLCONFIGDIR"]
+    threads.run_waiting()  # the font manager's cancelled timer
+    matplotlib.use("agg")
+
+
+def prepare() -> None:
+    _import_matplotlib()
+    native = [
+        name for name in sys.builtin_module_names if "." in name and not name.startswith(("numpy", "pandas"))
+    ]
+    for name in (*native, *_PRELOADED.split()):
+        importlib.import_module(name)
+    sys.modules["PIL.Image"].init()
+    from . import rehearsal
+
+    with warnings.catch_warnings(action="error"):
+        for _ in range(_ROUNDS):
+            rehearsal.charts()
+            rehearsal.documents()
+        for _ in range(_ROUNDS_OF_COMMONEST):
+            rehearsal.commonest()

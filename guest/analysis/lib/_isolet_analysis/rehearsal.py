@@ -1,0 +1,60 @@
+"""Everyday work, done before the snapshot. It also loads the common fonts."""
+
+import io
+
+import bs4
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import seaborn as sns
+import sympy
+import yaml
+from PIL import Image
+
+_TABLE = pd.DataFrame({"shop": list("abc") * 4, "count": range(12), "price": np.linspace(1, 3, 12) ** 2})
+
+
+def _save(*formats: str, **options: str) -> None:
+    for each in formats:
+        plt.savefig(io.BytesIO(), format=each, **options)
+    plt.close("all")
+
+
+def commonest() -> None:
+    plt.figure(figsize=(4, 3))
+    plt.plot(_TABLE["count"], _TABLE["price"], marker="o", label="price")
+    plt.bar(_TABLE["count"], _TABLE["count"])
+    plt.title("Prices")
+    plt.xlabel("count")
+    plt.grid(True)
+    plt.legend()
+    plt.tight_layout()
+    _save("png", bbox_inches="tight")
+
+
+def charts() -> None:
+    figure, axes = plt.subplots(2, 3, layout="constrained")
+    figure.suptitle("Shops", fontweight="bold")
+    _TABLE.groupby("shop")["price"].sum().plot.bar(ax=axes[0, 0], logy=True)
+    _TABLE.set_index(pd.date_range("2024-01-01", periods=12))["price"].plot(ax=axes[0, 1])
+    axes[0, 2].scatter(_TABLE["count"], _TABLE["price"], c=_TABLE["price"])
+    sns.histplot(_TABLE, x="price", kde=True, ax=axes[1, 0])
+    sns.barplot(_TABLE, x="shop", y="price", errorbar="sd", ax=axes[1, 1])
+    sns.heatmap(_TABLE[["count", "price"]].corr(), annot=True, ax=axes[1, 2])
+    _save("png")
+    plt.plot([1, 2])
+    _save("svg", "pdf")
+
+
+def documents() -> object:
+    for engine in ("openpyxl", "xlsxwriter"):
+        _TABLE.to_excel(workbook := io.BytesIO(), engine=engine)
+    Image.new("RGB", (8, 8)).save(photo := io.BytesIO(), "JPEG")
+    x = sympy.Symbol("x")
+    return (
+        pd.read_excel(workbook).to_markdown(),
+        Image.open(photo).resize((4, 4)),
+        bs4.BeautifulSoup(_TABLE.style.to_html(), "html5lib").select("td"),
+        yaml.safe_load(yaml.safe_dump({"shops": ["a", 1]})),
+        str(sympy.solve(sympy.simplify(sympy.integrate(x, x)) - 2, x)),
+    )

@@ -1,0 +1,1 @@
+__import__("_isolet_analysis").prepare()
