@@ -28,6 +28,14 @@ _SCIENCE = (
     "NumPy and pandas are in the image 'science', which the host installs with `pip install isolet-science` and "
     "selects with Engine(image='science') or --image science. Here, use the standard library."
 )
+_ANALYSIS = (
+    "the image 'analysis' has that package. The host builds it with `make analysis` and selects it "
+    "with Engine(image='analysis') or --image analysis."
+)
+_IN_ANALYSIS = """
+    PIL bs4 html5lib jinja2 matplotlib mpl_toolkits mpmath networkx openpyxl pylab pypdf pytz seaborn sympy
+    tabulate xlrd xlsxwriter yaml
+""".split()
 
 _ABSENT_MODULES = {
     **dict.fromkeys(("numpy", "pandas"), _SCIENCE),
@@ -55,6 +63,10 @@ class _AbsentModules:
 
 def explain(error: BaseException) -> str | None:
     """The sandbox's part in an error whose own message does not tell of it."""
+    # pandas raises an error of its own for an optional package.
+    for each in (error, error.__context__) if isinstance(error, ImportError) else ():
+        if isinstance(each, ModuleNotFoundError) and each.name in _IN_ANALYSIS:
+            return _ANALYSIS
     if isinstance(error, ModuleNotFoundError) and error.name and error.name not in _ABSENT_MODULES:
         if error.name in sys.stdlib_module_names:
             return _SYSTEM

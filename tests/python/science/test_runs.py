@@ -81,3 +81,11 @@ def test_the_cpu_limit_stops_a_long_product(science):
         "import numpy as np\na = np.ones((4000, 4000))\na @ a", limits=isolet.Limits(cpu=0.5)
     )
     assert (result.error.kind, result.stats.cpu < 2) == ("cpu", True)
+
+
+@pytest.mark.parametrize(
+    "use", ["import seaborn", "frame.plot()", "frame.to_excel('a.xlsx')", "frame.to_markdown()"]
+)
+def test_an_error_names_the_image_that_has_the_package(science, use):
+    result = science.run(f"import pandas as pd\nframe = pd.DataFrame([1])\n{use}")
+    assert "the image 'analysis' has that package" in result.error.message
