@@ -1,6 +1,8 @@
 /* The module `_isolet_core`: what the guest's Python needs from its C. lib/_isolet_core.pyi describes it. */
 #include "guest.h"
 
+SPINE(show) int32_t spine_show(const char *bundle, size_t size);
+
 PyObject *call_python(const char *module, const char *function, const char *format, ...)
 {
     va_list values;
@@ -52,7 +54,27 @@ static PyObject *core_with_own_locals(PyObject *Py_UNUSED(module), PyObject *fun
     return result;
 }
 
+static PyObject *core_bounded_repr(PyObject *Py_UNUSED(module), PyObject *value)
+{
+    return bounded_repr(value);
+}
+
+/* A bundle that is past the limit is given as no text, so that the host can say that one was dropped. */
+static PyObject *core_show(PyObject *Py_UNUSED(module), PyObject *bundle)
+{
+    struct codec_text text = {.limit = guest.message_limit};
+    bool is_encoded = codec_encode(&text, bundle, "display") == 0;
+    if (!is_encoded && PyErr_ExceptionMatches(PyExc_ValueError))
+        PyErr_Clear();
+    if (!PyErr_Occurred() && spine_show(text.data, is_encoded ? text.size : 0) < 0)
+        PyErr_SetString(PyExc_ValueError, "the keys of a bundle must be media types, such as 'text/html'");
+    codec_text_clear(&text);
+    return PyErr_Occurred() ? NULL : Py_None;
+}
+
 static PyMethodDef functions[] = {
+    {"bounded_repr", core_bounded_repr, METH_O, NULL},
+    {"show", core_show, METH_O, NULL},
     {"source", core_source, METH_O, NULL},
     {"close_later", core_close_later, METH_NOARGS, NULL},
     {"with_own_locals", core_with_own_locals, METH_O, NULL},

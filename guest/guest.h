@@ -29,6 +29,7 @@ extern struct guest {
     size_t message_limit;
     uint64_t turn;
     uint32_t seeds_drawn;
+    enum { RETURNS_VALUE, RETURNS_TEXT, RETURNS_BRIEF, RETURNS_NOTHING } returns; /* as in isolet.h */
     bool scout;
     bool is_frozen;   /* the image is made: the rehearsal is over */
     bool ending;      /* a final tool has answered */
@@ -71,6 +72,8 @@ void ending_clear(void);
 uint64_t reply_value(PyObject *value);
 uint64_t reply_error(PyObject *error);
 void reply_free(void *reply);
+/* The value's repr, cut short if it is long. It reads little more of a container than it shows. */
+PyObject *bounded_repr(PyObject *value);
 /* Sets memory aside for reporting a MemoryError. */
 void reserve_init(void);
 

@@ -231,9 +231,17 @@ static PyObject *repr_cut(PyObject *text, Py_ssize_t longest)
     return start;
 }
 
+PyObject *bounded_repr(PyObject *value)
+{
+    PyObject *text = repr_start(value);
+    PyObject *shown = text ? repr_cut(text, REPR_LONGEST) : NULL;
+    Py_XDECREF(text);
+    return shown;
+}
+
 /* ---- The reply ---- */
 
-enum { STATUS_LIMIT = 1 << 20, REPORT_DEPTH = 1000 };
+enum { BRIEF_BYTES = 20000, STATUS_LIMIT = 1 << 20, REPORT_DEPTH = 1000 };
 
 #define APPEND(text, literal) codec_append(text, literal, sizeof(literal) - 1)
 
@@ -257,9 +265,9 @@ static uint64_t pack(struct codec_text *text, bool failed)
 }
 
 /* The value is encoded first, so that the limit is on it alone. */
-static uint64_t encode_after(const char *opening, PyObject *value)
+static uint64_t encode_after(const char *opening, PyObject *value, size_t limit)
 {
-    struct codec_text text = new_reply(guest.message_limit);
+    struct codec_text text = new_reply(Py_MIN(guest.message_limit, limit));
     if (codec_encode(&text, value, "value") < 0)
         return pack(&text, true);
     size_t value_size = text.size;
@@ -275,25 +283,49 @@ static uint64_t encode_after(const char *opening, PyObject *value)
 /* Under a small `message` limit, the repr is halved until it fits. */
 static uint64_t encode_repr(PyObject *value)
 {
-    PyObject *text = repr_start(value);
+    PyObject *text =
+        guest.returns == RETURNS_VALUE ? repr_start(value) : call_python("displays", "text", "(O)", value);
     uint64_t reply = 0;
     for (Py_ssize_t longest = REPR_LONGEST; text && !reply && longest >= REPR_SHORTEST; longest /= 2) {
         PyErr_Clear();
         PyObject *shown = repr_cut(text, longest);
-        reply = shown ? encode_after("[{\"repr\":true},", shown) : 0;
+        reply = shown ? encode_after("[{\"repr\":true},", shown, SIZE_MAX) : 0;
         Py_XDECREF(shown);
     }
     Py_XDECREF(text);
     return reply;
 }
 
+/* Returns 0 with no exception set if the value is to be given as its repr. */
+static uint64_t encode_whole(PyObject *value)
+{
+    bool is_bounded = guest.returns == RETURNS_BRIEF && !PyUnicode_Check(value);
+    PyObject *is_brief = is_bounded ? call_python("displays", "is_brief", "(O)", value) : Py_True;
+    uint64_t reply =
+        Py_IsTrue(is_brief) ? encode_after("[{},", value, is_bounded ? BRIEF_BYTES : SIZE_MAX) : 0;
+    Py_XDECREF(is_brief);
+    if (!reply && (PyErr_ExceptionMatches(PyExc_TypeError) || repr_is_too_much()))
+        PyErr_Clear();
+    return reply;
+}
+
+/* In a notebook, a semicolon at the end keeps a value from being shown. */
+static bool ends_in_semicolon(void)
+{
+    size_t size = guest.source_size;
+    while (size && Py_ISSPACE(guest.source[size - 1]))
+        size--;
+    return size && guest.source[size - 1] == ';';
+}
+
 uint64_t reply_value(PyObject *value)
 {
-    uint64_t reply = encode_after("[{},", value);
-    if (!reply && (PyErr_ExceptionMatches(PyExc_TypeError) || repr_is_too_much())) {
-        PyErr_Clear();
+    if (guest.returns == RETURNS_NOTHING || (guest.returns == RETURNS_TEXT && ends_in_semicolon()))
+        value = Py_None;
+    bool is_text = guest.returns == RETURNS_TEXT && !Py_IsNone(value);
+    uint64_t reply = is_text ? 0 : encode_whole(value);
+    if (!reply && !PyErr_Occurred())
         reply = encode_repr(value);
-    }
     if (reply)
         reserve_fill();
     return reply;

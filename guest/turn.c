@@ -63,6 +63,7 @@ static int apply_header(const char *json, size_t size, struct turn_request *requ
     uint64_t limit = yyjson_get_uint(yyjson_obj_get(header, "message"));
     guest.message_limit = (size_t)Py_MIN(limit, INT32_MAX);
     guest.turn = yyjson_get_uint(yyjson_obj_get(header, "turn"));
+    guest.returns = yyjson_get_int(yyjson_obj_get(header, "returns"));
     guest.scout = yyjson_get_bool(yyjson_obj_get(header, "scout"));
     int is_file = yyjson_get_bool(yyjson_obj_get(header, "file"));
     bool keeps = tools && yyjson_get_bool(yyjson_obj_get(header, "keeps"));

@@ -198,6 +198,18 @@ enum {
     ISOLET_RUN_ALLOW_DIVERGENCE = 1 << 6, /* for isolet_run_resume; see ISOLET_SESSION_ALLOW_DIVERGENCE */
 };
 
+/* What a run gives as its value. A text is at most 10,000 characters, and sets `value_is_repr`. */
+typedef enum isolet_returns {
+    ISOLET_RETURNS_VALUE,   /* the program's last expression, or else its global `result` */
+    ISOLET_RETURNS_TEXT,    /* that, as a notebook shows it; null for None */
+    ISOLET_RETURNS_BRIEF,   /* the value if it is small or a string, but the text if it is large or holds a
+                               frame */
+    ISOLET_RETURNS_NOTHING, /* null */
+} isolet_returns;
+
+/* "value", "text", "brief" or "nothing"; NULL past the last. */
+ISOLET_API const char *isolet_returns_name(isolet_returns returns);
+
 typedef struct isolet_run_options {
     size_t size;
     isolet_bytes source;
@@ -217,6 +229,7 @@ typedef struct isolet_run_options {
      * read a number. It and its context must outlive the run. */
     int64_t (*clock)(void *context);
     void *clock_context;
+    uint64_t returns; /* an isolet_returns */
 } isolet_run_options;
 
 #define ISOLET_RUN_OPTIONS_INIT {.size = sizeof(isolet_run_options), .slice = 0.002}
@@ -285,7 +298,7 @@ typedef struct isolet_result {
     isolet_bytes value; /* JSON; "null" unless the outcome is OK */
     bool value_is_repr; /* the value could not cross, so this is its repr */
     isolet_bytes out, err;
-    bool truncated;                                    /* output was dropped at its limit */
+    bool truncated;                                    /* output, or a display, was dropped at its limit */
     isolet_bytes error_type, error_message, traceback; /* empty when OK or PAUSED */
     int64_t exit_code;
     const isolet_file *files; /* made or changed below the working directory; no path has a ".." part */
@@ -299,6 +312,9 @@ typedef struct isolet_result {
     bool rolled_back; /* this turn left its session as it was */
     const isolet_stats *stats;
     isolet_bytes warning; /* what went otherwise in a replay that this run began with; nearly always empty */
+    /* What the program displayed: a JSON array of Jupyter's bundles, within the `message` limit. The keys of
+     * each are media types. docs/results.md gives the form of their contents. */
+    isolet_bytes displays;
 } isolet_result;
 
 /* Prepares a run of Python source. No guest code executes before isolet_run_next. */
@@ -376,6 +392,13 @@ ISOLET_API isolet_status isolet_session_start(isolet_session *session, const iso
 
 /* An independent copy, of a paused turn too. ISOLET_E_STATE while a turn is unfinished. */
 ISOLET_API isolet_status isolet_session_fork(isolet_session *session, isolet_session **out);
+
+/* The files below the working directory, as a JSON object of their paths and sizes. Like the next function,
+ * it is ISOLET_E_STATE while a turn is unfinished, and may have to replay. */
+ISOLET_API isolet_status isolet_session_files(isolet_session *session, isolet_buffer *out);
+
+/* The content of one of those. ISOLET_E_ARGUMENT if there is none at `path`. */
+ISOLET_API isolet_status isolet_session_read(isolet_session *session, const char *path, isolet_buffer *out);
 
 /* An unfinished turn keeps the session alive until it is freed. */
 ISOLET_API void isolet_session_free(isolet_session *session);

@@ -428,6 +428,8 @@ void result_put_members(struct sink out, const isolet_result *result)
     put_member(out, ",\"stderr\":", result->err);
     put_error(out, result);
     put_files(out, result);
+    sink_text(out, ",\"displays\":");
+    json_put_value(out, result->displays);
     sink_printf(out, ",\"truncated\":%s,\"value_is_repr\":%s,\"rolled_back\":%s,\"exit_code\":%" PRId64,
                 boolean(result->truncated), boolean(result->value_is_repr), boolean(result->rolled_back),
                 result->exit_code);

@@ -1,5 +1,6 @@
 /* `isolet repl`: reads Python statement by statement, and runs each as a turn of one session. */
 #include "cli/cli.h"
+#include "cli/displays.h"
 #include "cli/drive.h"
 #include "cli/files.h"
 
@@ -150,6 +151,7 @@ static void show_value(const struct repl *self, const isolet_result *result)
 
 static void show_result(struct repl *self, const isolet_result *result)
 {
+    displays_print(result);
     if (!bytes_equal(result->value, LITERAL("null")))
         show_value(self, result);
     drive_report(result, &self->settings.limits);

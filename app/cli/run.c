@@ -1,5 +1,6 @@
 /* `isolet run`: runs Python or a WASI program once, and shows its output and its result. */
 #include "cli/cli.h"
+#include "cli/displays.h"
 #include "cli/drive.h"
 #include "cli/files.h"
 
@@ -21,6 +22,7 @@ struct run_command {
     const char *code, *out_path, *session_path;
     struct words operands, input_words, file_words, env;
     struct seed seed;
+    uint64_t returns;
     bool json, trace;
 
     const char *path; /* of the program; NULL for -c and stdin */
@@ -53,9 +55,10 @@ static const struct option run_options[] = {
     {"-c", "CODE", option_text, AT(code), "Run this Python, in place of a file"},
     {"--input", "NAME=JSON", option_assignment, AT(input_words), "Set a global; NAME=@FILE reads the JSON"},
     {"--file", "PATH", option_repeated, AT(file_words), "Copy in a file or folder; NAME=PATH renames it"},
-    {"--out", "DIR", option_text, AT(out_path), "Copy out the files that the program made or changed"},
+    {"--out", "DIR", option_text, AT(out_path), "Copy out the files that the program wrote or displayed"},
     {"--session", "FILE", option_text, AT(session_path), "Keep Python's state in FILE from run to run"},
     ALLOW_DIVERGENCE_OPTION(AT(session.allows_divergence)),
+    {"--returns", "WHAT", option_returns, AT(returns), "The last expression's value, text, brief or nothing"},
     {"--seed", "N", option_seed, AT(seed), "Make Python's random numbers repeatable"},
     {"--env", "NAME=VALUE", option_assignment, AT(env), "Set an environment variable of a WASI program"},
     {"--json", NULL, option_switch, AT(json), "Print the whole result as one line of JSON"},
@@ -134,6 +137,7 @@ static bool check_options_apply(const struct run_command *self)
         {"--tools", self->settings.tools_path != NULL, false},
         {"--session", self->session_path != NULL, false},
         {"--seed", self->seed.given, false},
+        {"--returns", self->returns != ISOLET_RETURNS_VALUE, false},
         {"--env", self->env.count > 0, true},
     };
     for (size_t i = 0; i < COUNT_OF(rules); i++)
@@ -226,6 +230,7 @@ static isolet_status start_python(struct run_command *self, isolet_run **run)
     options.tools = self->settings.tools ? self->settings.tools->declared : NULL;
     options.limits = &self->settings.limits;
     options.seed = self->seed.value;
+    options.returns = self->returns;
     options.flags =
         (self->json ? 0 : ISOLET_RUN_OUTPUT_EVENTS) | (self->code ? 0 : ISOLET_RUN_SOURCE_IS_FILE) |
         (self->streamed ? ISOLET_RUN_STREAMED_SOURCE : 0) | (self->seed.given ? ISOLET_RUN_SEEDED : 0) |
@@ -237,10 +242,14 @@ static isolet_status start_python(struct run_command *self, isolet_run **run)
 static void show_result(const struct run_command *self, const isolet_result *result)
 {
     struct evbuffer *line = evbuffer_new();
+    if (!self->json)
+        displays_print(result);
     if (self->json) {
         put_text(line, "{");
         result_put_members(sink_for(line), result);
         put_text(line, "}\n");
+    } else if (self->returns != ISOLET_RETURNS_VALUE && result->value_is_repr) {
+        displays_print_text(result->value);
     } else if (!bytes_equal(result->value, LITERAL("null"))) {
         json_put_value(sink_for(line), result->value);
         put_text(line, "\n");
@@ -256,7 +265,7 @@ static void show_result(const struct run_command *self, const isolet_result *res
 
 static bool write_files(const struct run_command *self, const isolet_result *result)
 {
-    bool all = true;
+    bool all = !self->out_path || displays_write(self->out_folder, result);
     for (size_t i = 0; self->out_path && i < result->file_count; i++)
         if (!files_write(self->out_folder, &result->files[i])) {
             complain("%s", problem_text());

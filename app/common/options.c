@@ -42,6 +42,16 @@ bool option_count(const char *text, void *target)
     return (isdigit((unsigned char)*text) && !*end && !errno) || problem("a whole number");
 }
 
+bool option_returns(const char *text, void *target)
+{
+    for (isolet_returns each = 0; isolet_returns_name(each); each++) {
+        *(uint64_t *)target = each;
+        if (strcmp(text, isolet_returns_name(each)) == 0)
+            return true;
+    }
+    return problem("value, text, brief or nothing");
+}
+
 bool option_positive(const char *text, void *target)
 {
     return (option_count(text, target) && *(uint64_t *)target) || problem("a whole number above 0");

@@ -39,6 +39,7 @@ struct usage {
 option_parser option_switch;    /* bool */
 option_parser option_text;      /* const char * */
 option_parser option_repeated;  /* struct words */
+option_parser option_returns;   /* uint64_t, an isolet_returns */
 option_parser option_count;     /* uint64_t */
 option_parser option_positive;  /* uint64_t */
 option_parser option_mebibytes; /* uint64_t, in bytes */

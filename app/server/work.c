@@ -2,6 +2,7 @@
  * run. Each step then takes the run on for one time slice, and the last writes the reply. */
 #include "server/work.h"
 
+#include "common/options.h"
 #include "common/support.h"
 #include "os/process.h"
 #include "server/config.h"
@@ -14,19 +15,16 @@
 /* ---- Actions that start a run ---- */
 
 struct run_fields {
-    yyjson_val *source, *inputs, *files, *limits, *tools, *seed;
+    yyjson_val *source, *inputs, *files, *limits, *tools, *seed, *returns;
 };
 
 static bool read_program(yyjson_val *body, struct run_fields *program)
 {
     const struct json_field fields[] = {
-        {"source", JSON_STRING, &program->source, true},
-        {"inputs", JSON_OBJECT, &program->inputs, false},
-        {"files", JSON_OBJECT, &program->files, false},
-        {"limits", JSON_OBJECT, &program->limits, false},
-        {"tools", JSON_ARRAY, &program->tools, false},
-        {"seed", JSON_NUMBER, &program->seed, false},
-        {0},
+        {"source", JSON_STRING, &program->source, true},  {"inputs", JSON_OBJECT, &program->inputs, false},
+        {"files", JSON_OBJECT, &program->files, false},   {"limits", JSON_OBJECT, &program->limits, false},
+        {"tools", JSON_ARRAY, &program->tools, false},    {"seed", JSON_NUMBER, &program->seed, false},
+        {"returns", JSON_NAME, &program->returns, false}, {0},
     };
     return json_fields(body, "", fields);
 }
@@ -76,6 +74,12 @@ static bool read_files(yyjson_val *object, struct file_list *list)
     return done;
 }
 
+static bool read_returns(yyjson_val *name, uint64_t *returns)
+{
+    return !name || option_returns(yyjson_get_str(name), returns) ||
+           problem("returns must be %s", problem_text());
+}
+
 static isolet_run_options options_for(const struct work *work, const struct state *state)
 {
     isolet_run_options options = state_options(state);
@@ -83,11 +87,11 @@ static isolet_run_options options_for(const struct work *work, const struct stat
     return options;
 }
 
-/* Of a request's fields, only the files are left for the library to find wrong. */
+/* Of a request's fields, the library finds the files wrong, or says that it is `returns`. */
 static enum status status_of_start(isolet_status failure)
 {
     enum status status = status_of(failure);
-    if (failure == ISOLET_E_ARGUMENT)
+    if (failure == ISOLET_E_ARGUMENT && strncmp(problem_text(), "returns", strlen("returns")) != 0)
         problem("files: %s", problem_text());
     return status;
 }
@@ -100,7 +104,7 @@ static enum status start_run(struct work *work, struct state *state, const struc
     isolet_run_options options = options_for(work, state);
     if (!caller_limits_read(program->limits, &limits) ||
         (program->seed && !json_count(program->seed, "seed", &options.seed)) ||
-        !read_files(program->files, &files)) {
+        !read_returns(program->returns, &options.returns) || !read_files(program->files, &files)) {
         files_clear(&files);
         return STATUS_BAD_REQUEST;
     }
@@ -383,7 +387,7 @@ static void blame_memory(isolet_result *result, const char *message)
     result->exit_code = 1;
 }
 
-/* Leaves out all that can be large: the value, the files and the calls' arguments. */
+/* Leaves out all that can be large: the value, the displays, the files and the calls' arguments. */
 static void put_outline(struct work *work, isolet_result result)
 {
     isolet_call *calls = allocate_zeroed(result.call_count, sizeof *calls);
@@ -395,6 +399,7 @@ static void put_outline(struct work *work, isolet_result result)
     }
     result.calls = list;
     result.value = isolet_text("null");
+    result.displays = isolet_text("[]");
     result.value_is_repr = false;
     result.file_count = result.deleted_count = 0;
     result.rolled_back |= result.outcome == ISOLET_OUTCOME_PAUSED && subject_of(work)->is_session;

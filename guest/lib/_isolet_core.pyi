@@ -38,5 +38,9 @@ def source(name: str, /) -> bytes | None:
 def with_own_locals(function: Callable[[], object], /) -> None:
     """Calls `function` as a new thread would: with every `threading.local` empty."""
 
+def show(bundle: list[dict[str, Any]], /) -> None:
+    """Gives the host the list's one bundle."""
+
+def bounded_repr(value: object, /) -> str: ...
 def close_later() -> None:
     """Has `_isolet.turn.close` called at the end of this turn."""

@@ -60,7 +60,27 @@ static isolet_status hand_out_run(struct driver *driver, isolet_status status, i
     return ISOLET_OK;
 }
 
-static isolet_status describe_turn(struct driver *driver, const isolet_run_options *options)
+const char *isolet_returns_name(isolet_returns returns)
+{
+    static const char *const names[] = {"value", "text", "brief", "nothing"};
+    return (size_t)returns < COUNT_OF(names) ? names[returns] : NULL;
+}
+
+/* An older guest gives the value, which will do for a brief one. The journal must then say so. */
+static isolet_status settle_returns(const struct pool *pool, isolet_run_options *options)
+{
+    uint64_t returns = options->returns;
+    if (returns > ISOLET_RETURNS_NOTHING)
+        return fail(ISOLET_E_ARGUMENT, "returns cannot be %" PRIu64, returns);
+    if (pool->is_first_release && returns != ISOLET_RETURNS_VALUE && returns != ISOLET_RETURNS_BRIEF)
+        return fail(ISOLET_E_ARGUMENT,
+                    "returns \"%s\" needs a newer guest than that of %s: make the image again",
+                    isolet_returns_name((isolet_returns)returns), pool->path);
+    options->returns = pool->is_first_release ? ISOLET_RETURNS_VALUE : returns;
+    return ISOLET_OK;
+}
+
+static isolet_status describe_turn(struct driver *driver, isolet_run_options *options)
 {
     const isolet_session *session = driver->session;
     const isolet_limits *limits = &driver->run.limits;
@@ -70,6 +90,7 @@ static isolet_status describe_turn(struct driver *driver, const isolet_run_optio
                     "Python starts with",
                     limits->memory, session->engine->pool->info.initial_memory,
                     (double)session->engine->pool->info.initial_memory / (1 << 20));
+    TRY(settle_returns(session->engine->pool, options));
     if (options->flags & ISOLET_RUN_SEEDED)
         driver->seed = sha256_of((isolet_bytes){(const char *)&options->seed, sizeof options->seed});
     else if (!os_random(&driver->seed, sizeof driver->seed))
@@ -80,7 +101,7 @@ static isolet_status describe_turn(struct driver *driver, const isolet_run_optio
     return turn_encode(&driver->body, options, limits, driver->is_single ? 0 : session->history.turns + 1);
 }
 
-static isolet_status start(isolet_session *session, const isolet_run_options *options, bool is_single,
+static isolet_status start(isolet_session *session, isolet_run_options *options, bool is_single,
                            isolet_run **out)
 {
     struct driver *driver = NULL;
@@ -275,6 +296,33 @@ isolet_status isolet_session_fork(isolet_session *session, isolet_session **out)
     TRY(session_check_free(session));
     TRY(session_fork(session, &twin));
     return hand_out_session(twin, ISOLET_OK, out);
+}
+
+static isolet_status files_of(isolet_session *session, const struct wasi **out)
+{
+    TRY(session_check_free(session));
+    TRY(session->guest ? ISOLET_OK : session_rebuild(session));
+    *out = session->guest->instance->isolate.wasi;
+    return ISOLET_OK;
+}
+
+isolet_status isolet_session_files(isolet_session *session, isolet_buffer *out)
+{
+    const struct wasi *wasi = NULL;
+    struct buffer list = TRUSTED_BUFFER; /* the count of files and the length of a path are bounded */
+    TRY(files_of(session, &wasi));
+    wasi_list_files(wasi, &list);
+    return buffer_finish(&list, "the list of files", out);
+}
+
+isolet_status isolet_session_read(isolet_session *session, const char *path, isolet_buffer *out)
+{
+    const struct wasi *wasi = NULL;
+    struct buffer content = BUFFER(files_ceiling(&session->ceiling));
+    TRY(files_of(session, &wasi));
+    if (!path || !wasi_read_file(wasi, path, &content))
+        return fail(ISOLET_E_ARGUMENT, "the session has no file \"%.200s\"", bytes_from(path).data);
+    return buffer_finish(&content, "the file", out);
 }
 
 isolet_status isolet_session_dump(isolet_session *session, uint32_t flags, isolet_buffer *out)

@@ -212,6 +212,9 @@ isolet_status fs_changes(const struct fs *fs, struct buffer *out);
 
 uint64_t fs_saved_size(const struct fs *fs);
 void fs_save(const struct fs *fs, struct buffer *out);
+/* As wasi_list_files and wasi_read_file. */
+void fs_list_files(const struct fs *fs, struct buffer *out);
+bool fs_read_file(const struct fs *fs, const char *path, struct buffer *out);
 /* Appends, for each entry, the start of its path as a field and then a digest as a number. */
 void fs_summarize(const struct fs *fs, struct buffer *out);
 void fs_save_file(struct file file, struct buffer *out);

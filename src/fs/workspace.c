@@ -2,6 +2,7 @@
  * lists that tree.c keeps give every path that may have changed, and the report says what is at each of
  * those paths now. */
 #include "base/base.h"
+#include "base/json.h"
 #include "fs/tree.h"
 
 #include <inttypes.h>
@@ -210,7 +211,10 @@ static const struct node *find_regular(const struct fs *fs, const char *path)
 {
     const struct node *node = &fs->workspace;
     for (isolet_bytes rest = bytes_from(path); rest.size;) {
-        const struct fs_entry *entry = folder_find(node, path_take_name(&rest));
+        isolet_bytes name = path_take_name(&rest);
+        if (bytes_equal(name, LITERAL(".")))
+            continue;
+        const struct fs_entry *entry = node->type == FS_FOLDER ? folder_find(node, name) : NULL;
         if (!entry)
             return NULL;
         node = entry->node;
@@ -279,4 +283,36 @@ isolet_status fs_changes(const struct fs *fs, struct buffer *out)
     isolet_status status = paths.count || paths.text.status ? put_changes(fs, &paths, out) : ISOLET_OK;
     buffer_clear(&paths.text);
     return status;
+}
+
+/* ---- What is there now ---- */
+
+void fs_list_files(const struct fs *fs, struct buffer *out)
+{
+    const struct node *top = &fs->workspace;
+    struct paths paths = {BUFFER(PATHS_BYTES_MAX), 0};
+    buffer_put_bytes(out, LITERAL("{"));
+    for (const struct fs_entry *entry = folder_next(top, 0); entry; entry = tree_next(top, entry, true)) {
+        if (entry->type != FS_REGULAR)
+            continue;
+        buffer_put(out, ",", paths.count > 0);
+        buffer_truncate(&paths.text, 0);
+        add_path(&paths, entry, false);
+        out->status = out->status ?: paths.text.status;
+        json_quote(out, (isolet_bytes){paths.text.data, paths.text.size - (paths.text.size > 0)});
+        buffer_printf(out, ":%" PRIu64, entry->node->content.size);
+    }
+    buffer_put_bytes(out, LITERAL("}"));
+    buffer_clear(&paths.text);
+}
+
+bool fs_read_file(const struct fs *fs, const char *path, struct buffer *out)
+{
+    const char *prefix = "/workspace/";
+    const struct node *node =
+        find_regular(fs, path + (strncmp(path, prefix, strlen(prefix)) ? 0 : strlen(prefix)));
+    char *room = node ? buffer_extend(out, node->content.size) : NULL;
+    if (room)
+        content_read(&node->content, 0, room, node->content.size);
+    return node != NULL;
 }

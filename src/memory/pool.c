@@ -152,6 +152,19 @@ static const struct {
     [EXPORT_SUMMARIZE] = {"summarize", 0, 1},
 };
 
+static bool has_export(const wasmtime_module_t *module, enum guest_export export)
+{
+    wasm_exporttype_vec_t types;
+    bool found = false;
+    wasmtime_module_exports(module, &types);
+    for (size_t i = 0; i < types.size; i++) {
+        const wasm_name_t *name = wasm_exporttype_name(types.data[i]);
+        found |= bytes_equal((isolet_bytes){name->data, name->size}, bytes_from(exports[export].name));
+    }
+    wasm_exporttype_vec_delete(&types);
+    return found;
+}
+
 static isolet_status instantiate(struct instance *instance, const struct blueprint *blueprint)
 {
     struct isolate *isolate = &instance->isolate;
@@ -165,11 +178,9 @@ static isolet_status instantiate(struct instance *instance, const struct bluepri
         buffer_clear(&cause);
         return ISOLET_E_IMAGE;
     }
-    for (size_t i = 0; i < EXPORT_SUMMARIZE; i++)
-        if (!isolate_export(isolate, exports[i].name, &instance->exports[i]))
+    for (size_t i = 0; i < EXPORT_COUNT; i++)
+        if (!isolate_export(isolate, exports[i].name, &instance->exports[i]) && i != EXPORT_SUMMARIZE)
             return fail(ISOLET_E_IMAGE, "the guest does not export the function '%s'", exports[i].name);
-    instance->is_first_release =
-        !isolate_export(isolate, exports[EXPORT_SUMMARIZE].name, &instance->exports[EXPORT_SUMMARIZE]);
     return ISOLET_OK;
 }
 
@@ -252,6 +263,7 @@ static isolet_status open_pool(struct pool *pool, const isolet_engine_options *o
     TRY(image_open(&pool->image, pool->path));
     TRY(blueprint_init(&pool->blueprint, &pool->image, options, define));
     (void)snprintf(pool->id, sizeof pool->id, "%016" PRIx64, pool->image.file.checksum);
+    pool->is_first_release = !has_export(pool->blueprint.module, EXPORT_SUMMARIZE);
     pool->verify = options->verify;
     pool->restore = options->restore;
     pool->lacks_scan = pool->restore == ISOLET_RESTORE_RESET && !os_scan_works();

@@ -21,7 +21,6 @@ struct instance {
     struct isolate isolate; /* first, so that host functions can get back here */
     struct slot slot;
     wasmtime_func_t exports[EXPORT_COUNT];
-    bool is_first_release;
     atomic_uchar *ticked; /* what the polls read; see rewrite.h */
     unsigned memories;    /* made so far */
     struct instance *next_idle;
@@ -45,6 +44,7 @@ struct archive;
 struct pool {
     struct image image;
     const struct archive *archive; /* the image's, which the engine opens and lends to its guests */
+    bool is_first_release;         /* of its guest */
     bool seeds_numpy;              /* its guest begins a first turn by drawing random bytes for itself */
     struct blueprint blueprint;
     isolet_restore restore; /* as asked for */

@@ -177,6 +177,7 @@ isolet_status run_new(isolet_engine *engine, const struct run_kind *kind, size_t
     output_init(&run->output, checked.output, flags & ISOLET_RUN_OUTPUT_EVENTS);
     run->result.error_type = run->result.error_message = run->result.traceback = LITERAL("");
     run->result.warning = LITERAL("");
+    run->result.displays = LITERAL("[]");
     *out = run;
     return ISOLET_OK;
 }

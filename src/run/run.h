@@ -111,7 +111,7 @@ struct isolet_run {
 
     isolet_result result;
     isolet_stats stats;
-    struct buffer value, error_text;
+    struct buffer value, error_text, displays;
     struct buffer files, deleted, file_bytes; /* the result's two lists, and the bytes that they point into */
 };
 

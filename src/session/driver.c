@@ -130,8 +130,10 @@ struct buffer driver_save_pause(struct driver *driver)
 {
     struct buffer out = BUFFER(pause_size_max(&driver->session->ceiling));
     give_answers(driver);
-    /* Early reads can be made again. The program's own calls need less than the other half of the messages. */
-    calls_shed_answers(&driver->calls, buffer_bound(driver->run.limits.journal, 1, PAUSE_MESSAGES / 2 * driver->run.limits.message));
+    /* Early reads can be made again. The program's own calls need less than the other half of the messages.
+     */
+    calls_shed_answers(&driver->calls, buffer_bound(driver->run.limits.journal, 1,
+                                                    PAUSE_MESSAGES / 2 * driver->run.limits.message));
     limits_save(&driver->run.limits, &out);
     buffer_put_number(&out, (uint64_t)driver->run.cpu.used);
     buffer_put_number(&out, (uint64_t)(driver->wall_spent + time_now() - driver->live_since));
@@ -158,7 +160,7 @@ static struct record plan_turn(const struct driver *driver)
     bool declares = guest->spine.tools != driver->calls.tools &&
                     (!guest->spine.tools || !bytes_equal(buffer_bytes(&guest->spine.tools->saved), tools));
     uint64_t flags = TURN_SKIPS_ADDRESSES | (declares ? TURN_DECLARES : 0) |
-                     (guest->instance->is_first_release ? 0 : TURN_KEEPS_VARIABLES);
+                     (guest->pool->is_first_release ? 0 : TURN_KEEPS_VARIABLES);
     struct record record = {.type = RECORD_TURN,
                             .turn = {.flags = flags,
                                      .seed = {(const char *)&driver->seed, sizeof driver->seed},

@@ -210,6 +210,16 @@ isolet_status wasi_changes(const struct wasi *wasi, struct buffer *out)
     return fs_changes(&wasi->fs, out);
 }
 
+void wasi_list_files(const struct wasi *wasi, struct buffer *out)
+{
+    fs_list_files(&wasi->fs, out);
+}
+
+bool wasi_read_file(const struct wasi *wasi, const char *path, struct buffer *out)
+{
+    return fs_read_file(&wasi->fs, path, out);
+}
+
 bool wasi_is_starved(const struct wasi *wasi)
 {
     return wasi->fs.is_starved;

@@ -65,6 +65,12 @@ isolet_status wasi_make_folder(struct wasi *wasi, const char *path);
  * 4,095 bytes. */
 isolet_status wasi_changes(const struct wasi *wasi, struct buffer *out);
 
+/* Appends a JSON object with the relative path and the size of each regular file below /workspace. */
+void wasi_list_files(const struct wasi *wasi, struct buffer *out);
+
+/* Appends the content of one of those, if it is there. It follows no link. */
+bool wasi_read_file(const struct wasi *wasi, const char *path, struct buffer *out);
+
 /* Whether a call has failed for want of the host's memory. A replay would then go another way. */
 bool wasi_is_starved(const struct wasi *wasi);
 

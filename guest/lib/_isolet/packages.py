@@ -18,13 +18,18 @@ _NATIVE = re.compile(r".*\.(so(\.\d+)*|pyd|dll|dylib)")
 _IN_DATA = re.compile(r"[^/]+\.data/(?:(?:purelib|platlib)/(.+)|.*)")
 _INSTALLED = site.getsitepackages()[0]
 _SITE = pathlib.Path("." + _INSTALLED)
-# Well-known packages that want ctypes for a trifle: the file, the line, and what does as well.
+# Well-known packages that want ctypes for a trifle, or a browser: the file, the line, and what does as well.
 _ADAPTED = [
     (
         "sympy/external/gmpy.py",
         b"from ctypes import c_long, sizeof",
         b"from struct import calcsize as sizeof; c_long = 'l'",
-    )
+    ),
+    (
+        "plotly/io/_renderers.py",
+        b"    bundle = renderers._build_mime_bundle(fig_dict, renderers_string=renderer, **kwargs)",
+        b"    return display(__import__('plotly.graph_objects').graph_objects.Figure(fig_dict))",
+    ),
 ]
 
 

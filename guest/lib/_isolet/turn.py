@@ -7,7 +7,7 @@ import gc
 import sys
 from typing import IO, Any
 
-from . import calls, loop, stopping
+from . import calls, displays, loop, stopping
 
 
 def _open_files() -> list[IO[Any]]:
@@ -35,6 +35,7 @@ def close(last: bool, succeeded: bool, has_finalizers: bool) -> None:
     stopping.forget()
     forgotten = calls.take_forgotten()
     try:
+        displays.end_turn()
         if last:
             _exit(has_finalizers)
     finally:

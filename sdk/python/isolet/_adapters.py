@@ -136,5 +136,5 @@ class Repl:
     ) -> tuple[Result, list[object]]:
         """The result, and a list that holds the final answer if there was one."""
         self._answers = []
-        result = self.open().run(code, tools=tools, limits=limits, inputs=inputs)
+        result = self.open().run(code, tools=tools, limits=limits, inputs=inputs, returns="brief")
         return result, self._answers[:1] if result.ok else []

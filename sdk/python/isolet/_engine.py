@@ -323,6 +323,16 @@ class Session:
             job.run.cancel()
             _finish(job)
 
+    def files(self) -> dict[str, int]:
+        """The size of each file below the working directory, by its path there."""
+        import json
+
+        return dict(sorted(json.loads(self._open().files()).items()))
+
+    def read(self, path: str | os.PathLike[str]) -> bytes:
+        """The content of one of those files. Raises FileNotFoundError if there is none."""
+        return self._open().read(os.fspath(path))
+
     def fork(self) -> Self:
         """An independent copy, with the same tools and limits."""
         twin = type(self).__new__(type(self))
@@ -437,6 +447,7 @@ def run(source: Source, **options: Unpack[RunOptions]) -> Result:
     early_reads  False to start no call before the program reaches it
     clock        returns the time that the program sees, like `time.time`
     argv         the program's `sys.argv`; the first item is also its name in tracebacks
+    returns      "text" for the value as a notebook shows it, "brief" for that only if it is large, or "nothing"
 
     Async tools run on a private event loop. The others are called on this thread, unless they are early.
     """

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
 
 RESUME = frozenset(("tools", "limits", "on_output", "cancel", "early_reads", "clock"))
-RUN = RESUME | {"inputs", "files", "argv", "seed"}
+RUN = RESUME | {"inputs", "files", "argv", "seed", "returns"}
 MAP = RUN | {"workers", "progress"}
 WASM = frozenset(("args", "stdin", "env", "files", "limits", "on_output", "cancel", "name"))
 ISOLATED = frozenset(("runners", "bound", "cpu", "memory", "cancel"))

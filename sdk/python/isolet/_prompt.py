@@ -10,6 +10,8 @@ from ._tools import Tool, stubs
 
 # Characters of each part of a report. The sandbox's own limits are far more than a model can read.
 LONGEST_PART = 20_000
+_MOST_IMAGES, _LARGEST_IMAGE = 4, 1 << 20
+_IMAGE_TYPES = {b"\x89PNG\r\n\x1a\n": "image/png", b"\xff\xd8\xff": "image/jpeg"}
 
 SANDBOX = (
     "The code runs in a sandbox, in CPython 3.13 with its standard library. It has no network, subprocesses "
@@ -52,9 +54,26 @@ def shorten(text: str, limit: int = LONGEST_PART) -> str:
 
 
 def printed(result: Result) -> str:
-    """Both streams, with a note if some was dropped."""
-    parts = [result.stdout, result.stderr, "[Output past the limit was dropped.]" * result.truncated]
-    return lines(*parts)
+    """Both streams and the text of what was displayed, with a note if some was dropped."""
+    texts = [bundle.get("text/plain", "") for bundle in result.displays]
+    return lines(
+        result.stdout, result.stderr, *texts, "[Output past the limit was dropped.]" * result.truncated
+    )
+
+
+def images(result: Result, *, with_files: bool = False) -> list[tuple[str, bytes]]:
+    """The media type and the bytes of each image that was displayed, as far as a model's API takes them."""
+    contents = [
+        next((bundle[kind] for kind in _IMAGE_TYPES.values() if kind in bundle), b"")
+        for bundle in result.displays
+    ]
+    found = [
+        (kind, data)
+        for data in dict.fromkeys([*contents, *(result.files.values() if with_files else ())])
+        for magic, kind in _IMAGE_TYPES.items()
+        if data.startswith(magic) and len(data) <= _LARGEST_IMAGE
+    ]
+    return found[:_MOST_IMAGES]
 
 
 def failure(result: Result) -> str:
@@ -90,7 +109,5 @@ def report(result: Result) -> str:
 
 def lines(*parts: str) -> str:
     """The parts that are not empty, each starting on a new line."""
-    text = ""
-    for part in filter(None, parts):
-        text += part if not text or text.endswith("\n") else f"\n{part}"
-    return text
+    *first, last = [*filter(None, parts)] or [""]
+    return "".join(part if part.endswith("\n") else f"{part}\n" for part in first) + last

@@ -112,3 +112,11 @@ def unpack_stats(packed: bytes) -> Stats:
 def unpack_calls(packed: bytes) -> Iterator[CallRecord]:
     for number, name, args, kwargs, state, early, wasted, start, end in _native.unpack_calls(packed):
         yield CallRecord(number, name, args, kwargs, _CALL_STATES[state], early, wasted, start, end)
+
+
+def unpack_displays(packed: bytes) -> list[dict[str, Any]]:
+    """The library has checked all but their JSON contents. A guest that made those wrong has its displays dropped."""
+    try:
+        return _native.decode(packed)  # type: ignore[no-any-return]
+    except ValueError:
+        return []

@@ -17,6 +17,7 @@ class Result:
 
     __slots__ = (
         "_calls",
+        "_displays",
         "_outcome",
         "_payload",
         "_repr",
@@ -53,6 +54,7 @@ class Result:
             self.deleted,
             self._calls,
             self._stats,
+            self._displays,
         ) = fields
 
     @property
@@ -104,6 +106,16 @@ class Result:
 
             self._calls = list(unpack_calls(self._calls))
         return list(self._calls)
+
+    @property
+    def displays(self) -> list[dict[str, Any]]:
+        """What the program displayed. Each is a bundle as in Jupyter: the same thing by media type, in several forms."""
+        displays = getattr(self, "_displays", None)  # a pickle of the first release has none
+        if isinstance(displays, bytes):
+            from ._records import unpack_displays
+
+            displays = self._displays = unpack_displays(displays)
+        return list(displays or ())
 
     @property
     def stats(self) -> Stats:

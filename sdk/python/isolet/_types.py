@@ -34,6 +34,7 @@ class RunOptions(ResumeOptions, total=False):
     files: Files | None
     argv: Sequence[str] | None
     seed: int | None
+    returns: Literal["value", "text", "brief", "nothing"] | None
 
 
 class WasmOptions(TypedDict, total=False):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import contextlib
 import functools
 import inspect
@@ -46,12 +47,16 @@ def python_tool(
     given = list(tools)
     blocking, awaited = ([_adapt(tool, is_async) for tool in given] for is_async in (False, True))
 
-    def run_blocking(code: str) -> str:
+    def run_blocking(code: str) -> _Content:
         tools = _limited(blocking, inline_wait=(limits or Limits()).wall)
-        return _text((engine.run if engine else run)(code, tools=tools, limits=limits))
+        return _content((engine.run if engine else run)(code, tools=tools, limits=limits, returns="brief"))
 
-    async def run_awaited(code: str) -> str:
-        return _text(await (engine.arun if engine else arun)(code, tools=_limited(awaited), limits=limits))
+    async def run_awaited(code: str) -> _Content:
+        return _content(
+            await (engine.arun if engine else arun)(
+                code, tools=_limited(awaited), limits=limits, returns="brief"
+            )
+        )
 
     return StructuredTool(
         name=name,
@@ -63,10 +68,17 @@ def python_tool(
     )
 
 
-def _text(result: Result) -> str:
+_Content = str | list[dict[str, str]]
+
+
+def _content(result: Result) -> _Content:
     if not result.ok:
         raise ToolException(_prompt.report(result))
-    return _prompt.report(result)
+    images = [
+        {"type": "image", "base64": base64.b64encode(data).decode(), "mime_type": kind}
+        for kind, data in _prompt.images(result)
+    ]
+    return [{"type": "text", "text": _prompt.report(result)}, *images] if images else _prompt.report(result)
 
 
 def _limited(tools: list[Tool], inline_wait: float | None = None) -> list[Tool]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import uuid
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
@@ -14,6 +15,8 @@ from agents import (
     RunContextWrapper,
     ToolInputGuardrailTripwireTriggered,
     ToolOutputGuardrailTripwireTriggered,
+    ToolOutputImage,
+    ToolOutputText,
     ToolTimeoutError,
     UserError,
     default_tool_error_function,
@@ -66,15 +69,25 @@ def python_tool(
     def bound(context: ToolContext[Any] | None, tripwire: Tripwire) -> list[Tool]:
         return [_adapt(tool, context, tripwire) if isinstance(tool, FunctionTool) else tool for tool in given]
 
-    async def run_python(context: ToolContext[Any], code: str) -> str:
+    async def run_python(
+        context: ToolContext[Any], code: str
+    ) -> str | list[ToolOutputText | ToolOutputImage]:
         tripwire = Tripwire(*_FATAL)
         execution = context.run_config.tool_execution if context.run_config else None
         most = execution.max_function_tool_concurrency if execution else None
         result = await (engine.arun if engine else arun)(
-            code, tools=limited(bound(context, tripwire), most), limits=limits, cancel=tripwire.cancel
+            code,
+            tools=limited(bound(context, tripwire), most),
+            limits=limits,
+            cancel=tripwire.cancel,
+            returns="brief",
         )
         tripwire.check()
-        return _prompt.report(result)
+        images = [
+            ToolOutputImage(image_url=f"data:{kind};base64,{base64.b64encode(data).decode()}")
+            for kind, data in _prompt.images(result)
+        ]
+        return [ToolOutputText(text=_prompt.report(result)), *images] if images else _prompt.report(result)
 
     return function_tool(
         run_python,

@@ -24,7 +24,7 @@ from pydantic_ai._tool_call_reservations import ToolCallReservation, reserved_to
 from pydantic_ai._usage_attribution import record_tool_call
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.exceptions import ConcurrencyLimitExceeded, UsageLimitExceeded
-from pydantic_ai.messages import ToolCallPart, ToolReturn
+from pydantic_ai.messages import BinaryContent, ToolCallPart, ToolReturn
 from pydantic_ai.tool_manager import ToolManager
 from pydantic_ai.tools import AgentDepsT, ToolDefinition
 from pydantic_ai.toolsets import AbstractToolset, CombinedToolset, ToolsetTool, WrapperToolset
@@ -115,12 +115,14 @@ class _CodeToolset(WrapperToolset[AgentDepsT]):
             tools=calls.tools(self.awaitable),
             limits=self.limits,
             cancel=calls.tripwire.cancel,
+            returns="brief",
         )
         calls.tripwire.check()
         await calls.wait_for_cancelled()
         if not result.ok:
             raise ModelRetry(_prompt.report(result))
-        return _prompt.report(result)
+        images = [BinaryContent(data, media_type=kind) for kind, data in _prompt.images(result)]
+        return [_prompt.report(result), *images] if images else _prompt.report(result)
 
 
 @dataclass

@@ -170,6 +170,31 @@ static PyObject *session_dump(struct session_object *self, PyObject *args)
     return status == ISOLET_OK ? buffer_object(&saved) : raise_status(status);
 }
 
+static PyObject *session_files(struct session_object *self, PyObject *Py_UNUSED(none))
+{
+    if (session_claim(self) < 0)
+        return NULL;
+    isolet_buffer list;
+    isolet_status status;
+    WITHOUT_GIL(status = isolet_session_files(self->session, &list));
+    self->busy = false;
+    return status == ISOLET_OK ? buffer_object(&list) : raise_status(status);
+}
+
+static PyObject *session_read(struct session_object *self, PyObject *args)
+{
+    const char *path;
+    if (!PyArg_ParseTuple(args, "s:read", &path) || session_claim(self) < 0)
+        return NULL;
+    isolet_buffer content;
+    isolet_status status;
+    WITHOUT_GIL(status = isolet_session_read(self->session, path, &content));
+    self->busy = false;
+    if (status == ISOLET_E_ARGUMENT)
+        return PyErr_Format(PyExc_FileNotFoundError, "%s", isolet_last_error());
+    return status == ISOLET_OK ? buffer_object(&content) : raise_status(status);
+}
+
 static PyObject *session_is_paused(struct session_object *self, PyObject *Py_UNUSED(none))
 {
     return PyBool_FromLong(!self->busy && isolet_session_is_paused(self->session));
@@ -192,6 +217,8 @@ static void session_dealloc(PyObject *self)
 static PyMethodDef session_methods[] = {
     {"fork", METHOD(session_fork), METH_NOARGS, NULL},
     {"dump", METHOD(session_dump), METH_VARARGS, NULL},
+    {"files", METHOD(session_files), METH_NOARGS, NULL},
+    {"read", METHOD(session_read), METH_VARARGS, NULL},
     {"is_portable", METHOD(session_is_portable), METH_NOARGS, NULL},
     {"is_paused", METHOD(session_is_paused), METH_NOARGS, NULL},
     {0},

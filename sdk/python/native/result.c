@@ -258,9 +258,10 @@ PyObject *result_collect(const isolet_run *run, size_t room)
     if (!payload)
         return NULL;
     const char *outcome = isolet_outcome_name(refused ? ISOLET_OUTCOME_EXCEPTION : result->outcome);
-    return TUPLE_OF(PyUnicode_FromString(outcome), payload, text_object(result->out),
-                    text_object(result->err), PyLong_FromLong(result->truncated), PyLong_FromLong(is_repr),
-                    PyLong_FromLong(result->rolled_back),
-                    PyLong_FromLongLong(refused ? 1 : (long long)result->exit_code), files_object(result),
-                    deleted_object(result), calls_object(result), stats_object(result->stats));
+    return TUPLE_OF(
+        PyUnicode_FromString(outcome), payload, text_object(result->out), text_object(result->err),
+        PyLong_FromLong(result->truncated), PyLong_FromLong(is_repr), PyLong_FromLong(result->rolled_back),
+        PyLong_FromLongLong(refused ? 1 : (long long)result->exit_code), files_object(result),
+        deleted_object(result), calls_object(result), stats_object(result->stats),
+        result->displays.size > strlen("[]") ? bytes_object(result->displays) : Py_NewRef(Py_None));
 }

@@ -198,17 +198,31 @@ static int read_argv(struct start *start, PyObject *argv)
     return 0;
 }
 
+static int read_returns(struct start *start, PyObject *name)
+{
+    if (name == Py_None)
+        return 0;
+    for (isolet_returns each = 0; PyUnicode_Check(name) && isolet_returns_name(each); each++) {
+        start->options.returns = each;
+        if (PyUnicode_CompareWithASCIIString(name, isolet_returns_name(each)) == 0)
+            return 0;
+    }
+    PyErr_Format(PyExc_ValueError, "returns must be 'value', 'text', 'brief' or 'nothing', not %.100R", name);
+    return -1;
+}
+
 static int64_t latest_reading(void *context)
 {
     return ((const struct run_object *)context)->now;
 }
 
 /* The keyword arguments of isolet.run that the library needs. Python has refused any unknown name. */
-enum { INPUTS, LIMITS, FILES, ON_OUTPUT, EARLY_READS, SEED, CLOCK, ARGV, KEYWORD_COUNT };
+enum { INPUTS, LIMITS, FILES, ON_OUTPUT, EARLY_READS, SEED, CLOCK, ARGV, RETURNS, KEYWORD_COUNT };
 
 static const char *const keyword_names[KEYWORD_COUNT] = {
     [INPUTS] = "inputs",           [LIMITS] = "limits", [FILES] = "files", [ON_OUTPUT] = "on_output",
     [EARLY_READS] = "early_reads", [SEED] = "seed",     [CLOCK] = "clock", [ARGV] = "argv",
+    [RETURNS] = "returns",
 };
 
 /* Borrows from `dict`. Most runs have few options, so walking those is quicker than looking up each name. */
@@ -244,7 +258,7 @@ static int read_keywords(struct start *start, PyObject *const *given, struct run
         options->clock_context = run;
     }
     bool failed = PyErr_Occurred() || run_read_clock(run) < 0 || read_inputs(start, given[INPUTS]) < 0 ||
-                  read_argv(start, given[ARGV]) < 0 ||
+                  read_argv(start, given[ARGV]) < 0 || read_returns(start, given[RETURNS]) < 0 ||
                   files_from(given[FILES], &start->kept, &options->files, &options->file_count) < 0;
     return failed ? -1 : 0;
 }

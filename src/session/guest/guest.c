@@ -151,6 +151,10 @@ static void put_request(struct buffer *request, const struct turn *turn, const s
     }
     if (turn->args.size)
         put_array(request, LITERAL(",\"args\":["), turn->args);
+    if (turn->returns) {
+        buffer_put_bytes(request, LITERAL(",\"returns\":"));
+        put_decimal(request, turn->returns);
+    }
     if (turn->is_file)
         buffer_put_bytes(request, LITERAL(",\"file\":true"));
     const isolet_bytes ends[] = {LITERAL("}"), turn->inputs, turn->source};
@@ -424,7 +428,7 @@ isolet_status ending_compare(const struct guest *guest, const struct record *rec
     struct record record;
     isolet_status status = describe_ending(guest, &ending, &record);
     *likeness = record.end.digest == recorded->end.digest ? ENDED_ALIKE : ENDED_OTHERWISE;
-    if (recorded->type == RECORD_FAILURE && !guest->instance->is_first_release &&
+    if (recorded->type == RECORD_FAILURE && !guest->pool->is_first_release &&
         !bytes_equal(record.end.place, recorded->end.place))
         *likeness = ENDED_ELSEWHERE;
     yyjson_doc_free(ending.doc);

@@ -100,7 +100,7 @@ isolet_status turn_encode(struct buffer *body, const isolet_run_options *options
 {
     TRY(check(options, limits));
     buffer_put_number(body, number);
-    buffer_put_number(body, (options->flags & ISOLET_RUN_SOURCE_IS_FILE) != 0);
+    buffer_put_number(body, ((options->flags & ISOLET_RUN_SOURCE_IS_FILE) != 0) | options->returns << 1);
     limits_save(limits, body);
     buffer_put_field(body, bytes_from(options->name));
     TRY(put_args(body, options, limits->message));
@@ -119,7 +119,9 @@ isolet_status turn_decode(isolet_bytes body, struct turn *turn)
     struct reader reader = {body, false};
     turn->files = BUFFER(FS_ENTRIES_MAX * sizeof(isolet_file));
     turn->number = reader_number(&reader);
-    turn->is_file = reader_number(&reader);
+    uint64_t modes = reader_number(&reader);
+    turn->is_file = modes & 1;
+    turn->returns = (isolet_returns)(modes >> 1 & 3);
     turn->limits = limits_load(&reader, NULL);
     turn->name = reader_field(&reader);
     turn->args = reader_field(&reader);

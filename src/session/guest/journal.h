@@ -82,6 +82,7 @@ size_t cursor_peek(const struct cursor *cursor, struct record *record);
 struct turn {
     uint64_t number; /* from 1; 0 for a single run */
     bool is_file;
+    isolet_returns returns;
     isolet_limits limits;
     isolet_bytes name, args, inputs, source; /* `args` is the members of a JSON array */
     struct buffer files;                     /* of isolet_file */

@@ -5,6 +5,7 @@
 #include "session/guest/spine.h"
 
 #include "base/base.h"
+#include "session/guest/displays.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -63,6 +64,7 @@ void spine_end_turn(struct spine *spine)
     spine->run = NULL;
     spine->untaken = 0;
     spine->is_cut = false;
+    spine->displayed = 0;
     spine->digests = (struct turn_digests){.are_kept = spine->digests.are_kept};
     call_table_clear(&spine->table);
     buffer_clear(&spine->final_value);
@@ -304,13 +306,36 @@ static int32_t spine_note(struct isolate *isolate, const wasmtime_val_raw_t *arg
     return 0;
 }
 
+/* What it returns depends only on the turn, and not on whether a run is watching. */
+static int32_t spine_show(struct isolate *isolate, const wasmtime_val_raw_t *arguments)
+{
+    struct spine *spine = spine_of(isolate);
+    uint32_t size = (uint32_t)arguments[1].i32;
+    isolet_bytes text = {isolate_span(isolate, (uint32_t)arguments[0].i32, size), size};
+    if (spine->final_value.size || spine->is_booting)
+        return 0;
+    if (size == 0 || spine->displayed + size > spine->limits.message) {
+        if (spine->run)
+            spine->run->output.truncated = true;
+        return 0;
+    }
+    isolet_status status = text.data ? displays_check(text) : ISOLET_E_ARGUMENT;
+    if (status == ISOLET_OK && spine->run)
+        status = displays_add(spine->run, text);
+    if (status != ISOLET_OK)
+        return status == ISOLET_E_NOMEM ? out_of_memory(spine) : BROKEN;
+    spine->displayed += size;
+    return 0;
+}
+
 isolet_status spine_define(wasmtime_linker_t *linker)
 {
     static const struct import imports[] = {
         {"call", "iiii:i", spine_call, true}, {"start", "ii:i", spine_start, false},
         {"wait", "Ii:i", spine_wait, true},   {"take", "iii:i", spine_take, false},
         {"drop", "i:i", spine_drop, false},   {"seed", "i:i", spine_seed, false},
-        {"hint", "i:i", spine_hint, false},   {"note", "iiI:i", spine_note, false},
+        {"hint", "i:i", spine_hint, false},   {"show", "ii:i", spine_show, false},
+        {"note", "iiI:i", spine_note, false},
     };
     TRY(imports_define(linker, "spine", imports, COUNT_OF(imports)));
     return wasi_define(linker);

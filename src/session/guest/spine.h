@@ -47,6 +47,7 @@ struct spine {
     struct block block;
     uint32_t untaken; /* the handle of the last `call`, whose reply may not have fitted */
     unsigned hints;
+    uint64_t displayed;   /* bytes, in this turn */
     bool is_cut;          /* a replay has no more for this turn, and the guest is to end it */
     struct buffer *notes; /* where `note` writes, during a summary */
     struct buffer final_value;

@@ -137,7 +137,7 @@ static isolet_status begin_turn(struct replay *replay, const struct record *reco
     bool is_whole = replay->turn++ < replay->history->turns;
     replay->is_format_1 = !(record->turn.flags & TURN_SKIPS_ADDRESSES);
     replay->turn_began = replay->meter.used;
-    if (history_is_foreign(replay->history) && !replay->guest->instance->is_first_release)
+    if (history_is_foreign(replay->history) && !replay->guest->pool->is_first_release)
         replay->failure = last_record(replay->cursor);
     isolet_status status =
         guest_begin(replay->guest, record, tools, replay->ceiling, is_whole ? GUEST_PROGRAM : replay->role,

@@ -46,7 +46,7 @@ static isolet_status ask_copy(struct guest *guest, const isolet_limits *ceiling,
 
 isolet_status summary_take(struct guest *guest, const isolet_limits *ceiling, struct buffer *out)
 {
-    bool has_globals = !guest->instance->is_first_release;
+    bool has_globals = !guest->pool->is_first_release;
     *out = BUFFER(SUMMARY_MAX);
     buffer_put_number(out, has_globals);
     wasi_summarize(guest->instance->isolate.wasi, out);

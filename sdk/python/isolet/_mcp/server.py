@@ -33,15 +33,13 @@ from .._tools import Tool, stubs
 
 # Past either, the stubs leave the description for a search tool.
 _MOST_STUBS, _LONGEST_STUBS = 30, 16_000
-_MOST_IMAGES, _LARGEST_IMAGE = 4, 1 << 20
 # The protocol's libraries refuse a message that is nested deeply.
 _MOST_LEVELS = 50
-_IMAGE_TYPES = {b"\x89PNG\r\n\x1a\n": "image/png", b"\xff\xd8\xff": "image/jpeg"}
 
 _STATE = (
     'Every call starts afresh unless it gives `session`: pass "new" to start a session, and then the handle '
-    "that comes back, to keep variables and files between calls. PNG and JPEG files that the program writes "
-    "are shown to you."
+    "that comes back, to keep variables and files between calls. PNG and JPEG files that the program writes, "
+    "and images that it displays, are shown to you."
 )
 _LIST_PACKAGES = """
 import pkgutil, sys
@@ -102,7 +100,7 @@ class Sandbox:
         self, engine: Engine, limits: Limits, tools: list[Tool], unreachable: list[str], most_sessions: int
     ) -> None:
         self._engine = engine
-        self._options: dict[str, Any] = {"tools": tools, "limits": limits}
+        self._options: dict[str, Any] = {"tools": tools, "limits": limits, "returns": "brief"}
         self._sessions = Sessions(engine, most_sessions)
         self._index = Index(tools)
         many = len(tools) > _MOST_STUBS or len(stubs(tools)) > _LONGEST_STUBS
@@ -181,7 +179,7 @@ def _reply(result: Result, handle: str | None) -> types.CallToolResult:
         "session": handle,
     }
     return types.CallToolResult(
-        content=[types.TextContent(text=text), *_images(result)[:_MOST_IMAGES]],
+        content=[types.TextContent(text=text), *_images(result)],
         structured_content=structure,
         is_error=not result.ok,
     )
@@ -212,10 +210,8 @@ def _levels(value: object) -> int:
 
 def _images(result: Result) -> list[types.ImageContent]:
     return [
-        types.ImageContent(data=base64.b64encode(data).decode(), mime_type=mime_type)
-        for data in result.files.values()
-        for magic, mime_type in _IMAGE_TYPES.items()
-        if data.startswith(magic) and len(data) <= _LARGEST_IMAGE
+        types.ImageContent(data=base64.b64encode(data).decode(), mime_type=kind)
+        for kind, data in _prompt.images(result, with_files=True)
     ]
 
 
