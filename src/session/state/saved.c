@@ -307,7 +307,7 @@ static bool did_seed_numpy(const isolet_session *session)
     const char *image = session->history.image;
     if (strcmp(image, "e810f93f75ede4c9") == 0)
         return false;
-    return strcmp(image, "SCIENCE") == 0 || session->engine->pool->seeds_numpy;
+    return strcmp(image, "bce1903553e1a944") == 0 || session->engine->pool->seeds_numpy;
 }
 
 /* The flags are the last of a TURN record's numbers, and stay one byte long. */
