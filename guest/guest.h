@@ -21,7 +21,6 @@ extern struct guest {
     PyObject *threads;   /* started and not yet run */
     PyObject *files;     /* weak references to what was opened for writing */
     PyObject *tool_error, *finished;
-    PyObject *image_globals; /* as the image has them */
 
     PyObject *name; /* of this turn's source */
     const char *source;
@@ -75,6 +74,8 @@ void reply_free(void *reply);
 void reserve_init(void);
 
 /* summary.c */
+/* Notes the globals that the image has. */
+int summary_init(void);
 void summary_give(void);
 
 /* platform.c */

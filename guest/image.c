@@ -138,10 +138,8 @@ static void fill_arenas(void)
 int image_prepare(void)
 {
     guest.package = PyImport_ImportModule("_isolet");
-    if (!guest.package || discard(PyImport_ImportModule("_isolet.image")) < 0 || rehearse() < 0)
-        return -1;
-    guest.image_globals = PyDict_Copy(guest.namespace);
-    if (!guest.image_globals || make_room_for_names() < 0 || immortalize_all() < 0)
+    if (!guest.package || discard(PyImport_ImportModule("_isolet.image")) < 0 || rehearse() < 0 ||
+        summary_init() < 0 || make_room_for_names() < 0 || immortalize_all() < 0)
         return -1;
     guest.is_frozen = true;
     /* In this order: each step takes memory from where the one before has left it. */

@@ -4,8 +4,11 @@
  * the way that they are made must never change. */
 #include "guest.h"
 
+#define _PY_DATETIME_IMPL // NOLINT: only its structs are wanted
+#include <datetime.h>
 #include <pycore_dict.h>
 #include <pycore_long.h>
+#include <pycore_moduleobject.h>
 #include <pycore_object.h>
 #include <pycore_setobject.h>
 
@@ -17,8 +20,11 @@ enum {
     LEAST_STEPS = 256,
     STEP_BYTES = 8,
     DEEPEST = 64,
-    DEEPEST_INSTANCE = 2, /* objects that point at each other would otherwise take all of the steps */
+    DEEPEST_INSTANCE = 2,  /* objects that point at each other would otherwise take all of the steps */
+    IMAGE_STEPS = 1 << 16, /* a larger global of the image is not walked while it has its name */
     NAME_CHARACTERS = 48,
+    ADDRESS_DIGITS = 8,
+    AS_IN_IMAGE = 1, /* the lowest bit of a global's digest */
 };
 
 enum kind {
@@ -35,7 +41,10 @@ enum kind {
     TUPLE,
     DICT,
     SET,
-    INSTANCE
+    INSTANCE,
+    TIME,
+    DECIMAL,
+    MODULE
 };
 
 /* A container that is being walked, inside those of `outer`. */
@@ -47,6 +56,8 @@ struct walk {
 };
 
 static uint64_t digest_of(PyObject *value, const struct walk *outer);
+
+/* ---- Numbers, text and containers ---- */
 
 static uint64_t mix(uint64_t digest, uint64_t number)
 {
@@ -60,11 +71,14 @@ static uint64_t digest_text(enum kind kind, int width, const void *data, Py_ssiz
     static const char before_address[] = " at 0x";
     uint64_t digest = kind;
     size_t matched = 0;
+    size_t digits = 0;
     *steps -= length / STEP_BYTES;
     for (Py_ssize_t i = 0; i < length && *steps >= 0; i++) {
         Py_UCS4 character = PyUnicode_READ(width, data, i);
-        if (matched == strlen(before_address) && character < 0x80 && Py_ISXDIGIT(character))
+        if (matched == strlen(before_address) && character < 0x80 && Py_ISXDIGIT(character) &&
+            digits++ < ADDRESS_DIGITS)
             continue;
+        digits = 0;
         bool goes_on = character && character == (Py_UCS4)before_address[matched];
         /* The mark's second space could also be its first. */
         matched = goes_on ? matched + 1 : character == ' ' ? 1 : matched == 4 && character == 'a' ? 2 : 0;
@@ -118,47 +132,166 @@ static uint64_t digest_set(const struct walk *walk)
     return mix(SET, sum);
 }
 
-static bool is_of_the_program(PyTypeObject *type)
+/* ---- Objects ---- */
+
+static bool is_text(PyObject *value, const char *text)
 {
-    PyObject *key;
-    PyObject *value;
-    for (Py_ssize_t at = 0; !_Py_IsImmortal(type) && PyDict_Next(type->tp_dict, &at, &key, &value);)
-        if (key == &_Py_ID(__module__))
-            return PyUnicode_Check(value) && PyUnicode_EqualToUTF8(value, "__main__");
-    return false;
+    return value && PyUnicode_Check(value) && PyUnicode_EqualToUTF8(value, text);
 }
 
-/* The library may keep its own affairs in an attribute whose name starts with an underscore. */
+/* For a class that is written in Python. */
+static bool is_from(PyTypeObject *type, const char *module)
+{
+    return PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE) &&
+           is_text(PyDict_GetItemWithError(type->tp_dict, &_Py_ID(__module__)), module);
+}
+
+static bool is_named(PyTypeObject *type, const char *name)
+{
+    return strcmp(type->tp_name, name) == 0;
+}
+
+/* The library keeps its own affairs in attributes whose names start with an underscore. These few are values.
+ */
+static bool is_public(PyObject *name)
+{
+    return PyUnicode_Check(name) &&
+           (PyUnicode_READ_CHAR(name, 0) != '_' || is_text(name, "_value_") || is_text(name, "_numerator") ||
+            is_text(name, "_denominator") || is_text(name, "_raw_paths"));
+}
+
+/* Methods and the like count for nothing, since a library may give a class others. */
 static uint64_t digest_attribute(PyObject *name, PyObject *value, const struct walk *walk)
 {
     --*walk->steps;
-    if (!value || !PyUnicode_Check(name) || PyUnicode_READ_CHAR(name, 0) == '_')
-        return 0;
-    return mix(digest_of(name, walk), digest_of(value, walk));
+    uint64_t digest = value && is_public(name) ? digest_of(value, walk) : OPAQUE;
+    return digest == OPAQUE ? 0 : mix(digest_of(name, walk), digest);
 }
 
-/* Its attributes lie behind it or in a dict, whichever CPython has chosen. */
-static uint64_t digest_instance(const struct walk *walk)
+static uint64_t digest_attributes(PyObject *dict, const struct walk *walk)
 {
     uint64_t sum = 0;
-    PyTypeObject *type = Py_TYPE(walk->value);
-    PyObject *dict = (PyObject *)_PyObject_GetManagedDict(walk->value);
     PyObject *name;
     PyObject *value;
-    if (dict) {
-        for (Py_ssize_t at = 0; *walk->steps >= 0 && PyDict_Next(dict, &at, &name, &value);)
-            sum += digest_attribute(name, value, walk);
-    } else if (PyType_HasFeature(type, Py_TPFLAGS_INLINE_VALUES) &&
-               _PyObject_InlineValues(walk->value)->valid) {
-        PyDictKeysObject *names = ((PyHeapTypeObject *)type)->ht_cached_keys;
-        PyDictValues *values = _PyObject_InlineValues(walk->value);
-        for (Py_ssize_t i = 0; i < Py_MIN(names->dk_nentries, values->capacity); i++)
-            sum += values->values[i]
-                       ? digest_attribute(DK_UNICODE_ENTRIES(names)[i].me_key, values->values[i], walk)
-                       : 0;
-    }
-    return mix(INSTANCE, sum);
+    for (Py_ssize_t at = 0; dict && *walk->steps >= 0 && PyDict_Next(dict, &at, &name, &value);)
+        sum += digest_attribute(name, value, walk);
+    return sum;
 }
+
+/* They lie behind the object or in a dict, whichever CPython has chosen. */
+static uint64_t digest_own_attributes(const struct walk *walk)
+{
+    PyTypeObject *type = Py_TYPE(walk->value);
+    if (!PyType_HasFeature(type, Py_TPFLAGS_MANAGED_DICT))
+        return type->tp_dictoffset > 0
+                   ? digest_attributes(*(PyObject **)((char *)walk->value + type->tp_dictoffset), walk)
+                   : 0;
+    PyObject *dict = (PyObject *)_PyObject_GetManagedDict(walk->value);
+    if (dict || !PyType_HasFeature(type, Py_TPFLAGS_INLINE_VALUES) ||
+        !_PyObject_InlineValues(walk->value)->valid)
+        return digest_attributes(dict, walk);
+    uint64_t sum = 0;
+    PyDictKeysObject *names = ((PyHeapTypeObject *)type)->ht_cached_keys;
+    PyDictValues *values = _PyObject_InlineValues(walk->value);
+    for (Py_ssize_t i = 0; i < Py_MIN(names->dk_nentries, values->capacity); i++)
+        if (values->values[i])
+            sum += digest_attribute(DK_UNICODE_ENTRIES(names)[i].me_key, values->values[i], walk);
+    return sum;
+}
+
+static uint64_t digest_slots(const struct walk *walk)
+{
+    uint64_t sum = 0;
+    for (PyTypeObject *type = Py_TYPE(walk->value); PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE);
+         type = type->tp_base) {
+        PyObject *names = ((PyHeapTypeObject *)type)->ht_slots;
+        for (Py_ssize_t i = 0; names && i < Py_SIZE(type); i++)
+            sum += digest_attribute(PyTuple_GET_ITEM(names, i),
+                                    *(PyObject **)((char *)walk->value + type->tp_members[i].offset), walk);
+    }
+    return sum;
+}
+
+static bool has_plain_attributes(PyTypeObject *type)
+{
+    return is_from(type, "__main__") || is_from(type, "uuid") || is_from(type, "fractions") ||
+           is_named(type, "PosixPath") || is_named(type, "PurePosixPath") ||
+           is_named(type, "types.SimpleNamespace");
+}
+
+struct members {
+    const struct walk *walk;
+    uint64_t digest;
+};
+
+static int add_member(PyObject *member, void *context)
+{
+    struct members *members = context;
+    if (!PyType_Check(member))
+        members->digest = mix(members->digest, digest_of(member, members->walk));
+    return *members->walk->steps < 0;
+}
+
+/* As in CPython's _decimal.c, and in mpdecimal.h for 32 bits. */
+struct decimal {
+    PyObject base;
+    Py_hash_t hash;
+    uint8_t flags;
+    int32_t exponent, digits, length, allocated;
+    const uint32_t *words;
+};
+
+static uint64_t digest_decimal(const struct decimal *number, int64_t *steps)
+{
+    enum { SIGN_AND_KIND = 15 };
+    uint64_t digest = mix(mix(DECIMAL, number->flags & SIGN_AND_KIND), (uint32_t)number->exponent);
+    for (int32_t i = 0; i < number->length && --*steps >= 0; i++)
+        digest = mix(digest, number->words[i]);
+    return digest;
+}
+
+/* The library's values that are written in C. */
+static uint64_t digest_native(const struct walk *walk)
+{
+    PyObject *value = walk->value;
+    PyTypeObject *type = Py_TYPE(value);
+    if (is_named(type, "datetime.datetime"))
+        return digest_text(TIME, 1, ((PyDateTime_DateTime *)value)->data, _PyDateTime_DATETIME_DATASIZE,
+                           walk->steps);
+    if (is_named(type, "datetime.date"))
+        return digest_text(TIME, 1, ((PyDateTime_Date *)value)->data, _PyDateTime_DATE_DATASIZE, walk->steps);
+    if (is_named(type, "datetime.time"))
+        return digest_text(TIME, 1, ((PyDateTime_Time *)value)->data, _PyDateTime_TIME_DATASIZE, walk->steps);
+    if (is_named(type, "datetime.timedelta"))
+        return mix(mix(mix(TIME, (uint32_t)PyDateTime_DELTA_GET_DAYS(value)),
+                       (uint32_t)PyDateTime_DELTA_GET_SECONDS(value)),
+                   (uint32_t)PyDateTime_DELTA_GET_MICROSECONDS(value));
+    if (is_named(type, "decimal.Decimal"))
+        return digest_decimal((const struct decimal *)value, walk->steps);
+    if (PyModule_CheckExact(value))
+        return mix(MODULE,
+                   digest_of(PyDict_GetItemWithError(_PyModule_GetDict(value), &_Py_ID(__name__)), walk));
+    if (!is_named(type, "collections.deque"))
+        return OPAQUE;
+    struct members members = {walk, LIST};
+    type->tp_traverse(value, add_member, &members);
+    return members.digest;
+}
+
+static uint64_t digest_object(struct walk *walk)
+{
+    PyTypeObject *type = Py_TYPE(walk->value);
+    bool is_class = PyType_Check(walk->value);
+    if (is_class ? !is_from((PyTypeObject *)walk->value, "__main__") : !has_plain_attributes(type))
+        /* A program can give its class any name, but cannot make it immutable. */
+        return PyType_HasFeature(type, Py_TPFLAGS_IMMUTABLETYPE) ? digest_native(walk) : OPAQUE;
+    if ((is_class || is_from(type, "__main__")) && ++walk->instances > DEEPEST_INSTANCE)
+        return OPAQUE;
+    return mix(INSTANCE, is_class ? digest_attributes(((PyTypeObject *)walk->value)->tp_dict, walk)
+                                  : digest_own_attributes(walk) + digest_slots(walk));
+}
+
+/* ---- Any value ---- */
 
 static uint64_t digest_container(PyObject *value, const struct walk *outer)
 {
@@ -173,11 +306,7 @@ static uint64_t digest_container(PyObject *value, const struct walk *outer)
         return digest_sequence(&walk);
     if (PyDict_Check(value))
         return digest_dict(&walk);
-    if (PyAnySet_Check(value))
-        return digest_set(&walk);
-    bool is_instance = PyType_HasFeature(Py_TYPE(value), Py_TPFLAGS_MANAGED_DICT) &&
-                       ++walk.instances <= DEEPEST_INSTANCE && is_of_the_program(Py_TYPE(value));
-    return is_instance ? digest_instance(&walk) : OPAQUE;
+    return PyAnySet_Check(value) ? digest_set(&walk) : digest_object(&walk);
 }
 
 static uint64_t digest_of(PyObject *value, const struct walk *outer)
@@ -203,6 +332,8 @@ static uint64_t digest_of(PyObject *value, const struct walk *outer)
     return digest_container(value, outer);
 }
 
+/* ---- Globals ---- */
+
 /* PyUnicode_AsUTF8 would allocate. */
 static void note(PyObject *name, uint64_t digest)
 {
@@ -218,13 +349,37 @@ static void note(PyObject *name, uint64_t digest)
     spine_note(text, size, digest);
 }
 
-/* Python keeps its own affairs under names with two underscores, and an image may have globals of its own. */
-static bool is_programs_global(PyObject *name, PyObject *value)
+/* Python keeps its own affairs under names with two underscores. */
+static bool is_programs_name(PyObject *name)
 {
-    if (!PyUnicode_CheckExact(name) || PyUnicode_GET_LENGTH(name) == 0 ||
-        (PyUnicode_READ_CHAR(name, 0) == '_' && PyUnicode_READ_CHAR(name, 1) == '_'))
-        return false;
-    return !_Py_IsImmortal(value) || PyDict_GetItemWithError(guest.image_globals, name) != value;
+    return PyUnicode_CheckExact(name) && PyUnicode_GET_LENGTH(name) &&
+           (PyUnicode_READ_CHAR(name, 0) != '_' || PyUnicode_READ_CHAR(name, 1) != '_');
+}
+
+/* Takes the steps that it uses off `*left`. */
+static uint64_t digest_global(PyObject *value, int64_t granted, int64_t *left)
+{
+    int64_t steps = granted;
+    uint64_t digest = digest_of(value, &(struct walk){.value = guest.namespace, .steps = &steps});
+    *left -= granted - Py_MAX(steps, 0);
+    return (steps < 0 ? TOO_LARGE : digest) << 1;
+}
+
+/* For each global of the image, by name: its value and its digest. */
+static PyObject *image_globals;
+
+int summary_init(void)
+{
+    int64_t left = 0;
+    PyObject *name;
+    PyObject *value;
+    image_globals = PyDict_New();
+    for (Py_ssize_t at = 0; image_globals && PyDict_Next(guest.namespace, &at, &name, &value);) {
+        PyObject *pair = Py_BuildValue("(OK)", value, digest_global(value, IMAGE_STEPS, &left));
+        if (!pair || PyDict_SetItem(image_globals, name, pair) < 0)
+            return -1;
+    }
+    return image_globals ? 0 : -1;
 }
 
 void summary_give(void)
@@ -233,12 +388,13 @@ void summary_give(void)
     PyObject *name;
     PyObject *value;
     for (Py_ssize_t at = 0; PyDict_Next(guest.namespace, &at, &name, &value);) {
-        if (!is_programs_global(name, value))
+        if (!is_programs_name(name))
             continue;
-        int64_t granted = Py_MAX(left / 2, LEAST_STEPS);
-        int64_t steps = granted;
-        uint64_t digest = digest_of(value, &(struct walk){.value = guest.namespace, .steps = &steps});
-        left -= granted - Py_MAX(steps, 0);
-        note(name, steps < 0 ? TOO_LARGE : digest);
+        PyObject *pair = PyDict_GetItemWithError(image_globals, name);
+        bool is_images = pair && PyTuple_GET_ITEM(pair, 0) == value;
+        uint64_t first = is_images ? PyLong_AsUnsignedLongLongMask(PyTuple_GET_ITEM(pair, 1)) : 0;
+        uint64_t digest =
+            first == TOO_LARGE << 1 ? first : digest_global(value, Py_MAX(left / 2, LEAST_STEPS), &left);
+        note(name, is_images && digest == first ? digest | AS_IN_IMAGE : digest);
     }
 }

@@ -201,12 +201,14 @@ struct sha256 sha256_of(isolet_bytes bytes);
 /* XXH3, which detects accidents and not forgery. Saved state holds these, so it must never change. */
 uint64_t checksum_of(isolet_bytes bytes, uint64_t seed);
 
-/* A checksum of text that leaves out the digits of each " at 0x...", since an object's address depends on the
- * image. It is XXH64, and does not depend on how the text is cut into pieces. Zero it first. */
+/* A checksum of text that leaves out up to eight digits of each " at 0x...", since an object's address
+ * depends on the image. It is XXH64, and does not depend on how the text is cut into pieces. Zero it first.
+ */
 struct text_digest {
     uint64_t state[11];
     uint64_t recent; /* the last bytes given */
-    bool is_begun, in_address;
+    uint8_t digits;  /* that the address in progress may still have */
+    bool is_begun;
 };
 
 /* Counts at most `most` bytes, and returns how many it did. */

@@ -29,7 +29,7 @@ uint64_t checksum_of(isolet_bytes bytes, uint64_t seed)
 static_assert(sizeof(XXH64_state_t) <= sizeof(((struct text_digest *)0)->state), "the state must fit");
 
 #define BEFORE_ADDRESS " at 0x"
-enum { MARK_SIZE = sizeof BEFORE_ADDRESS - 1 };
+enum { MARK_SIZE = sizeof BEFORE_ADDRESS - 1, ADDRESS_DIGITS = 8 };
 
 static void remember(struct text_digest *digest, isolet_bytes text)
 {
@@ -45,9 +45,10 @@ static size_t find_address(struct text_digest *digest, isolet_bytes text)
         size_t end = x ? (size_t)(x + 1 - text.data) : text.size;
         remember(digest, (isolet_bytes){text.data + size, end - size});
         size = end;
-        digest->in_address = memcmp(&digest->recent, BEFORE_ADDRESS, MARK_SIZE) == 0;
-        if (digest->in_address)
+        if (memcmp(&digest->recent, BEFORE_ADDRESS, MARK_SIZE) == 0) {
+            digest->digits = ADDRESS_DIGITS;
             return size;
+        }
     }
     return text.size;
 }
@@ -62,8 +63,10 @@ uint64_t text_digest_add(struct text_digest *digest, isolet_bytes text, uint64_t
     digest->is_begun = true;
     while (text.size && counted < most) {
         size_t size = 1;
-        digest->in_address = digest->in_address && isxdigit((uint8_t)*text.data);
-        if (!digest->in_address) {
+        if (digest->digits && isxdigit((uint8_t)*text.data)) {
+            digest->digits--;
+        } else {
+            digest->digits = 0;
             size = find_address(
                 digest, (isolet_bytes){text.data, text.size < most - counted ? text.size : most - counted});
             XXH64_update(&state, text.data, size);

@@ -1,6 +1,7 @@
 """`as_completed` goes through a set, whose order depends on addresses and so on the image. Here, work starts in the
 order given, and what has finished at the same time comes in that order too."""
 
+import _isolet_core as core
 import asyncio
 import concurrent.futures
 from collections.abc import Iterable, Iterator
@@ -8,10 +9,12 @@ from typing import Any
 
 from . import replace
 
+_ORDERED = 4  # a hint, as in docs/guest-abi.md
 _Iterator: Any = vars(asyncio.tasks)["_AsCompletedIterator"]
 
 
 def _watch(self: Any, aws: Iterable[Any], timeout: float | None, _original: Any = _Iterator.__init__) -> None:
+    core.hint(_ORDERED)
     loop = asyncio.get_event_loop()
     futures = [asyncio.ensure_future(each, loop=loop) for each in dict.fromkeys(aws)]
     _original(self, (), timeout)
@@ -25,6 +28,7 @@ def _watch(self: Any, aws: Iterable[Any], timeout: float | None, _original: Any 
 def _as_completed(
     fs: Iterable[Any], timeout: float | None = None, *, _original: Any = concurrent.futures.as_completed
 ) -> Iterator[Any]:
+    core.hint(_ORDERED)
     is_done = {future: future.done() for future in fs}
     yield from (future for future, done in is_done.items() if done)
     yield from _original([future for future, done in is_done.items() if not done], timeout)

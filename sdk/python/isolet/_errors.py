@@ -24,6 +24,12 @@ class VerifyError(IsoletError):
 class SavedStateError(IsoletError, ValueError):
     """Saved bytes are truncated, altered, too large or too new."""
 
+    @property
+    def whole(self) -> int:
+        """Of a session that was saved in pieces: how many of the first bytes can still be loaded. Otherwise 0."""
+        count = str(self).partition("; only its first ")[2].partition(" ")[0]
+        return int(count) if count.isdigit() else 0
+
 
 class DivergenceError(SavedStateError):
     """Replaying saved state went another way than the original."""

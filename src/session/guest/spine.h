@@ -5,8 +5,8 @@
 #include "session/calls/calls.h"
 #include "session/guest/clock.h"
 
-/* What a scout has said of itself through `spine.hint`. */
-enum { HINT_GUESSED = 1, HINT_LOOPED = 2 };
+/* What a guest has said of itself through `spine.hint`. */
+enum { HINT_GUESSED = 1, HINT_LOOPED = 2, HINT_ORDERED = 4 };
 
 /* What a blocked guest waits for. */
 struct block {

@@ -96,8 +96,12 @@ static isolet_status judge(struct replay *replay, const char *did, bool is_unjud
 {
     if (replay->turn <= replay->history->excused)
         return ISOLET_OK;
-    if (!history_is_foreign(replay->history) || !(replay->allows_divergence || is_unjudgeable))
+    if (!history_is_foreign(replay->history))
         return replay_diverged(replay->turn, did);
+    if (!replay->allows_divergence && !is_unjudgeable) {
+        replay_diverged(replay->turn, did);
+        return fail(ISOLET_E_DIVERGED, "%s" ADVICE_ON_DIVERGENCE, error_last());
+    }
     if (replay->turn > replay->last_differing && replay->differing_count++ < DIFFERING_MAX)
         replay->differing[replay->differing_count - 1] = replay->turn;
     if (replay->turn > replay->last_differing)
@@ -111,10 +115,10 @@ static isolet_status judge_call(struct replay *replay, const char *did)
     return judge(replay, did, false);
 }
 
-/* The digests of format 1 change with an address. */
+/* The first release's digests change with an address, and its guest does not say where a turn failed. */
 isolet_status replay_judge_ending(struct replay *replay, const char *did)
 {
-    return judge(replay, did, replay->is_format_1);
+    return judge(replay, did, replay->is_first_release);
 }
 
 /* ---- Following the records ---- */
@@ -135,7 +139,8 @@ static isolet_status begin_turn(struct replay *replay, const struct record *reco
     if (record->turn.flags & TURN_DECLARES)
         TRY(tools_load(record->turn.tools, &tools));
     bool is_whole = replay->turn++ < replay->history->turns;
-    replay->is_format_1 = !(record->turn.flags & TURN_SKIPS_ADDRESSES);
+    replay->is_first_release = !(record->turn.flags & TURN_KEEPS_VARIABLES);
+    spine_forget_hint(&replay->guest->spine, HINT_ORDERED);
     replay->turn_began = replay->meter.used;
     if (history_is_foreign(replay->history) && !replay->guest->instance->is_first_release)
         replay->failure = last_record(replay->cursor);
@@ -150,17 +155,34 @@ static isolet_status begin_turn(struct replay *replay, const struct record *reco
     return fail(ISOLET_E_SAVED, "cannot replay turn %" PRIu64 ": %s", replay->turn, error_last());
 }
 
+/* The turn's answer to a call like this one, if it has one; or else `otherwise`. */
+static isolet_bytes find_answer(struct replay *replay, const struct call *call, isolet_bytes otherwise)
+{
+    struct record record = {.type = RECORD_TURN};
+    int64_t start = time_read(CLOCK_THREAD_CPUTIME_ID);
+    bool is_found = false;
+    for (struct cursor cursor = {replay->cursor.journal, 0};
+         !is_found && record.type != RECORD_NONE && record.type != RECORD_BROKEN;) {
+        cursor.at = cursor_peek(&cursor, &record);
+        is_found = record.type == RECORD_ANSWER && record.answer.checksum == call->checksum;
+    }
+    replay->meter.used += time_read(CLOCK_THREAD_CPUTIME_ID) - start;
+    return is_found ? record.answer.reply : otherwise;
+}
+
 static isolet_status give_answer(struct replay *replay, const struct record *record)
 {
     struct call_table *table = &replay->guest->spine.table;
     if (replay->guest->state == GUEST_FINISHED)
         return judge_call(replay, "ended sooner than before");
     struct call *call = call_table_match(table, record->answer.handle, record->answer.checksum);
-    if (!call) {
-        TRY(judge_call(replay, "made another tool call than before"));
-        call = call_table_find(table, record->answer.handle);
-    }
-    return call && call_is_awaited(call) ? call_table_answer(table, call, record->answer.reply) : ISOLET_OK;
+    if (call)
+        return call_table_answer(table, call, record->answer.reply);
+    TRY(judge_call(replay, "made another tool call than before"));
+    call = call_table_find(table, record->answer.handle);
+    if (!call || !call_is_awaited(call))
+        return ISOLET_OK;
+    return call_table_answer(table, call, find_answer(replay, call, record->answer.reply));
 }
 
 static isolet_status wake(struct replay *replay, const struct record *record)
@@ -206,7 +228,9 @@ static isolet_status end_turn(struct replay *replay, const struct record *record
         return STOP_TURN;
     if (likeness == ENDED_ELSEWHERE)
         TRY(replay_judge_ending(replay, "did not fail where it had before"));
-    if (likeness == ENDED_OTHERWISE)
+    /* That guest's `as_completed` went by addresses, so the turn may have kept things in another order. */
+    bool is_reordered = replay->is_first_release && (replay->guest->spine.hints & HINT_ORDERED);
+    if (likeness == ENDED_OTHERWISE || (is_reordered && history_is_foreign(replay->history)))
         TRY(replay_judge_ending(replay, "gave other output, calls or another value than before"));
     guest_end_turn(replay->guest);
     replay->failure.type = RECORD_NONE;
@@ -270,16 +294,18 @@ static isolet_status report_failure(const struct replay *replay)
 static isolet_status check_guest(const struct replay *replay)
 {
     const struct guest *guest = replay->guest;
+    const isolet_limits *had = &guest->spine.limits;
     const char *limit = guest_overspent(guest, replay->ceiling);
     /* Twice what it was allowed, since this host may be slower. */
-    bool runs_on = replay->meter.used - replay->turn_began > 2 * time_from_seconds(guest->spine.limits.cpu);
+    bool runs_on = replay->meter.used - replay->turn_began > 2 * time_from_seconds(had->cpu);
     if (can_stop(replay) && (limit || runs_on || guest->state == GUEST_FAILED))
         return STOP_TURN;
     if (limit)
         return fail(ISOLET_E_DIVERGED,
                     "the saved state cannot be rebuilt: on replay, turn %" PRIu64
-                    " passed the %s limit; load it with the limits that it had",
-                    replay->turn, limit);
+                    " passed the %s limit; load it with the limits that it had (memory %" PRIu64
+                    ", files %" PRIu64 ", message %" PRIu64 ")",
+                    replay->turn, limit, had->memory, had->files, had->message);
     if (guest->state == GUEST_FAILED)
         return report_failure(replay);
     if (replay->meter.used >= replay->meter.budget)

@@ -5,6 +5,8 @@
 
 enum { DIFFERING_MAX = 20 };
 
+#define ADVICE_ON_DIVERGENCE "; allow_divergence opens it all the same"
+
 /* It must not move between replay_begin and replay_end. */
 struct replay {
     struct guest *guest; /* NULL before replay_begin; the owner may take it once it has arrived */
@@ -19,7 +21,7 @@ struct replay {
     struct buffer journals;  /* from history_list */
     struct cursor cursor;
     uint64_t turn;
-    bool is_format_1;      /* this turn */
+    bool is_first_release; /* the guest that first ran this turn */
     struct record failure; /* how it ended, if the guest could be stopped there */
     int64_t turn_began;    /* on the meter */
     uint64_t stopped_turn; /* the latest one that has to be stopped where it failed */

@@ -442,13 +442,19 @@ static isolet_status read_format_2(struct pieces *pieces, isolet_session *sessio
     struct reader checkpoint = {0};
     uint64_t checkpoint_id = 0;
     while (pieces->at < pieces->all.size) {
-        reader = take_piece(pieces);
+        size_t at = pieces->at;
+        uint64_t last_checksum = pieces->header.checksum;
+        struct reader next = take_piece(pieces);
+        if (mark.checksum && pieces->header.checksum == last_checksum)
+            continue; /* an append that was tried twice */
+        reader = next;
         uint64_t follows = reader_number(&reader);
         uint64_t lineage = reader_number(&reader);
         if (follows != mark.checksum)
-            return fail(ISOLET_E_SAVED,
-                        "the saved state lacks a piece: one of them was saved after other bytes "
-                        "than those that come before it");
+            return fail(
+                ISOLET_E_SAVED,
+                "the saved state lacks a piece, or has one out of place; only its first %zu bytes are whole",
+                at);
         if (!read_mark(reader.rest, &mark) || mark.first > INT64_MAX)
             return malformed();
         if (!follows)

@@ -137,13 +137,14 @@ static isolet_status compare_summaries(const isolet_session *session, isolet_byt
     struct buffer names = TRUSTED_BUFFER;
     isolet_status status = summary_compare(before, now, &names) ?: buffer_check(&names, "the names");
     if (status == ISOLET_OK && names.size && !session->allows_divergence)
-        status = fail(ISOLET_E_DIVERGED, "the saved state cannot be rebuilt: on replay, it differs in %.*s",
+        status = fail(ISOLET_E_DIVERGED,
+                      "the saved state cannot be rebuilt: on replay, it differs in %.*s" ADVICE_ON_DIVERGENCE,
                       (int)names.size, names.data);
     if (names.size)
         buffer_printf(add_clause(warning), "it differs in %.*s", (int)names.size, names.data);
-    if (summary_has_globals(before) && !summary_has_globals(now))
-        buffer_printf(add_clause(warning),
-                      "checking its variables needs an image of a newer release than this one");
+    if (!summary_has_globals(before) || !summary_has_globals(now))
+        buffer_printf(add_clause(warning), "checking its variables needs a newer guest than that of %s",
+                      summary_has_globals(now) ? "the image that saved it" : "this image");
     buffer_clear(&names);
     return status;
 }

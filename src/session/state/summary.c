@@ -1,5 +1,6 @@
 /* Takes and compares summaries. One is a number that says whether it covers the globals, and then a name and
- * a digest for each file and each global. Only a file's name starts with a slash. */
+ * a digest for each file and each global. Only a file's name starts with a slash. The lowest bit of a
+ * global's digest says that it is as the image has it. Images may differ in those. */
 #include "session/state/summary.h"
 
 #include "base/base.h"
@@ -64,7 +65,7 @@ isolet_status summary_take(struct guest *guest, const isolet_limits *ceiling, st
 struct entry {
     isolet_bytes name;
     uint64_t digest;
-    int side; /* -1 for before, 1 for now */
+    bool is_now, is_images;
 };
 
 bool summary_has_globals(isolet_bytes summary)
@@ -72,13 +73,16 @@ bool summary_has_globals(isolet_bytes summary)
     return summary.size && *summary.data;
 }
 
-static void list_entries(isolet_bytes summary, int side, bool with_globals, struct buffer *entries)
+static void list_entries(isolet_bytes summary, bool is_now, bool with_globals, struct buffer *entries)
 {
     struct reader reader = {summary, false};
     for (reader_number(&reader); reader.rest.size && !reader.failed;) {
-        struct entry entry = {.name = reader_field(&reader), .side = side};
+        struct entry entry = {.name = reader_field(&reader), .is_now = is_now};
         entry.digest = reader_number(&reader);
-        if (entry.name.size && (with_globals || *entry.name.data == '/'))
+        bool is_global = entry.name.size && *entry.name.data != '/';
+        entry.is_images = is_global && (entry.digest & 1);
+        entry.digest -= entry.is_images;
+        if (entry.name.size && (with_globals || !is_global))
             buffer_put(entries, &entry, sizeof entry);
     }
 }
@@ -99,16 +103,19 @@ static void put_name(struct buffer *names, isolet_bytes name)
     buffer_put_lossy(names, (isolet_bytes){name.data, size_min(name.size, NAME_SHOWN)});
 }
 
-/* In sorted order, what is the same on both sides cancels out. */
+/* In sorted order, equal entries lie together. What a program has made must be on both sides. */
 static void put_differences(const struct entry *entries, size_t count, struct buffer *names)
 {
     size_t differing = 0;
     isolet_bytes last = {0};
     for (size_t i = 0, start = 0; start < count; start = i) {
-        long balance = 0;
-        while (i < count && compare_entries(&entries[start], &entries[i]) == 0)
-            balance += entries[i++].side;
-        if (balance == 0 || bytes_equal(entries[start].name, last))
+        bool sides[2] = {false, false};
+        bool is_images = true;
+        for (; i < count && compare_entries(&entries[start], &entries[i]) == 0; i++) {
+            sides[entries[i].is_now] = true;
+            is_images &= entries[i].is_images;
+        }
+        if ((sides[0] && sides[1]) || is_images || bytes_equal(entries[start].name, last))
             continue;
         last = entries[start].name;
         if (differing++ < NAMES_SHOWN)
@@ -122,8 +129,8 @@ isolet_status summary_compare(isolet_bytes before, isolet_bytes now, struct buff
 {
     struct buffer entries = BUFFER((before.size + now.size) / LEAST_ENTRY * sizeof(struct entry));
     bool with_globals = summary_has_globals(before) && summary_has_globals(now);
-    list_entries(before, -1, with_globals, &entries);
-    list_entries(now, 1, with_globals, &entries);
+    list_entries(before, false, with_globals, &entries);
+    list_entries(now, true, with_globals, &entries);
     size_t count = entries.size / sizeof(struct entry);
     isolet_status status = entries.status == ISOLET_E_NOMEM ? fail_nomem() : ISOLET_OK;
     if (status == ISOLET_OK && count) {

@@ -3,6 +3,7 @@
 import pytest
 
 import isolet
+from cli.command import output
 
 TURNS = (
     "import random, sqlite3, time, uuid\nstarted, token = time.time(), uuid.uuid4().hex",
@@ -91,6 +92,21 @@ FLAVOUR = "import sys\nf = lambda: getattr(sys, 'flavour', 'plain')\n"
         ("if f() == 'plain': x = 1", "the variable x"),
         ("class A: pass\nx = A(); x.y = A(); x.y.z = f()", "the variable x"),
         ("class A: pass\nx = A(); vars(x)['z'] = f()", "the variable x"),
+        ("class A: __slots__ = 'y', 'z'\nx = A(); x.z = f()", "the variable x"),
+        ("class A: total = f()", "the variable A"),
+        ("import enum\nx = enum.Enum('E', 'plain other')[f()]", "the variable x"),
+        ("import decimal\nx = decimal.Decimal(ord(f()[0])) / 7", "the variable x"),
+        ("import fractions\nx = fractions.Fraction(1, ord(f()[0]))", "the variable x"),
+        ("import datetime as d\nx = d.date(ord(f()[0]), 1, 1)", "the variable x"),
+        ("import datetime as d\nx = d.datetime(1, 1, 1, microsecond=ord(f()[0]))", "the variable x"),
+        ("import datetime as d\nx = d.time(microsecond=ord(f()[0]))", "the variable x"),
+        ("import datetime as d\nx = d.timedelta(ord(f()[0]))", "the variable x"),
+        ("import uuid\nx = uuid.uuid5(uuid.NAMESPACE_DNS, f())", "the variable x"),
+        ("import pathlib\nx = pathlib.Path('a') / f()", "the variable x"),
+        ("import collections\nx = collections.deque([1, f()])", "the variable x"),
+        ("import types\nx = types.SimpleNamespace(y=f())", "the variable x"),
+        ("x = __import__('json' if f() == 'plain' else 'csv')", "the variable x"),
+        ("x = 'wallet at 0x' + f().encode().hex() * 4", "the variable x"),
         ("bomb = [0]\nfor _ in range(99): bomb = [bomb, bomb]\nx = f()", "the variable x"),
         ("import os\nos.mkdir('d')\nopen('d/a', 'w').write(f())\nNone", "the file /workspace/d/a"),
         ("open('/tmp/a', 'w').write(f())\nNone", "the file /tmp/a"),
@@ -99,7 +115,7 @@ FLAVOUR = "import sys\nf = lambda: getattr(sys, 'flavour', 'plain')\n"
 )
 def test_a_change_that_no_turn_showed_is_named(other_engine, turn, named):
     data = session_after(FLAVOUR + "same = [1, 2.5, None]", turn).dump()
-    with pytest.raises(isolet.DivergenceError, match=f"it differs in {named}$"):
+    with pytest.raises(isolet.DivergenceError, match=f"it differs in {named}; allow_divergence"):
         other_engine.load_session(data)
     with pytest.warns(isolet.DivergenceWarning, match=f"it differs in {named}$") as warned:
         loaded = other_engine.load_session(data, allow_divergence=True)
@@ -112,7 +128,7 @@ def test_the_order_of_a_set_of_objects_is_not_silently_changed(other_engine):
         "class A:\n    def __init__(self, n): self.n = n\nall = {A(n) for n in range(300)}",
         "order = [a.n for a in all]",
     )
-    with pytest.raises(isolet.DivergenceError, match="differs in the variable order$"):
+    with pytest.raises(isolet.DivergenceError, match="differs in the variable order;"):
         other_engine.load_session(session.dump())
 
 
@@ -155,6 +171,10 @@ def test_a_dump_leaves_no_trace_in_the_session():
         "try:\n    later()\nfinally:\n    log.append('finally')",
         "try:\n    import arrival\nexcept ImportError as error:\n    print(error)\n    raise SystemExit(3)",
         "import arrival\nimport still_missing",
+        "for name in ('json', 'arrival', 'csv'): log.append(__import__(name) and name)",
+        "for name in ('len', 'show', 'max'): log.append(eval(name) and name)",
+        "try: later()\nexcept NameError: log.append('caught')\nlater()",
+        "import sys\ndef f():\n    log.append(1)\n    sys.flavour\n    log.append(2)\nf()",
         "import arrival\nwhile True: pass",
         "import arrival, time\nwhile True: time.sleep(1)",
         "import sys\nlog.append(note(2))\nsys.flavour\nlog.append(note(3))",
@@ -226,3 +246,27 @@ def test_as_completed_has_the_same_order_under_every_image(other_engine):
         "second = [each.result() for each in cf.as_completed(cf.ThreadPoolExecutor().submit(int, n) for n in first)]",
     )
     assert other_engine.load_session(session.dump()).run("first, second").value == (list(range(50)),) * 2
+
+
+def test_an_answer_follows_its_call_to_another_place_in_the_turn(other_engine):
+    turn = "prices = {name: note(name) for name in sorted('abc', reverse=f() == 'other')}"
+    data = session_after(FLAVOUR, turn, tools={"note": str.upper}).dump()
+    with pytest.warns(isolet.DivergenceWarning, match="turn 2 "):
+        loaded = other_engine.load_session(data, allow_divergence=True)
+    assert loaded.run("prices").value == {"a": "A", "b": "B", "c": "C"}
+
+
+def test_the_globals_of_a_set_up_count_once_a_program_has_changed_them(engine, tmp_path):
+    def engine_with(name, setup):
+        (tmp_path / "setup.py").write_text(setup)
+        output("image", tmp_path / name, "--setup", tmp_path / "setup.py")
+        return isolet.Engine(image=tmp_path / name)
+
+    first = engine_with("first", "import json\nRATES = {'EUR': 1}\nonly_here = 1")
+    second = engine_with("second", "import json\nRATES = {'EUR': 2}")
+    for source, target in ((engine, first), (first, engine), (first, second)):
+        assert (
+            target.load_session(session_after("import json", engine=source).dump()).run("json.loads('1')").ok
+        )
+    with pytest.raises(isolet.DivergenceError, match="differs in the variable RATES;"):
+        second.load_session(session_after("RATES['EUR'] *= 3", engine=first).dump())

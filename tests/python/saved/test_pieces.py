@@ -69,13 +69,13 @@ def test_pieces_that_do_not_fit_together_are_refused(session):
         session.run(f"x = {n}")
         pieces.append(session.dump(after=pieces[-1]))
     _, first, second, third = pieces
-    for data in (second, first + third, first + second + second, first + third + second):
+    for data in (second, first + third, first + third + second):
         with pytest.raises(isolet.SavedStateError, match="lacks a piece"):
             isolet.Session.load(data)
+    assert isolet.Session.load(first + second + second + third + third).run("x").value == 2
     for cut in (1, 20, len(second) - 1):
-        with pytest.raises(
-            isolet.SavedStateError, match=f"truncated; only its first {len(first)} bytes are whole"
-        ):
+        with pytest.raises(isolet.SavedStateError, match="truncated") as refused:
             isolet.Session.load(first + second[:cut])
+        assert refused.value.whole == len(first)
         with pytest.raises(isolet.SavedStateError, match="do not end as a saved"):
             session.dump(after=first + second[:cut])
