@@ -7,7 +7,7 @@ JOBS := $(shell nproc)
 CONFIGURE := cmake -G Ninja -S . --log-level=WARNING -DISOLET_TESTS=ON -DISOLET_TEST_HOME=$(CURDIR)/build/lib/isolet
 
 .PHONY: all c demo test test-quick test-c test-threads test-python test-integrations fuzz soak conformance profile lint format bench dev wheel clean
-.PHONY: science science-wheel test-science conformance-python conformance-science
+.PHONY: science science-wheel test-science test-upgrade conformance-python conformance-science
 
 all: build/build.ninja
 	@ninja -C build
@@ -51,6 +51,11 @@ test-science: science dev
 # In a process of their own, since the libraries leave threads and signal handlers behind.
 test-integrations: science dev
 	$(BIN)/python -m pytest tests/python/integrations
+
+# Builds the release, has it save sessions, and opens them in this tree. ARGS are for pytest.
+RELEASE := 40e5a2d
+test-upgrade: science dev
+	folder=$$(tests/upgrade/build-release $(RELEASE)) && ISOLET_RELEASE=$$folder $(BIN)/python -m pytest tests/upgrade $(ARGS)
 
 # FUZZ is the seconds for each target, and then the names of some, or none for all.
 FUZZ ?= 120

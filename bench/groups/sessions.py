@@ -2,15 +2,18 @@
 
 import functools
 import itertools
-from collections.abc import Iterator
-from typing import Any
+import random
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
 
 from ..peers import Isolet, Monty, Peer, for_peers
 from ..rows import AtMost, Faster, Row
-from ..timing import Action, check, time_each, time_ratio, unique
+from ..timing import Action, check, time_each, time_once, time_ratio, unique
 
 PAUSING = "prices = [i * i for i in range(20)]\ntotal = sum(prices)\ntotal + approve(total)"
 TOTAL = 2470
+# A round of saves or forks has this many turns, so that its mean includes the occasional checkpoint.
+STEPS = 1000
 
 
 def counting(peer: Peer, setup: str = "pass", turns: int = 0) -> Action:
@@ -84,6 +87,83 @@ def forking(peer: Isolet | Monty) -> Iterator[float]:
         yield time_each(fork, 81)
 
 
+class Aged:
+    """A session whose history is `turns` turns, each with a tool's reply of `reply` characters that it drops."""
+
+    def __init__(self, peer: Isolet, turns: int = 0, reply: int = 0) -> None:
+        import isolet
+
+        noise = random.Random(0)
+        tools = {"read": lambda: noise.randbytes(reply // 2).hex()}
+        self.limits = isolet.Limits(journal=1 << 30)
+        self.session = peer.engine.session(tools=tools, limits=self.limits)
+        self.count = 0
+        check(self.session.run("x = 0\nx").value, 0)
+        for _ in range(turns):
+            self.turn("read()\n" if reply else "")
+        self.pieces = [self.session.dump()]
+
+    def turn(self, before: str = "") -> None:
+        self.count += 1
+        check(self.session.run(unique(f"{before}x += 1\nx")).value, self.count)
+
+    def save(self) -> bool:
+        self.pieces.append(self.session.dump(after=self.pieces[-1]))
+        return True
+
+    def fork(self) -> bool:
+        """As in `forking`, the copy's first turn is timed too."""
+        with self.session.fork() as twin:
+            return bool(twin.run(unique("x")).value == self.count)
+
+    def time_after_turns(self, step: "Step", turns: int) -> float:
+        """The total time of a step after each of so many more turns, which are not timed."""
+        total = 0.0
+        for _ in range(turns):
+            self.turn()
+            total += time_once(lambda: step(self), True)
+        return total
+
+    def check_pieces(self, peer: Isolet) -> None:
+        with peer.engine.load_session(b"".join(self.pieces), limits=self.limits) as loaded:
+            check(loaded.run("x").value, self.count)
+
+
+Step: TypeAlias = Callable[[Aged], bool]
+
+
+def at_the_start(step: Step, peer: Isolet) -> Iterator[float]:
+    while True:
+        yield Aged(peer).time_after_turns(step, STEPS) / STEPS
+
+
+def with_history(step: Step, turns: int, reply: int, peer: Isolet) -> Iterator[float]:
+    old = Aged(peer, turns, reply)
+    while True:
+        both = old, Aged(peer)
+        pairs = [[each.time_after_turns(step, STEPS // 10) for each in both] for _ in range(10)]
+        if step is Aged.save:
+            old.check_pieces(peer)
+        yield sum(pair[0] for pair in pairs) / sum(pair[1] for pair in pairs)
+
+
+def as_history_grows(title: str, step: Step) -> list[Row]:
+    histories = {"10,000 turns": (10_000, 0), "300 MB of history": (3000, 100_000)}
+    return [
+        Row(title, for_peers(functools.partial(at_the_start, step), Isolet), rounds=3),
+        *(
+            Row(
+                f"The same after {name}, against a new session",
+                for_peers(functools.partial(with_history, step, *history), Isolet),
+                AtMost(2),
+                "times",
+                rounds=3,
+            )
+            for name, history in histories.items()
+        ),
+    ]
+
+
 def against_a_new_session(title: str, setup: str, turns: int) -> Row:
     measures = for_peers(functools.partial(burdened, setup, turns), Isolet, Monty)
     return Row(f"{title}, against a new session", measures, AtMost(1.1), "times")
@@ -104,4 +184,6 @@ ROWS = [
     ),
     Row("Resuming it from the bytes", for_peers(resuming, Isolet, Monty), AtMost(0.002)),
     Row("A fork of a small session, and its first turn", for_peers(forking, Isolet, Monty), AtMost(0.001)),
+    *as_history_grows("Saving what one more turn added, with `dump(after=)`", Aged.save),
+    *as_history_grows("A fork after one more turn, and its first turn", Aged.fork),
 ]
