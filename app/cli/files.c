@@ -2,12 +2,13 @@
  * and the one that keeps a session. */
 #include "cli/files.h"
 
+#include "os/draft.h"
 #include "os/process.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <fts.h>
-#include <inttypes.h>
+#include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -92,25 +93,29 @@ bool files_add_all(struct file_list *list, const struct words *arguments)
 
 /* ---- Copying out ---- */
 
-/* Puts a new file in the place of `name` in one step. Whatever was there, a link too, is replaced and never
- * written to. With `durable`, the bytes are on the disk first. Sets errno on failure. */
+/* With `durable`, the bytes are on the disk before they have the name. Sets errno on failure. */
 static bool replace_file(int folder, const char *name, isolet_bytes content, mode_t mode, bool durable)
 {
-    uint64_t random;
-    char temporary[32];
-    if (getentropy(&random, sizeof random) != 0)
-        return false;
-    (void)snprintf(temporary, sizeof temporary, ".isolet-%016" PRIx64, random);
-    int fd = openat(folder, temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-    if (fd < 0)
-        return false;
-    bool written = write_all(fd, content) && (!durable || fsync(fd) == 0);
-    if (close(fd) == 0 && written && renameat(folder, temporary, folder, name) == 0)
-        return true;
-    int error = errno;
-    unlinkat(folder, temporary, 0);
-    errno = error;
-    return false;
+    struct draft draft;
+    return draft_open(&draft, folder, mode) &&
+           draft_finish(&draft, name, write_all(draft.fd, content) && (!durable || fsync(draft.fd) == 0));
+}
+
+static int compare_texts(const void *a, const void *b)
+{
+    return strcmp(a, b);
+}
+
+/* Sweeps `folder`, which holds the file at `path` below --out. A sweep for each file would take quadratic
+ * time, so the command remembers the folders that have had theirs. */
+static void sweep_once(int folder, const char *path)
+{
+    static void *swept;
+    char *key = must(strndup(path, strlen(path) - strlen(basename(path))));
+    if (*(char **)must(tsearch(key, &swept, compare_texts)) == key)
+        drafts_sweep(folder);
+    else
+        free(key);
 }
 
 /* Makes a folder if need be, and opens it. Takes over `parent`. Returns -1 with errno set on failure. */
@@ -139,7 +144,7 @@ int files_open_folder(const char *path)
     return fd;
 }
 
-static bool write_below(int folder, char *path, isolet_bytes content)
+static bool write_below(int folder, char *path, const isolet_file *file)
 {
     for (int fd = fcntl(folder, F_DUPFD_CLOEXEC, 0); fd >= 0;) {
         const char *part = strsep(&path, "/");
@@ -148,7 +153,8 @@ static bool write_below(int folder, char *path, isolet_bytes content)
             fd = enter_folder(fd, part, false);
             continue;
         }
-        bool done = valid && replace_file(fd, part, content, 0666, false);
+        sweep_once(fd, file->path);
+        bool done = valid && replace_file(fd, part, file->content, 0666, false);
         int error = valid ? errno : EINVAL;
         close(fd);
         errno = error;
@@ -160,7 +166,7 @@ static bool write_below(int folder, char *path, isolet_bytes content)
 bool files_write(int folder, const isolet_file *file)
 {
     char *path = must(strdup(file->path));
-    bool done = write_below(folder, path, file->content) ||
+    bool done = write_below(folder, path, file) ||
                 problem("cannot write a file of the program: %s: '%s'",
                         errno == ENOTDIR ? "a link or a file is in the place of its folder" : strerror(errno),
                         file->path);
@@ -220,15 +226,19 @@ static int start_session(struct session_file *file, isolet_bytes saved, const st
     isolet_session_options options = ISOLET_SESSION_OPTIONS_INIT;
     options.limits = &settings->limits;
     options.tools = settings->tools ? settings->tools->declared : NULL;
+    options.flags = file->allows_divergence ? ISOLET_SESSION_ALLOW_DIVERGENCE : 0;
     isolet_status status = saved.size ? isolet_session_load(settings->engine, saved, &options, &file->session)
                                       : isolet_session_new(settings->engine, &options, &file->session);
-    return status == ISOLET_OK ? EXIT_DONE : exit_for_status(status, saved.size ? file->name : NULL);
+    if (status != ISOLET_OK)
+        return exit_for_status(status, saved.size ? file->name : NULL);
+    if (isolet_session_warning(file->session))
+        complain("%s: %s", file->name, isolet_session_warning(file->session));
+    return EXIT_DONE;
 }
 
 int session_file_open(struct session_file *file, const char *name, const struct settings *settings)
 {
-    const isolet_limits *limits = &settings->limits;
-    uint64_t most = 2 * (limits->memory + limits->files + limits->journal);
+    uint64_t most = isolet_dump_max(&settings->limits);
     struct evbuffer *saved = evbuffer_new();
     file->name = name;
     bool ready = !name || (lock_session_file(file) && read_all(file->fd, name, most, saved));
@@ -244,6 +254,8 @@ static bool replace_session_file(const struct session_file *file, isolet_bytes s
     char *folder_path = must(strndup(file->path, (size_t)(name - file->path)));
     int folder = open(folder_path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     free(folder_path);
+    if (folder >= 0)
+        drafts_sweep(folder);
     bool done = folder >= 0 && fstat(file->fd, &old) == 0 &&
                 replace_file(folder, name, saved, old.st_mode & 0777, true) && fsync(folder) == 0;
     if (!done)
@@ -258,13 +270,13 @@ int session_file_save(struct session_file *file)
     if (!file->path)
         return EXIT_DONE;
     isolet_buffer saved;
-    isolet_status status = isolet_session_dump(file->session, 0, &saved);
-    if (status != ISOLET_OK) {
-        status = isolet_session_dump(file->session, ISOLET_DUMP_NOT_PORTABLE, &saved);
-        if (status != ISOLET_OK)
-            return exit_for_status(status, file->name);
+    bool is_portable = isolet_session_is_portable(file->session);
+    isolet_status status =
+        isolet_session_dump(file->session, is_portable ? 0 : ISOLET_DUMP_NOT_PORTABLE, &saved);
+    if (status != ISOLET_OK)
+        return exit_for_status(status, file->name);
+    if (!is_portable)
         complain("%s has outgrown its journal, so only this image can load it", file->name);
-    }
     bool done = replace_session_file(file, (isolet_bytes){saved.data, saved.size});
     isolet_buffer_free(&saved);
     return done ? EXIT_DONE : EXIT_HOST;

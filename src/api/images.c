@@ -3,8 +3,9 @@
 #include "api/images.h"
 
 #include "base/base.h"
+#include "os/draft.h"
 #include "run/run.h"
-#include "session/state/history.h"
+#include "session/state/replay.h"
 #include "wasm/code.h"
 #include "wasm/rewrite.h"
 
@@ -61,8 +62,9 @@ static isolet_status complete_draft(const char *draft, const struct making *maki
     isolet_run *run = NULL;
     struct replay replay = {0};
     isolet_status status = isolet_engine_new(&options, &engine);
+    unlink(draft); /* the engine has it open, and a kill during a long set-up must leave nothing */
     if (status == ISOLET_OK)
-        status = run_new_bare(engine, &making->limits, &run);
+        status = run_new(engine, NULL, sizeof *run, &making->limits, 0, 1, &run);
     if (status == ISOLET_OK) {
         status = boot(engine, run, &replay, making);
         for (isolet_stream stream = ISOLET_STDOUT; making->output && stream <= ISOLET_STDERR; stream++)
@@ -71,7 +73,7 @@ static isolet_status complete_draft(const char *draft, const struct making *maki
     if (status == ISOLET_OK && making->code_folder)
         status = code_install(engine->pool->blueprint.module, &engine->pool->image.module_digest,
                               making->code_folder);
-    guest_free(replay.guest);
+    replay_end(&replay);
     isolet_run_free(run);
     isolet_engine_free(engine);
     return status;
@@ -81,10 +83,8 @@ static isolet_status complete_draft(const char *draft, const struct making *maki
 static isolet_status image_start_and_write(const struct image *parts, const struct making *making)
 {
     char draft[PATH_MAX];
-    const char *path = making->path;
-    if (snprintf(draft, sizeof draft, "%s%s.%d.draft", strchr(path, '/') ? "" : "./", path, os_thread_id()) >=
-        PATH_MAX)
-        return fail(ISOLET_E_ARGUMENT, "the path %s is too long", path);
+    if (!draft_path_beside(making->path, draft))
+        return fail(ISOLET_E_ARGUMENT, "cannot write %s: %m", making->path);
     char *zeros = calloc(1, parts->module_memory);
     isolet_status status =
         zeros ? image_write(parts, (isolet_bytes){zeros, parts->module_memory}, draft) : fail_nomem();
