@@ -46,7 +46,7 @@ class Case:
     """The turns of a session, of which the last may pause. A `single` run has one, which must pause.
 
     check        an expression for what STATE cannot show
-    unsteady     the turns whose ending shows addresses, and so may be named in a warning
+    unsteady     the turns that a warning may name, since addresses decide their output or order of calls
     wanting      the turn that failed for want of something, which the image `met_by` has
     needs        a word that the name of an image must have, for the case to run under it
     """
@@ -226,8 +226,10 @@ CASES = {
     ),
     "early reads": Case("units = [stock(n)['units'] for n in range(12)]", "units += [stock(units[1])]"),
     "gather": Case("import asyncio\nsquares = await asyncio.gather(*map(fetch, range(6)))\nsquares"),
-    "as_completed": Case(RACE, "print(first)"),
-    "as_completed twice": Case(RACE + "\nearlier = first", HEAVY, RACE + "\nprint(sorted(first))"),
+    "as_completed": Case(RACE, "print(first)", unsteady=[1]),
+    "as_completed twice": Case(
+        RACE + "\nearlier = first", HEAVY, RACE + "\nprint(sorted(first))", unsteady=[1, 3]
+    ),
     "timeout": Case(
         "import asyncio\ntry: await asyncio.wait_for(fetch(2), 0.005)\nexcept TimeoutError: late = True",
         "after = await fetch(3)",
@@ -335,8 +337,9 @@ CASES = {
     "paused as_completed": Case(
         "import asyncio\nsorted([await each for each in asyncio.as_completed([confirm(n) for n in range(5)])])",
         single=True,
+        unsteady=[1],
     ),
-    "paused after as_completed": Case(RACE + "\nask(first), first", single=True),
+    "paused after as_completed": Case(RACE + "\nask(first), first", single=True, unsteady=[1]),
     "paused early reads": Case("[read(n) for n in range(8)]", single=True),
     # ---- An image of one's own, under which even addresses must last ----
     "own package": Case(

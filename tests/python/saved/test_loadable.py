@@ -22,7 +22,7 @@ def random_limits(rng, engine):
         return int(2 ** rng.uniform(least, most))
 
     return isolet.Limits(
-        memory=engine.info.initial_memory + size(22, 25),
+        memory=engine.info.initial_memory + size(20, 23),
         output=size(4, 12),
         message=size(11, 17),
         files=size(10, 20),
@@ -51,7 +51,7 @@ def random_turn(rng, limits):
             ("for name in os.listdir(): os.remove(name)", {}),
             ("kept.append(os.listdir())\nos.remove('given')", {"files": {"given": noise(rng, limits.files)}}),
             (
-                "heap = []\ntry:\n    while True: heap.append(os.urandom(1 << 18))\nexcept MemoryError: del heap[-6:]",
+                "heap = []\ntry:\n    while True: heap.append(b'x' * (1 << 18))\nexcept MemoryError: del heap[-6:]",
                 {},
             ),
             ("heap = sum(range(1_000_000))", {}),
@@ -133,10 +133,10 @@ def test_a_history_of_every_size_near_the_journal_limit(pauses):
             session.run("first = text", inputs={"text": "x" * 2000})
             result = session.run("ask()" if pauses else "None", inputs={"text": "y" * size})
             assert session.paused == pauses
-            portable.add(session.portable)
             loaded = isolet.Session.load(session.dump(portable=session.portable), limits=limits)
         if pauses:
             assert value_of(loaded.resume({result.pending[0].id: 7})) == 7
+        portable.add(loaded.portable)
         assert value_of(loaded.run("len(first), len(text)")) == (2000, size)
     assert portable == {True, False}
 

@@ -322,7 +322,7 @@ class Served(Disturbed):
         self.engines, self.rng, self.kinds, self.engine = engines, rng, kinds, engines[0]
         self.early = rng.choice([(), ("price",), ("price", "fetch")])
         self.path, self.waiting = self.engine.session(), None
-        self.pausing, self.stamps, self.story = TOOLS, [], []
+        self.pausing, self.stamps, self.story, self.shelved = TOOLS, [], [], []
 
     def took(self, result):
         self.waiting = result["run"] if result["pending"] else None
@@ -369,7 +369,13 @@ class Served(Disturbed):
         self.carry_to(self.engines[self.engine is self.engines[0]])
 
     def shelve(self):
-        """Uses so many other sessions that the service keeps this one only as bytes."""
+        """Uses so many other sessions that the service keeps this one only as bytes.
+
+        That is slow, so it is done only twice between turns, and twice while one is paused.
+        """
+        self.shelved.append(self.waiting is None)
+        if self.shelved.count(self.waiting is None) > 2:
+            return
         connection = self.engine.connect()
         others = [
             "/v1/sessions/" + post_over(connection, "/v1/sessions")[1]["session"]
