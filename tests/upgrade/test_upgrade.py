@@ -19,6 +19,9 @@ import isolet
 from cli.command import ISOLET
 from support import ROOT, value_of
 
+# The first use of a released image compiles its guest, which takes minutes for science on a busy machine.
+pytestmark = pytest.mark.timeout(900)
+
 RELEASE = Path(os.environ["ISOLET_RELEASE"]) / "build"
 
 # The images that the release's `isolet image` makes, with their bases.
