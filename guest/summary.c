@@ -1,7 +1,7 @@
 /* Gives the host a digest of each of the program's globals, by which a replay under another image is checked.
- * It writes nothing in the heap and runs no Python: no journal records it, so it must leave no trace, and it
- * may be looking at a copy of a guest that was in the middle of a call. Saved state holds these digests, so
- * the way that they are made must never change. */
+ * It writes nothing in the heap and runs no Python: no journal records it, so it must leave no trace, and the
+ * program may be in the middle of a tool call. Saved state holds these digests, so the way that they are made
+ * must never change. */
 #include "guest.h"
 
 #define _PY_DATETIME_IMPL // NOLINT: only its structs are wanted
@@ -16,9 +16,10 @@ SPINE(note) int32_t spine_note(const char *name, size_t size, uint64_t digest);
 
 enum {
     /* A step is one object, or STEP_BYTES of text. Each global may take half of the steps that are left. */
-    ALL_STEPS = 1 << 25,
+    ALL_STEPS = 1 << 24,
     LEAST_STEPS = 256,
     STEP_BYTES = 8,
+    GAPS_PER_STEP = 8,
     DEEPEST = 64,
     DEEPEST_INSTANCE = 2,  /* objects that point at each other would otherwise take all of the steps */
     IMAGE_STEPS = 1 << 16, /* a larger global of the image is not walked while it has its name */
@@ -65,24 +66,31 @@ static uint64_t mix(uint64_t digest, uint64_t number)
     return (digest ^ digest >> 29) * 0xbf58476d1ce4e5b9 + 1;
 }
 
-/* Leaves out the digits of each " at 0x...", as the host does. */
+/* The length of the address that follows the "x" at `x`, as the host knows one; or 0. */
+static Py_ssize_t address_after(int width, const void *data, Py_ssize_t length, Py_ssize_t x)
+{
+    static const char before[] = " at 0";
+    Py_ssize_t start = x - (Py_ssize_t)strlen(before);
+    for (Py_ssize_t i = 0; before[i]; i++)
+        if (start < 0 || PyUnicode_READ(width, data, start + i) != (Py_UCS4)before[i])
+            return 0;
+    for (Py_ssize_t count = 0; count <= ADDRESS_DIGITS && x + 1 + count < length; count++) {
+        Py_UCS4 character = PyUnicode_READ(width, data, x + 1 + count);
+        if (character >= 0x80 || !Py_ISXDIGIT(character))
+            return character == '>' || character == ',' || character == ';' ? count : 0;
+    }
+    return 0;
+}
+
 static uint64_t digest_text(enum kind kind, int width, const void *data, Py_ssize_t length, int64_t *steps)
 {
-    static const char before_address[] = " at 0x";
     uint64_t digest = kind;
-    size_t matched = 0;
-    size_t digits = 0;
     *steps -= length / STEP_BYTES;
     for (Py_ssize_t i = 0; i < length && *steps >= 0; i++) {
         Py_UCS4 character = PyUnicode_READ(width, data, i);
-        if (matched == strlen(before_address) && character < 0x80 && Py_ISXDIGIT(character) &&
-            digits++ < ADDRESS_DIGITS)
-            continue;
-        digits = 0;
-        bool goes_on = character && character == (Py_UCS4)before_address[matched];
-        /* The mark's second space could also be its first. */
-        matched = goes_on ? matched + 1 : character == ' ' ? 1 : matched == 4 && character == 'a' ? 2 : 0;
         digest = (digest ^ character) * 0x100000001b3;
+        if (character == 'x')
+            i += address_after(width, data, length, i);
     }
     return mix(digest, 0);
 }
@@ -111,9 +119,16 @@ static uint64_t digest_sequence(const struct walk *walk)
     return digest;
 }
 
+/* A table may be nearly all removed entries, and passing those takes time too. */
+static void count_gaps(PyObject *dict, int64_t *steps)
+{
+    *steps -= dict ? ((PyDictObject *)dict)->ma_keys->dk_nentries / GAPS_PER_STEP : 0;
+}
+
 static uint64_t digest_dict(const struct walk *walk)
 {
     uint64_t digest = DICT;
+    count_gaps(walk->value, walk->steps);
     PyObject *key;
     PyObject *value;
     for (Py_ssize_t at = 0; *walk->steps >= 0 && PyDict_Next(walk->value, &at, &key, &value);)
@@ -127,6 +142,7 @@ static uint64_t digest_set(const struct walk *walk)
     uint64_t sum = 0;
     PyObject *member;
     Py_hash_t hash;
+    *walk->steps -= ((PySetObject *)walk->value)->mask / GAPS_PER_STEP;
     for (Py_ssize_t at = 0; *walk->steps >= 0 && _PySet_NextEntry(walk->value, &at, &member, &hash);)
         sum += mix(SET, digest_of(member, walk));
     return mix(SET, sum);
@@ -173,6 +189,7 @@ static uint64_t digest_attributes(PyObject *dict, const struct walk *walk)
     uint64_t sum = 0;
     PyObject *name;
     PyObject *value;
+    count_gaps(dict, walk->steps);
     for (Py_ssize_t at = 0; dict && *walk->steps >= 0 && PyDict_Next(dict, &at, &name, &value);)
         sum += digest_attribute(name, value, walk);
     return sum;

@@ -68,12 +68,13 @@ void ending_clear(void)
 SPINE(call) int32_t spine_call(const char *request, size_t size, char *reply, size_t capacity);
 SPINE(start) int32_t spine_start(const char *request, size_t size);
 SPINE(wait) int32_t spine_wait(int64_t deadline, int32_t block);
+SPINE(again) int32_t spine_again(void);
 SPINE(take) int32_t spine_take(int32_t handle, char *reply, size_t capacity);
 SPINE(drop) int32_t spine_drop(int32_t handle);
 SPINE(hint) int32_t spine_hint(int32_t kind);
 
 enum { AWAITABLE = 1 << 0, FINAL = 1 << 2 }; /* as in isolet.h */
-enum { NO_FREE_HANDLE = -2, TURN_IS_CUT = -3, SMALL_MESSAGE = 512 };
+enum { NO_FREE_HANDLE = -2, TURN_IS_CUT = -3, WANTS_SUMMARY = -4, SMALL_MESSAGE = 512 };
 
 struct tool {
     PyObject ob_base;
@@ -85,6 +86,14 @@ void ending_begin_if_cut(void)
 {
     if (spine_hint(0) == TURN_IS_CUT)
         ending_mark();
+}
+
+/* Takes the result of a wait, which the host may have interrupted to save the session. */
+static int32_t waited(int32_t result)
+{
+    for (; result == WANTS_SUMMARY; result = spine_again())
+        summary_give();
+    return result;
 }
 
 static PyObject *refused(void)
@@ -181,7 +190,7 @@ static PyObject *tool_call(PyObject *self, PyObject *args, PyObject *kwargs)
     if (encode_call(&request, tool, args, kwargs) < 0)
         return guest.scout ? call_python("scout", "unsent", "(ON)", self, PyErr_GetRaisedException()) : NULL;
     char reply[SMALL_MESSAGE + YYJSON_PADDING_SIZE];
-    int32_t size = spine_call(request.data, request.size, reply, SMALL_MESSAGE);
+    int32_t size = waited(spine_call(request.data, request.size, reply, SMALL_MESSAGE));
     codec_text_clear(&request);
     return receive(tool, 0, reply, size);
 }
@@ -325,7 +334,7 @@ static PyObject *call_wait(PyObject *Py_UNUSED(module), PyObject *parameters)
         return NULL;
     if (guest.ending && block)
         return ending_begin();
-    int32_t handle = spine_wait(deadline, block);
+    int32_t handle = waited(spine_wait(deadline, block));
     return handle < 0 ? refused() : PyLong_FromLong(handle);
 }
 

@@ -418,8 +418,8 @@ ISOLET_API uint64_t isolet_dump_max(const isolet_limits *limits);
 ISOLET_API isolet_status isolet_session_load(isolet_engine *engine, isolet_bytes saved,
                                              const isolet_session_options *options, isolet_session **out);
 
-/* One line on what went otherwise in the replay of isolet_session_load, or NULL. Lent for the session's life.
- */
+/* One line on what went otherwise in the replay of isolet_session_load, or NULL. Lent until the
+ * session is next used. */
 ISOLET_API const char *isolet_session_warning(const isolet_session *session);
 
 /* False once it has outgrown its `journal` limit, or if it was loaded from bytes that are not portable. */

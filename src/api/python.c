@@ -195,7 +195,8 @@ isolet_status isolet_run_feed(isolet_run *run, isolet_bytes chunk, bool last)
 static isolet_status dump(isolet_session *session, isolet_bytes pause, isolet_bytes earlier, uint32_t flags,
                           isolet_buffer *out)
 {
-    if (!(flags & ISOLET_DUMP_NOT_PORTABLE) && !session->history.is_partial)
+    /* Without a checkpoint, any dump holds the whole history. */
+    if (!session->history.is_partial && !((flags & ISOLET_DUMP_NOT_PORTABLE) && session->history.checkpoint))
         TRY(session_summarize(session));
     return saved_write(session, pause, earlier, flags, out);
 }

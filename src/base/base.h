@@ -201,17 +201,18 @@ struct sha256 sha256_of(isolet_bytes bytes);
 /* XXH3, which detects accidents and not forgery. Saved state holds these, so it must never change. */
 uint64_t checksum_of(isolet_bytes bytes, uint64_t seed);
 
-/* A checksum of text that leaves out up to eight digits of each " at 0x...", since an object's address
- * depends on the image. It is XXH64, and does not depend on how the text is cut into pieces. Zero it first.
- */
+/* A checksum of text that leaves out addresses, since those depend on the image. An address is up to eight
+ * digits between " at 0x" and one of ">,;". It is XXH64, and does not depend on how the text is cut into
+ * pieces. Zero it first. */
 struct text_digest {
     uint64_t state[11];
     uint64_t recent; /* the last bytes given */
-    uint8_t digits;  /* that the address in progress may still have */
-    bool is_begun;
+    char digits[8];  /* held back, until it is known whether they are an address */
+    uint8_t digit_count;
+    bool is_begun, after_mark;
 };
 
-/* Counts at most `most` bytes, and returns how many it did. */
+/* Counts at most about `most` bytes, and returns how many it did. */
 uint64_t text_digest_add(struct text_digest *digest, isolet_bytes text, uint64_t most);
 uint64_t text_digest_end(const struct text_digest *digest);
 uint64_t text_digest_of(isolet_bytes text);

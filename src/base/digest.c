@@ -29,7 +29,8 @@ uint64_t checksum_of(isolet_bytes bytes, uint64_t seed)
 static_assert(sizeof(XXH64_state_t) <= sizeof(((struct text_digest *)0)->state), "the state must fit");
 
 #define BEFORE_ADDRESS " at 0x"
-enum { MARK_SIZE = sizeof BEFORE_ADDRESS - 1, ADDRESS_DIGITS = 8 };
+#define AFTER_ADDRESS ">,;"
+enum { MARK_SIZE = sizeof BEFORE_ADDRESS - 1 };
 
 static void remember(struct text_digest *digest, isolet_bytes text)
 {
@@ -46,7 +47,7 @@ static size_t find_address(struct text_digest *digest, isolet_bytes text)
         remember(digest, (isolet_bytes){text.data + size, end - size});
         size = end;
         if (memcmp(&digest->recent, BEFORE_ADDRESS, MARK_SIZE) == 0) {
-            digest->digits = ADDRESS_DIGITS;
+            digest->after_mark = true;
             return size;
         }
     }
@@ -62,15 +63,18 @@ uint64_t text_digest_add(struct text_digest *digest, isolet_bytes text, uint64_t
         XXH64_reset(&state, 0);
     digest->is_begun = true;
     while (text.size && counted < most) {
-        size_t size = 1;
-        if (digest->digits && isxdigit((uint8_t)*text.data)) {
-            digest->digits--;
-        } else {
-            digest->digits = 0;
-            size = find_address(
-                digest, (isolet_bytes){text.data, text.size < most - counted ? text.size : most - counted});
+        size_t size = 0;
+        if (!digest->after_mark) {
+            size = find_address(digest, (isolet_bytes){text.data, size_min(text.size, most - counted)});
             XXH64_update(&state, text.data, size);
             counted += size;
+        } else if (digest->digit_count < sizeof digest->digits && isxdigit((uint8_t)*text.data)) {
+            digest->digits[digest->digit_count++] = text.data[size++];
+        } else {
+            size_t kept = memchr(AFTER_ADDRESS, *text.data, strlen(AFTER_ADDRESS)) ? 0 : digest->digit_count;
+            XXH64_update(&state, digest->digits, kept);
+            counted += kept;
+            digest->digit_count = digest->after_mark = false;
         }
         text = (isolet_bytes){text.data + size, text.size - size};
     }
@@ -82,7 +86,10 @@ uint64_t text_digest_end(const struct text_digest *digest)
 {
     XXH64_state_t state;
     memcpy(&state, digest->state, sizeof state);
-    return state.total_len ? XXH64_digest(&state) : 0;
+    if (state.total_len == 0)
+        return 0;
+    XXH64_update(&state, digest->digits, digest->digit_count);
+    return XXH64_digest(&state);
 }
 
 uint64_t text_digest_of(isolet_bytes text)

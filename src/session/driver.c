@@ -130,8 +130,10 @@ struct buffer driver_save_pause(struct driver *driver)
 {
     struct buffer out = BUFFER(pause_size_max(&driver->session->ceiling));
     give_answers(driver);
-    /* Early reads can be made again. The program's own calls need less than the other half of the messages. */
-    calls_shed_answers(&driver->calls, buffer_bound(driver->run.limits.journal, 1, PAUSE_MESSAGES / 2 * driver->run.limits.message));
+    /* Early reads can be made again. The program's own calls need less than the other half of the messages.
+     */
+    calls_shed_answers(&driver->calls, buffer_bound(driver->run.limits.journal, 1,
+                                                    PAUSE_MESSAGES / 2 * driver->run.limits.message));
     limits_save(&driver->run.limits, &out);
     buffer_put_number(&out, (uint64_t)driver->run.cpu.used);
     buffer_put_number(&out, (uint64_t)(driver->wall_spent + time_now() - driver->live_since));
@@ -186,8 +188,8 @@ static isolet_status begin_turn(struct driver *driver)
 static isolet_status change_limits(struct driver *driver)
 {
     struct guest *guest = driver->session->guest;
-    if (memcmp(&guest->spine.limits.memory, &driver->run.limits.memory,
-               offsetof(isolet_limits, journal) - offsetof(isolet_limits, memory)) == 0)
+    if (memcmp(&guest->spine.limits.cpu, &driver->run.limits.cpu,
+               offsetof(isolet_limits, journal) - offsetof(isolet_limits, cpu)) == 0)
         return ISOLET_OK;
     struct buffer saved = TRUSTED_BUFFER;
     limits_save(&driver->run.limits, &saved);
@@ -212,6 +214,14 @@ static isolet_status continue_turn(struct driver *driver)
     return change_limits(driver);
 }
 
+static isolet_status report_warning(struct driver *driver)
+{
+    buffer_clear(&driver->warning);
+    driver->warning = buffer_copy(bytes_from(driver->session->warning.data));
+    driver->run.result.warning = buffer_bytes(&driver->warning);
+    return buffer_check(&driver->warning, "the warning");
+}
+
 static isolet_status prepare(struct driver *driver, isolet_event *event)
 {
     isolet_session *session = driver->session;
@@ -227,7 +237,7 @@ static isolet_status prepare(struct driver *driver, isolet_event *event)
         bool is_foreign = history_is_foreign(&session->history);
         TRY(session_adopt(session, &driver->rebuild));
         if (is_foreign)
-            driver->run.result.warning = bytes_from(session->warning.data);
+            TRY(report_warning(driver));
     }
     session->history.journal.ceiling = driver->run.limits.journal;
     if (driver->is_resumed)
@@ -237,6 +247,19 @@ static isolet_status prepare(struct driver *driver, isolet_event *event)
         return begin_turn(driver);
     driver->stage = STAGE_STREAMING;
     return ISOLET_OK;
+}
+
+/* The turns before a paused one can be had even if that cannot. */
+static isolet_status prepare_or_give_up(struct driver *driver, isolet_event *event)
+{
+    isolet_session *session = driver->session;
+    isolet_status status = prepare(driver, event);
+    uint64_t turn = session->guest ? session->history.turns + 1 : driver->rebuild.turn;
+    if (driver->is_single || !driver->is_resumed || !session_gives_up_pause(session, status, turn))
+        return status;
+    TRY(report_warning(driver));
+    run_set_stopped(&driver->run, ISOLET_OUTCOME_CANCELLED);
+    return conclude(driver);
 }
 
 /* ---- Waiting ---- */
@@ -370,7 +393,7 @@ static isolet_status work(struct driver *driver, isolet_event *event)
         return ISOLET_OK;
     switch (driver->stage) {
     case STAGE_PREPARING:
-        return prepare(driver, event);
+        return prepare_or_give_up(driver, event);
     case STAGE_STREAMING:
         return stream(driver, event);
     case STAGE_LIVE:
@@ -398,6 +421,7 @@ static void destroy(isolet_run *run)
     abandon(driver);
     calls_clear(&driver->calls);
     buffer_clear(&driver->body);
+    buffer_clear(&driver->warning);
     session_release(driver->session);
 }
 

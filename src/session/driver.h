@@ -29,6 +29,7 @@ struct driver {
     int64_t wall_spent, live_since;
 
     struct replay rebuild;
+    struct buffer warning; /* of the result */
     struct calls calls;
     struct scout scout;
     bool is_waiting;

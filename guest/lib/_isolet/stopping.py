@@ -6,8 +6,11 @@ Saved state holds both texts that `locate` returns, so `stop_at` must understand
 
 import _isolet_core as core
 import builtins
+import functools
+import itertools
 import sys
 import types
+from collections.abc import Iterator
 from typing import Any
 
 from . import system
@@ -21,14 +24,20 @@ _CACHE = 0  # the opcode of the units that follow an instruction
 _hidden: list[tuple[dict[str, Any], str, Any]] = []
 
 
+def _span(code: types.CodeType, span: tuple[int | None, ...]) -> str:
+    return f"{code.co_filename[-_LONGEST_TEXT:]}:{':'.join(map(str, span))}"
+
+
+def _offsets(code: types.CodeType) -> Iterator[tuple[int, tuple[int | None, ...]]]:
+    """Each instruction's offset, with its span in the source."""
+    opcodes = code.co_code
+    return ((2 * unit, span) for unit, span in enumerate(code.co_positions()) if opcodes[2 * unit] != _CACHE)
+
+
 def _place(code: types.CodeType, offset: int) -> str:
-    """An instruction's span in the source, and how many before it have the same span."""
-    spans = list(code.co_positions())[: offset // 2 + 1]
-    opcodes = code.co_code[:offset:2]
-    earlier = sum(
-        span == spans[-1] and opcode != _CACHE for span, opcode in zip(spans, opcodes, strict=False)
-    )
-    return f"{code.co_filename[-_LONGEST_TEXT:]}:{':'.join(map(str, spans[-1]))}:{earlier}"
+    """An instruction's span, and how many before it have the same."""
+    spans = [span for _, span in itertools.takewhile(lambda each: each[0] <= offset, _offsets(code))]
+    return f"{_span(code, spans[-1])}:{spans.count(spans[-1]) - 1}"
 
 
 def _is_program(code: types.CodeType) -> bool:
@@ -105,14 +114,18 @@ def stop_at(stop: list[str]) -> None:
 def _trap(place: str, cause: str) -> None:
     """Raises the error again when the program first comes to its place."""
     monitoring = sys.monitoring
-    name, line, *_ = place.rsplit(":", 5)
+    wanted, _, earlier = place.rpartition(":")
+    codes: dict[int, types.CodeType] = {}  # hashing one takes as long as it is
+
+    @functools.cache
+    def target(key: int) -> int | None:
+        code = codes[key]
+        found = (offset for offset, span in _offsets(code) if _span(code, span) == wanted)
+        return next(itertools.islice(found, int(earlier), None), None) if _is_program(code) else None
 
     def check(code: types.CodeType, offset: int) -> object:
-        if not code.co_filename.endswith(name):
-            return monitoring.DISABLE
-        if not any(start <= offset < end and str(number) == line for start, end, number in code.co_lines()):
-            return monitoring.DISABLE
-        if _place(code, offset) != place:
+        codes[id(code)] = code
+        if offset != target(id(code)):
             return monitoring.DISABLE
         forget()
         raise _revive(cause)

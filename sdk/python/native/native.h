@@ -48,10 +48,10 @@ PyObject *raise_status(isolet_status status);
 
 /* Raises isolet.StateError. */
 PyObject *raise_state(const char *message);
-
-/* The last step of a tp_dealloc. */
 /* Does nothing if `warning` is empty. */
 int warn_of_divergence(isolet_bytes warning);
+
+/* The last step of a tp_dealloc. */
 void object_free(PyObject *self);
 
 /* ---- engine.c ---- */

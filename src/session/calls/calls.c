@@ -737,8 +737,8 @@ static bool pair_off(const struct calls *calls, const struct call_table *table, 
             awaited[count] = call;
             digests[count++] = text_digest_of(call->text);
         }
-    FOR_EACH_CALL (call, &calls->all) {
-        *pairs++ = NULL;
+    for (size_t number = 0; number < length_of(&calls->all); number++) {
+        const struct call *call = items_of(&calls->all)[number];
         if (!call->handle)
             continue;
         uint64_t digest = text_digest_of(call->text);
@@ -748,7 +748,7 @@ static bool pair_off(const struct calls *calls, const struct call_table *table, 
                 found = i;
         if (found == count)
             return false;
-        pairs[-1] = awaited[found];
+        pairs[number] = awaited[found];
         awaited[found] = awaited[--count];
         digests[found] = digests[count];
     }
@@ -757,13 +757,13 @@ static bool pair_off(const struct calls *calls, const struct call_table *table, 
 
 bool calls_resume(struct calls *calls, struct call_table *table)
 {
-    struct call *pairs[SAVED_CALLS_MAX];
+    struct call *pairs[SAVED_CALLS_MAX] = {NULL};
     if (!pair_off(calls, table, pairs))
         return false;
-    struct call **pair = pairs;
-    FOR_EACH_CALL (call, &calls->all) {
-        if (*pair++)
-            replace(table, pair[-1], call_hold(call));
+    for (size_t number = 0; number < length_of(&calls->all); number++) {
+        struct call *call = items_of(&calls->all)[number];
+        if (pairs[number])
+            replace(table, pairs[number], call_hold(call));
         if (call->stage != CALL_STARTED)
             continue;
         if (call->handle || (calls->reads_early && (call->flags & ISOLET_TOOL_EARLY)))

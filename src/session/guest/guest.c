@@ -226,11 +226,19 @@ isolet_status guest_begin(struct guest *guest, const struct record *turn, isolet
     return status;
 }
 
+bool guest_can_summarize(const struct guest *guest)
+{
+    return !guest->instance->is_first_release &&
+           (guest->state == GUEST_IDLE || guest->spine.block.kind != BLOCK_SLEEP);
+}
+
 void guest_summarize(struct guest *guest, struct buffer *notes)
 {
     slot_unpark(&guest->instance->slot);
-    spine_send_notes(&guest->spine, notes);
-    call_export(guest, EXPORT_SUMMARIZE, 0, 0);
+    spine_send_notes(&guest->spine, notes, guest->state == GUEST_BLOCKED);
+    if (guest->state == GUEST_IDLE)
+        call_export(guest, EXPORT_SUMMARIZE, 0, 0);
+    guest->state = GUEST_RUNNING;
 }
 
 isolet_status guest_feed(struct guest *guest, isolet_bytes chunk)
@@ -310,7 +318,6 @@ static isolet_status after_return(struct guest *guest)
     } else if (guest->exchange.calling == EXPORT_ALLOC) {
         write_request(guest, (uint32_t)result->of.i32);
     } else if (guest->exchange.calling == EXPORT_SUMMARIZE) {
-        spine_send_notes(&guest->spine, NULL);
         guest->state = GUEST_IDLE;
     } else if (guest->exchange.calling == EXPORT_INITIALIZE) {
         call_export(guest, EXPORT_INIT, 0, 0);

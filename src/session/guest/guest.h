@@ -66,7 +66,10 @@ void guest_set_limits(struct guest *guest, const isolet_limits *limits, const is
 /* The name of a limit of the ceiling that has refused what the turn's own may have allowed, or NULL. */
 const char *guest_overspent(const struct guest *guest, const isolet_limits *ceiling);
 
-/* Has an idle guest append to `notes` the name and the digest of each global. It is idle again when done. */
+/* Whether it is idle, or blocked for a call or a wait, and of a release that can do the next. */
+bool guest_can_summarize(const struct guest *guest);
+
+/* Has it append to `notes` the name and the digest of each global. When done, it is idle or blocked again. */
 void guest_summarize(struct guest *guest, struct buffer *notes);
 
 /* From now on the guest writes to `run` and sees real time. It is recorded unless `journal` is NULL. */

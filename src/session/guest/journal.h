@@ -25,6 +25,7 @@ enum {
     TURN_SKIPS_ADDRESSES = 1 << 1, /* its digests are text_digests */
     TURN_KEEPS_VARIABLES = 1 << 2, /* declaring a tool again does not replace a variable of that name */
     TURN_SEEDED_NUMPY = 1 << 3,    /* NumPy took the first block of the program's random bytes */
+    TURN_STREAM_GUESSED = 1 << 4,  /* the last flag is only a guess */
 };
 
 struct record {

@@ -13,6 +13,7 @@ enum {
     BROKEN = -1,
     TABLE_FULL = -2,
     TURN_IS_CUT = -3,
+    WANTS_SUMMARY = -4,
     NOTE_NAME_MAX = 192,
     REFUSAL_MAX = TOOL_NAME_MAX + 100,
 };
@@ -79,9 +80,11 @@ void spine_cut_turn(struct spine *spine)
     spine->is_cut = true;
 }
 
-void spine_send_notes(struct spine *spine, struct buffer *notes)
+void spine_send_notes(struct spine *spine, struct buffer *notes, bool is_blocked)
 {
     spine->notes = notes;
+    if (is_blocked)
+        isolate_wake(spine->isolate, WANTS_SUMMARY);
 }
 
 void spine_forget_hint(struct spine *spine, unsigned hint)
@@ -245,6 +248,15 @@ static int32_t spine_wait(struct isolate *isolate, const wasmtime_val_raw_t *arg
     return BROKEN;
 }
 
+static int32_t spine_again(struct isolate *isolate, const wasmtime_val_raw_t *arguments)
+{
+    (void)arguments;
+    if (spine_of(isolate)->notes)
+        isolate_block(isolate);
+    spine_of(isolate)->notes = NULL;
+    return BROKEN;
+}
+
 static int32_t spine_take(struct isolate *isolate, const wasmtime_val_raw_t *arguments)
 {
     struct spine *spine = spine_of(isolate);
@@ -310,7 +322,8 @@ isolet_status spine_define(wasmtime_linker_t *linker)
         {"call", "iiii:i", spine_call, true}, {"start", "ii:i", spine_start, false},
         {"wait", "Ii:i", spine_wait, true},   {"take", "iii:i", spine_take, false},
         {"drop", "i:i", spine_drop, false},   {"seed", "i:i", spine_seed, false},
-        {"hint", "i:i", spine_hint, false},   {"note", "iiI:i", spine_note, false},
+        {"hint", "i:i", spine_hint, false},   {"again", ":i", spine_again, true},
+        {"note", "iiI:i", spine_note, false},
     };
     TRY(imports_define(linker, "spine", imports, COUNT_OF(imports)));
     return wasi_define(linker);
@@ -402,6 +415,7 @@ static void host_random(struct isolate *isolate, void *out, size_t size)
     for (size_t at = 0; at < size; at += sizeof(struct sha256)) {
         struct randomness *random = &spine->random;
         struct sha256 block = random_block(spine, random->seeds_numpy ? random->own_block : random->blocks++);
+        random->was_drawn |= !random->seeds_numpy;
         random->seeds_numpy = false;
         memcpy((char *)out + at, &block, size - at < sizeof block ? size - at : sizeof block);
     }

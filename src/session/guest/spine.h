@@ -19,6 +19,7 @@ struct randomness {
     struct sha256 seed;
     uint64_t blocks;    /* drawn in this turn */
     bool seeds_numpy;   /* the next draw is the image's own */
+    bool was_drawn;     /* by the program */
     uint64_t own_block; /* which that gets */
 };
 
@@ -80,7 +81,8 @@ void spine_know_tools(struct spine *spine, isolet_tools *tools);
 /* From now on, each wait tells the guest to end its turn. */
 void spine_cut_turn(struct spine *spine);
 
-void spine_send_notes(struct spine *spine, struct buffer *notes);
+/* A guest that is blocked for a call or a wait is woken to give them, and then blocks as it was. */
+void spine_send_notes(struct spine *spine, struct buffer *notes, bool is_blocked);
 
 void spine_forget_hint(struct spine *spine, unsigned hint);
 void spine_send_output(struct spine *spine, isolet_run *run);

@@ -92,33 +92,50 @@ static bool can_stop(const struct replay *replay)
     return replay->failure.type == RECORD_FAILURE && replay->stopped_turn != replay->turn;
 }
 
+/* Whether that release's guest first ran this turn. Format 1's digests change with an address, and that guest
+ * does not say where a turn failed. */
+static bool is_of_first_release(const struct replay *replay)
+{
+    return !(replay->flags & TURN_KEEPS_VARIABLES);
+}
+
+/* Under the same image, a turn that was let to differ does so again. Under another it may differ in a new
+ * way. */
 static isolet_status judge(struct replay *replay, const char *did, bool is_unjudgeable)
 {
-    if (replay->turn <= replay->history->excused)
-        return ISOLET_OK;
+    bool is_excused = replay->turn <= replay->history->excused;
     if (!history_is_foreign(replay->history))
-        return replay_diverged(replay->turn, did);
-    if (!replay->allows_divergence && !is_unjudgeable) {
+        return is_excused ? ISOLET_OK : replay_diverged(replay->turn, did);
+    if (!replay->allows_divergence && !is_unjudgeable && !is_excused) {
         replay_diverged(replay->turn, did);
         return fail(ISOLET_E_DIVERGED, "%s" ADVICE_ON_DIVERGENCE, error_last());
     }
-    if (replay->turn > replay->last_differing && replay->differing_count++ < DIFFERING_MAX)
-        replay->differing[replay->differing_count - 1] = replay->turn;
-    if (replay->turn > replay->last_differing)
-        replay->last_differing = replay->turn;
+    if (replay->turn <= replay->last_differing)
+        return ISOLET_OK;
+    if (replay->differing_count < DIFFERING_MAX)
+        replay->differing[replay->differing_count] = replay->turn;
+    replay->differing_count++;
+    replay->last_differing = replay->turn;
     return ISOLET_OK;
 }
 
-/* A recorded call is checked in every format. */
-static isolet_status judge_call(struct replay *replay, const char *did)
-{
-    return judge(replay, did, false);
-}
-
-/* The first release's digests change with an address, and its guest does not say where a turn failed. */
+/* The summary will tell whether a turn that has been excused once has changed the state. */
 isolet_status replay_judge_ending(struct replay *replay, const char *did)
 {
-    return judge(replay, did, replay->is_first_release);
+    return replay->turn <= replay->history->excused ? ISOLET_OK
+                                                    : judge(replay, did, is_of_first_release(replay));
+}
+
+/* The guest does not ask for what the journal has next. It may have got past the place where it had failed.
+ */
+static isolet_status judge_call(struct replay *replay, const char *did, bool is_unjudgeable)
+{
+    return can_stop(replay) ? STOP_TURN : judge(replay, did, is_unjudgeable);
+}
+
+static isolet_status judge_course(struct replay *replay, const char *did)
+{
+    return can_stop(replay) ? STOP_TURN : replay_judge_ending(replay, did);
 }
 
 /* ---- Following the records ---- */
@@ -139,7 +156,7 @@ static isolet_status begin_turn(struct replay *replay, const struct record *reco
     if (record->turn.flags & TURN_DECLARES)
         TRY(tools_load(record->turn.tools, &tools));
     bool is_whole = replay->turn++ < replay->history->turns;
-    replay->is_first_release = !(record->turn.flags & TURN_KEEPS_VARIABLES);
+    replay->flags = record->turn.flags;
     spine_forget_hint(&replay->guest->spine, HINT_ORDERED);
     replay->turn_began = replay->meter.used;
     if (history_is_foreign(replay->history) && !replay->guest->instance->is_first_release)
@@ -155,34 +172,36 @@ static isolet_status begin_turn(struct replay *replay, const struct record *reco
     return fail(ISOLET_E_SAVED, "cannot replay turn %" PRIu64 ": %s", replay->turn, error_last());
 }
 
-/* The turn's answer to a call like this one, if it has one; or else `otherwise`. */
-static isolet_bytes find_answer(struct replay *replay, const struct call *call, isolet_bytes otherwise)
+/* Looks through the whole turn for the answer to a call like this one. */
+static bool find_answer(struct replay *replay, const struct call *call, isolet_bytes *reply)
 {
-    struct record record = {.type = RECORD_TURN};
+    struct cursor cursor = {replay->cursor.journal, 0};
+    struct record record;
     int64_t start = time_read(CLOCK_THREAD_CPUTIME_ID);
     bool is_found = false;
-    for (struct cursor cursor = {replay->cursor.journal, 0};
-         !is_found && record.type != RECORD_NONE && record.type != RECORD_BROKEN;) {
+    do {
         cursor.at = cursor_peek(&cursor, &record);
         is_found = record.type == RECORD_ANSWER && record.answer.checksum == call->checksum;
-    }
+    } while (!is_found && record.type != RECORD_NONE && record.type != RECORD_BROKEN);
     replay->meter.used += time_read(CLOCK_THREAD_CPUTIME_ID) - start;
-    return is_found ? record.answer.reply : otherwise;
+    *reply = is_found ? record.answer.reply : *reply;
+    return is_found;
 }
 
 static isolet_status give_answer(struct replay *replay, const struct record *record)
 {
     struct call_table *table = &replay->guest->spine.table;
+    isolet_bytes reply = record->answer.reply;
     if (replay->guest->state == GUEST_FINISHED)
-        return judge_call(replay, "ended sooner than before");
+        return judge_call(replay, "ended sooner than before", false);
     struct call *call = call_table_match(table, record->answer.handle, record->answer.checksum);
     if (call)
-        return call_table_answer(table, call, record->answer.reply);
-    TRY(judge_call(replay, "made another tool call than before"));
+        return call_table_answer(table, call, reply);
     call = call_table_find(table, record->answer.handle);
-    if (!call || !call_is_awaited(call))
-        return ISOLET_OK;
-    return call_table_answer(table, call, find_answer(replay, call, record->answer.reply));
+    call = call && call_is_awaited(call) ? call : NULL;
+    bool has_moved = call && find_answer(replay, call, &reply);
+    TRY(judge_call(replay, "made another tool call than before", has_moved && is_of_first_release(replay)));
+    return call ? call_table_answer(table, call, reply) : ISOLET_OK;
 }
 
 static isolet_status wake(struct replay *replay, const struct record *record)
@@ -190,19 +209,17 @@ static isolet_status wake(struct replay *replay, const struct record *record)
     struct guest *guest = replay->guest;
     clock_apply(&guest->spine.clock, record);
     if (guest->state == GUEST_FINISHED)
-        return replay_judge_ending(replay, "ended sooner than before");
+        return judge_course(replay, "ended sooner than before");
     if (!spine_can_wake(&guest->spine) &&
         (guest->spine.block.deadline < 0 || guest->spine.block.deadline > guest->spine.clock.now.monotonic))
-        return replay_judge_ending(replay, "waited for something else than before");
+        return judge_course(replay, "waited for something else than before");
     guest_wake(guest);
     return ISOLET_OK;
 }
 
 static isolet_status cut_turn(struct replay *replay)
 {
-    if (can_stop(replay))
-        return STOP_TURN;
-    TRY(replay_judge_ending(replay, "waited where it had ended before"));
+    TRY(judge_course(replay, "waited where it had ended before"));
     spine_cut_turn(&replay->guest->spine);
     guest_wake(replay->guest);
     return ISOLET_OK;
@@ -220,17 +237,22 @@ static isolet_status move_base(struct replay *replay)
     return ISOLET_OK;
 }
 
+/* The first release's `as_completed` went by addresses, and its random bytes depended on the image. */
+static bool may_differ_unseen(const struct replay *replay)
+{
+    const struct spine *spine = &replay->guest->spine;
+    return history_is_foreign(replay->history) && is_of_first_release(replay) &&
+           ((spine->hints & HINT_ORDERED) ||
+            ((replay->flags & TURN_STREAM_GUESSED) && spine->random.was_drawn));
+}
+
 static isolet_status end_turn(struct replay *replay, const struct record *record)
 {
     enum likeness likeness = ENDED_ALIKE;
     TRY(ending_compare(replay->guest, record, &likeness));
-    if (likeness == ENDED_ELSEWHERE && can_stop(replay))
-        return STOP_TURN;
     if (likeness == ENDED_ELSEWHERE)
-        TRY(replay_judge_ending(replay, "did not fail where it had before"));
-    /* That guest's `as_completed` went by addresses, so the turn may have kept things in another order. */
-    bool is_reordered = replay->is_first_release && (replay->guest->spine.hints & HINT_ORDERED);
-    if (likeness == ENDED_OTHERWISE || (is_reordered && history_is_foreign(replay->history)))
+        TRY(judge_course(replay, "did not fail where it had before"));
+    if (likeness == ENDED_OTHERWISE || may_differ_unseen(replay))
         TRY(replay_judge_ending(replay, "gave other output, calls or another value than before"));
     guest_end_turn(replay->guest);
     replay->failure.type = RECORD_NONE;

@@ -21,7 +21,7 @@ struct replay {
     struct buffer journals;  /* from history_list */
     struct cursor cursor;
     uint64_t turn;
-    bool is_first_release; /* the guest that first ran this turn */
+    uint64_t flags;        /* of this turn */
     struct record failure; /* how it ended, if the guest could be stopped there */
     int64_t turn_began;    /* on the meter */
     uint64_t stopped_turn; /* the latest one that has to be stopped where it failed */

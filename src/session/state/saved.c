@@ -302,22 +302,25 @@ static isolet_status set_image(isolet_session *session, const char *image)
 
 /* Format 1 names only the id of its image. Unless that is one that the release shipped, the best guess is an
  * image like this one. */
-static bool did_seed_numpy(const isolet_session *session)
+static char first_turn_flags(const isolet_session *session)
 {
     const char *image = session->history.image;
+    char ours = session->engine->pool->seeds_numpy ? TURN_SEEDED_NUMPY : 0;
     if (strcmp(image, "e810f93f75ede4c9") == 0)
-        return false;
-    return strcmp(image, "bce1903553e1a944") == 0 || session->engine->pool->seeds_numpy;
+        return 0;
+    if (strcmp(image, "bce1903553e1a944") == 0)
+        return TURN_SEEDED_NUMPY;
+    return (char)(history_is_foreign(&session->history) ? ours | TURN_STREAM_GUESSED : ours);
 }
 
 /* The flags are the last of a TURN record's numbers, and stay one byte long. */
-static void mark_numpy_seeded(struct buffer *journal)
+static void add_first_flags(struct buffer *journal, char flags)
 {
     struct reader reader = {buffer_bytes(journal), false};
     for (int i = 0; i < 3; i++)
         reader_number(&reader);
     if (reader.rest.size)
-        journal->data[journal->size - reader.rest.size] |= TURN_SEEDED_NUMPY;
+        journal->data[journal->size - reader.rest.size] |= flags;
 }
 
 /* Its checkpoint does not hold the tools, but the last turn that declared them does. */
@@ -355,8 +358,8 @@ static isolet_status read_format_1(struct reader *reader, isolet_session *sessio
     if (history->is_partial)
         history->lineage =
             checksum_of(history->checkpoint ? buffer_bytes(&history->checkpoint->pages) : LITERAL(""), 0);
-    else if (did_seed_numpy(session))
-        mark_numpy_seeded(journal);
+    else
+        add_first_flags(journal, first_turn_flags(session));
     history->turns = history->is_partial ? history_checkpoint_turns(history) : 0;
     size_t end = 0;
     TRY(add_turns(history, journal, &end));

@@ -77,6 +77,14 @@ isolet_status session_checkpoint(isolet_session *session, int patience)
                     : ISOLET_OK;
 }
 
+/* Whoever loads it under another image is then warned. */
+static isolet_status lose_summary(isolet_session *session)
+{
+    buffer_clear(&session->summary);
+    session->summary = buffer_copy((isolet_bytes){&(char){COVERS_NOTHING}, 1});
+    return buffer_check(&session->summary, "the summary");
+}
+
 isolet_status session_summarize(isolet_session *session)
 {
     /* One that has not run since it was loaded keeps what it came with, even if that is nothing. */
@@ -84,17 +92,21 @@ isolet_status session_summarize(isolet_session *session)
         !(session->guest || session->version))
         return ISOLET_OK;
     isolet_status status = session->guest ? ISOLET_OK : session_rebuild(session);
-    /* A dump without a summary is better than none. */
+    /* A dump that cannot be checked is better than none. */
     if (status != ISOLET_OK)
-        return status == ISOLET_E_LIMIT || status == ISOLET_E_DIVERGED ? ISOLET_OK : status;
+        return status == ISOLET_E_LIMIT || status == ISOLET_E_DIVERGED ? lose_summary(session) : status;
     enum guest_state before = session->guest->state;
-    status = summary_take(session->guest, &session->ceiling, &session->summary);
-    return (session->guest->state == before ? ISOLET_OK : session_drop_guest(session)) ?: status;
+    status = summary_take(session->guest, &session->summary);
+    /* A turn in progress deals with a broken guest itself. */
+    return (session->guest->state == before || session->is_busy ? ISOLET_OK : session_drop_guest(session))
+               ?: status;
 }
 
 void session_roll_back(isolet_session *session)
 {
-    if (session->history.journal.size)
+    if (session->history.journal.size && history_is_foreign(&session->history))
+        lose_summary(session);
+    else if (session->history.journal.size)
         buffer_clear(&session->summary);
     history_roll_back(&session->history);
     buffer_clear(&session->pause);
@@ -127,7 +139,7 @@ static void warn_of_turns(const struct replay *replay, struct buffer *warning)
         buffer_printf(warning, "%s%" PRIu64, i ? ", " : "", replay->differing[i]);
     if (count > DIFFERING_MAX)
         buffer_printf(warning, " and %" PRIu64 " more", count - DIFFERING_MAX);
-    buffer_printf(warning, " ended otherwise than before");
+    buffer_printf(warning, " ended otherwise than before, or may have");
 }
 
 static isolet_status compare_summaries(const isolet_session *session, isolet_bytes now,
@@ -142,9 +154,10 @@ static isolet_status compare_summaries(const isolet_session *session, isolet_byt
                       (int)names.size, names.data);
     if (names.size)
         buffer_printf(add_clause(warning), "it differs in %.*s", (int)names.size, names.data);
-    if (!summary_has_globals(before) || !summary_has_globals(now))
-        buffer_printf(add_clause(warning), "checking its variables needs a newer guest than that of %s",
-                      summary_has_globals(now) ? "the image that saved it" : "this image");
+    if (summary_coverage(before) != COVERS_ALL || summary_coverage(now) != COVERS_ALL)
+        buffer_printf(
+            add_clause(warning), "its variables could not be checked%s",
+            summary_coverage(before) == COVERS_NOTHING ? "" : ", which needs a newer guest in both images");
     buffer_clear(&names);
     return status;
 }
@@ -167,9 +180,10 @@ static isolet_status naturalize(isolet_session *session, const struct replay *re
     struct buffer warning = TRUSTED_BUFFER;
     enum guest_state before = replay->guest->state;
     isolet_status status = ISOLET_OK;
+    buffer_put_bytes(&warning, bytes_from(session->warning.data));
     warn_of_turns(replay, &warning);
     if (session->summary.size)
-        status = summary_take(replay->guest, &session->ceiling, &summary)
+        status = summary_take(replay->guest, &summary)
                      ?: compare_summaries(session, buffer_bytes(&summary), &warning);
     if (status == ISOLET_OK && replay->guest->state != before)
         status = replay_diverged(replay->turn, "left the interpreter broken");
@@ -200,30 +214,30 @@ isolet_status session_adopt(isolet_session *session, struct replay *replay)
     return replay_end(replay);
 }
 
-static isolet_status replay_all(isolet_session *session, struct replay *replay)
+bool session_gives_up_pause(isolet_session *session, isolet_status status, uint64_t turn)
 {
-    isolet_run run = RUN_BARE(FOREVER);
-    isolet_status status = session_begin_replay(session, replay) ?: replay_finish(replay, &run) ?: session_adopt(session, replay);
-    return replay_end(replay) ?: status;
+    if (status != ISOLET_E_DIVERGED || !session->allows_divergence || turn <= session->history.turns)
+        return false;
+    struct buffer warning = TRUSTED_BUFFER;
+    buffer_put_bytes(&warning, bytes_from(session->warning.data));
+    buffer_printf(add_clause(&warning),
+                  "the paused turn did not come to the same calls, and was rolled back");
+    bool is_noted = set_warning(session, &warning) == ISOLET_OK;
+    buffer_clear(&warning);
+    return is_noted;
 }
 
 isolet_status session_rebuild(isolet_session *session)
 {
     struct replay replay = {0};
-    isolet_status status = replay_all(session, &replay);
-    if (status != ISOLET_E_DIVERGED || !session->allows_divergence ||
-        !history_is_foreign(&session->history) || replay.turn <= session->history.turns)
+    isolet_run run = RUN_BARE(FOREVER);
+    isolet_status status = session_begin_replay(session, &replay) ?: replay_finish(&replay, &run);
+    status = status ?: session_adopt(session, &replay);
+    TRY(replay_end(&replay));
+    if (!session_gives_up_pause(session, status, replay.turn))
         return status;
-    /* The turns before it can still be had. */
     session_roll_back(session);
-    TRY(replay_all(session, &replay));
-    struct buffer warning = TRUSTED_BUFFER;
-    buffer_put_bytes(&warning, bytes_from(session->warning.data));
-    buffer_printf(add_clause(&warning),
-                  "the paused turn did not come to its pause again, and was rolled back");
-    status = set_warning(session, &warning);
-    buffer_clear(&warning);
-    return status;
+    return session_rebuild(session);
 }
 
 /* ---- A pause ---- */

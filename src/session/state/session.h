@@ -51,7 +51,11 @@ isolet_status session_begin_replay(isolet_session *session, struct replay *repla
 /* Checks the guest of a replay that has arrived, and takes it. */
 isolet_status session_adopt(isolet_session *session, struct replay *replay);
 
-/* Both of those, and the replay between them. */
+/* After a replay or a resumption has failed with `status`, in that turn: if that is the paused one and it may
+ * diverge, adds to the warning that it is given up. The caller then rolls it back. */
+bool session_gives_up_pause(isolet_session *session, isolet_status status, uint64_t turn);
+
+/* Replays and adopts, within this call. */
 isolet_status session_rebuild(isolet_session *session);
 
 /* ---- A pause ---- */

@@ -1,4 +1,4 @@
-/* Takes and compares summaries. One is a number that says whether it covers the globals, and then a name and
+/* Takes and compares summaries. One is a number that says what it covers, and then a name and
  * a digest for each file and each global. Only a file's name starts with a slash. The lowest bit of a
  * global's digest says that it is as the image has it. Images may differ in those. */
 #include "session/state/summary.h"
@@ -20,41 +20,25 @@ static isolet_status ask_guest(struct guest *guest, struct buffer *out)
     isolet_run run = RUN_BARE(CPU_MAX);
     isolet_status status = ISOLET_OK;
     TRY(runtime_enter());
+    enum guest_state before = guest->state;
     guest_summarize(guest, out);
     while (status == ISOLET_OK && guest->state == GUEST_RUNNING && !run_overdue(&run))
         status = guest_run(guest, &run, &run.cpu);
     runtime_leave();
-    /* Only a program that has broken its own interpreter gets here. It can still be saved. */
-    if (status == ISOLET_OK && guest->state != GUEST_IDLE)
-        *out->data = false;
+    spine_send_notes(&guest->spine, NULL, false);
+    if (guest->state != before)
+        *out->data = COVERS_FILES;
     return status;
 }
 
-/* A guest that is in the middle of a call can take no other, but all that it has is in its memory. */
-static isolet_status ask_copy(struct guest *guest, const isolet_limits *ceiling, struct buffer *out)
+isolet_status summary_take(struct guest *guest, struct buffer *out)
 {
-    struct guest *copy = NULL;
-    struct buffer pages = BUFFER(2 * GUEST_MEMORY_MAX);
-    slot_save(&guest->instance->slot, &pages);
-    isolet_status status =
-        buffer_check(&pages, "the saved memory")
-            ?: guest_new(guest->pool, SLOT_MAPPED, buffer_bytes(&pages), LITERAL(""), ceiling, &copy);
-    buffer_clear(&pages);
-    if (status == ISOLET_OK)
-        status = ask_guest(copy, out);
-    return guest_free(copy) ?: status;
-}
-
-isolet_status summary_take(struct guest *guest, const isolet_limits *ceiling, struct buffer *out)
-{
-    bool has_globals = !guest->instance->is_first_release;
     *out = BUFFER(SUMMARY_MAX);
-    buffer_put_number(out, has_globals);
+    buffer_put_number(out, guest_can_summarize(guest) ? COVERS_ALL : COVERS_FILES);
     wasi_summarize(guest->instance->isolate.wasi, out);
     isolet_status status = buffer_check(out, "the summary");
-    if (status == ISOLET_OK && has_globals)
-        status = (guest->state == GUEST_IDLE ? ask_guest(guest, out) : ask_copy(guest, ceiling, out))
-                     ?: buffer_check(out, "the summary");
+    if (status == ISOLET_OK && guest_can_summarize(guest))
+        status = ask_guest(guest, out) ?: buffer_check(out, "the summary");
     if (status != ISOLET_OK)
         buffer_clear(out);
     return status;
@@ -68,9 +52,10 @@ struct entry {
     bool is_now, is_images;
 };
 
-bool summary_has_globals(isolet_bytes summary)
+enum coverage summary_coverage(isolet_bytes summary)
 {
-    return summary.size && *summary.data;
+    return summary.size && (uint8_t)*summary.data < COVERS_NOTHING ? (enum coverage) * summary.data
+                                                                   : COVERS_NOTHING;
 }
 
 static void list_entries(isolet_bytes summary, bool is_now, bool with_globals, struct buffer *entries)
@@ -127,8 +112,10 @@ static void put_differences(const struct entry *entries, size_t count, struct bu
 
 isolet_status summary_compare(isolet_bytes before, isolet_bytes now, struct buffer *names)
 {
+    if (summary_coverage(before) == COVERS_NOTHING)
+        return ISOLET_OK;
     struct buffer entries = BUFFER((before.size + now.size) / LEAST_ENTRY * sizeof(struct entry));
-    bool with_globals = summary_has_globals(before) && summary_has_globals(now);
+    bool with_globals = summary_coverage(before) == COVERS_ALL && summary_coverage(now) == COVERS_ALL;
     list_entries(before, false, with_globals, &entries);
     list_entries(now, true, with_globals, &entries);
     size_t count = entries.size / sizeof(struct entry);

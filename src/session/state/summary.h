@@ -6,11 +6,14 @@
 
 enum { SUMMARY_MAX = 8 << 20 };
 
-/* Fills the empty `out` from a guest that is idle or blocked. If that is neither afterwards, free it. */
-isolet_status summary_take(struct guest *guest, const isolet_limits *ceiling, struct buffer *out);
+/* A summary's first number: what it covers. */
+enum coverage { COVERS_FILES, COVERS_ALL, COVERS_NOTHING };
 
-/* Whether it covers the globals. The guest of the first release cannot give them. */
-bool summary_has_globals(isolet_bytes summary);
+/* Fills the empty `out` from a guest that is idle or blocked. One that has broken its own interpreter is left
+ * in another state, and its summary lacks the globals. */
+isolet_status summary_take(struct guest *guest, struct buffer *out);
+
+enum coverage summary_coverage(isolet_bytes summary);
 
 /* Appends a list in words of what differs, or nothing. Both may be forged. */
 isolet_status summary_compare(isolet_bytes before, isolet_bytes now, struct buffer *names);

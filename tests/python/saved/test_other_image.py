@@ -1,5 +1,7 @@
 """Saved state outlives the image that it was made with."""
 
+import contextlib
+
 import pytest
 
 import isolet
@@ -71,8 +73,9 @@ def test_text_that_differs_only_in_addresses_is_no_divergence(other_engine):
     assert loaded.run("shown").value != session.run("shown").value
 
 
-def test_a_number_in_hexadecimal_is_no_address(other_engine):
-    session = session_after("import sys\nprint(hex(len(getattr(sys, 'flavour', ''))))")
+@pytest.mark.parametrize("text", ["<0x{}>", "pay at 0x{}", "pay at 0x{} now", "<wallet at 0x{:09}>"])
+def test_a_number_in_hexadecimal_is_no_address(other_engine, text):
+    session = session_after(f"import sys\nprint({text!r}.format(len(getattr(sys, 'flavour', ''))), end='')")
     with pytest.raises(isolet.DivergenceError, match="turn 1 "):
         other_engine.load_session(session.dump())
 
@@ -107,6 +110,7 @@ FLAVOUR = "import sys\nf = lambda: getattr(sys, 'flavour', 'plain')\n"
         ("import types\nx = types.SimpleNamespace(y=f())", "the variable x"),
         ("x = __import__('json' if f() == 'plain' else 'csv')", "the variable x"),
         ("x = 'wallet at 0x' + f().encode().hex() * 4", "the variable x"),
+        ("s = set(range(300_000))\nwhile s: s.pop()\ns = [s] * 100_000\nx = f()", "the variable x"),
         ("bomb = [0]\nfor _ in range(99): bomb = [bomb, bomb]\nx = f()", "the variable x"),
         ("import os\nos.mkdir('d')\nopen('d/a', 'w').write(f())\nNone", "the file /workspace/d/a"),
         ("open('/tmp/a', 'w').write(f())\nNone", "the file /tmp/a"),
@@ -136,6 +140,10 @@ def test_the_globals_of_a_paused_run_are_checked(other_engine):
     paused = isolet.run(FLAVOUR + "x = f()\nask()\nx", tools=[isolet.Tool(name="ask")])
     with pytest.raises(isolet.DivergenceError, match="the variable x"):
         other_engine.resume(paused.dump(), {1: None})
+    session = session_after(FLAVOUR + "x = f()\nawait ask()", tools=[isolet.Tool(name="ask", awaitable=True)])
+    with pytest.raises(isolet.DivergenceError, match="the variable x"):
+        other_engine.load_session(session.dump(portable=False))
+    assert session.resume({1: 7}).value == 7
     with pytest.warns(isolet.DivergenceWarning, match="the variable x"):
         assert other_engine.resume(paused.dump(), {1: None}, allow_divergence=True).value == "other"
 
@@ -173,6 +181,9 @@ def test_a_dump_leaves_no_trace_in_the_session():
         "import arrival\nimport still_missing",
         "for name in ('json', 'arrival', 'csv'): log.append(__import__(name) and name)",
         "for name in ('len', 'show', 'max'): log.append(eval(name) and name)",
+        "try: import arrival\nexcept ImportError as error: log.append(note(error.name)); raise",
+        "import sys\ntry: sys.flavour\nfinally: log.append(note(len(log)))",
+        "import sys\n" + "len([n for n in ()])\n" * 2000 + "sys.flavour",
         "try: later()\nexcept NameError: log.append('caught')\nlater()",
         "import sys\ndef f():\n    log.append(1)\n    sys.flavour\n    log.append(2)\nf()",
         "import arrival\nwhile True: pass",
@@ -222,9 +233,8 @@ def test_an_answer_is_never_given_to_another_pending_call(other_engine):
     session = session_after(FLAVOUR, "ask(f())", tools=[isolet.Tool(name="ask")])
     with pytest.warns(isolet.DivergenceWarning, match="turn 2 "):
         loaded = other_engine.load_session(session.dump(), allow_divergence=True)
-    with pytest.raises(isolet.DivergenceError, match="turn 2 made other calls"):
-        loaded.resume({1: "approved"})
-    loaded.abandon()
+    with pytest.warns(isolet.DivergenceWarning, match="was rolled back"):
+        assert loaded.resume({1: "approved"}).rolled_back
     assert loaded.run("f()").value == "other"
 
 
@@ -270,3 +280,12 @@ def test_the_globals_of_a_set_up_count_once_a_program_has_changed_them(engine, t
         )
     with pytest.raises(isolet.DivergenceError, match="differs in the variable RATES;"):
         second.load_session(session_after("RATES['EUR'] *= 3", engine=first).dump())
+
+
+def test_a_turn_that_was_let_to_differ_does_not_hide_other_calls(engine, other_engine):
+    data = session_after(FLAVOUR, "note(f())\nNone", tools={"note": len}).dump()
+    for target in (other_engine, engine):
+        with pytest.warns(isolet.DivergenceWarning) if target is other_engine else contextlib.nullcontext():
+            data = target.load_session(data, allow_divergence=target is other_engine).dump()
+    with pytest.warns(isolet.DivergenceWarning, match="turn 2 "):
+        other_engine.load_session(data)
