@@ -5,7 +5,7 @@ import contextlib
 import pytest
 
 import isolet
-from cli.command import output
+from cli.command import isolet as command
 
 TURNS = (
     "import random, sqlite3, time, uuid\nstarted, token = time.time(), uuid.uuid4().hex",
@@ -269,7 +269,7 @@ def test_an_answer_follows_its_call_to_another_place_in_the_turn(other_engine):
 def test_the_globals_of_a_set_up_count_once_a_program_has_changed_them(engine, tmp_path):
     def engine_with(name, setup):
         (tmp_path / "setup.py").write_text(setup)
-        output("image", tmp_path / name, "--setup", tmp_path / "setup.py")
+        assert command("image", tmp_path / name, "--setup", tmp_path / "setup.py").returncode == 0
         return isolet.Engine(image=tmp_path / name)
 
     first = engine_with("first", "import json\nRATES = {'EUR': 1}\nonly_here = 1")
