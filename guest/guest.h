@@ -21,7 +21,6 @@ extern struct guest {
     PyObject *threads;   /* started and not yet run */
     PyObject *files;     /* weak references to what was opened for writing */
     PyObject *tool_error, *finished;
-    PyObject *image_globals; /* as the image has them */
 
     PyObject *name; /* of this turn's source */
     const char *source;
@@ -78,6 +77,8 @@ PyObject *bounded_repr(PyObject *value);
 void reserve_init(void);
 
 /* summary.c */
+/* Notes the globals that the image has. */
+int summary_init(void);
 void summary_give(void);
 
 /* platform.c */

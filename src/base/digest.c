@@ -29,6 +29,7 @@ uint64_t checksum_of(isolet_bytes bytes, uint64_t seed)
 static_assert(sizeof(XXH64_state_t) <= sizeof(((struct text_digest *)0)->state), "the state must fit");
 
 #define BEFORE_ADDRESS " at 0x"
+#define AFTER_ADDRESS ">,;"
 enum { MARK_SIZE = sizeof BEFORE_ADDRESS - 1 };
 
 static void remember(struct text_digest *digest, isolet_bytes text)
@@ -45,9 +46,10 @@ static size_t find_address(struct text_digest *digest, isolet_bytes text)
         size_t end = x ? (size_t)(x + 1 - text.data) : text.size;
         remember(digest, (isolet_bytes){text.data + size, end - size});
         size = end;
-        digest->in_address = memcmp(&digest->recent, BEFORE_ADDRESS, MARK_SIZE) == 0;
-        if (digest->in_address)
+        if (memcmp(&digest->recent, BEFORE_ADDRESS, MARK_SIZE) == 0) {
+            digest->after_mark = true;
             return size;
+        }
     }
     return text.size;
 }
@@ -61,13 +63,18 @@ uint64_t text_digest_add(struct text_digest *digest, isolet_bytes text, uint64_t
         XXH64_reset(&state, 0);
     digest->is_begun = true;
     while (text.size && counted < most) {
-        size_t size = 1;
-        digest->in_address = digest->in_address && isxdigit((uint8_t)*text.data);
-        if (!digest->in_address) {
-            size = find_address(
-                digest, (isolet_bytes){text.data, text.size < most - counted ? text.size : most - counted});
+        size_t size = 0;
+        if (!digest->after_mark) {
+            size = find_address(digest, (isolet_bytes){text.data, size_min(text.size, most - counted)});
             XXH64_update(&state, text.data, size);
             counted += size;
+        } else if (digest->digit_count < sizeof digest->digits && isxdigit((uint8_t)*text.data)) {
+            digest->digits[digest->digit_count++] = text.data[size++];
+        } else {
+            size_t kept = memchr(AFTER_ADDRESS, *text.data, strlen(AFTER_ADDRESS)) ? 0 : digest->digit_count;
+            XXH64_update(&state, digest->digits, kept);
+            counted += kept;
+            digest->digit_count = digest->after_mark = false;
         }
         text = (isolet_bytes){text.data + size, text.size - size};
     }
@@ -79,7 +86,10 @@ uint64_t text_digest_end(const struct text_digest *digest)
 {
     XXH64_state_t state;
     memcpy(&state, digest->state, sizeof state);
-    return state.total_len ? XXH64_digest(&state) : 0;
+    if (state.total_len == 0)
+        return 0;
+    XXH64_update(&state, digest->digits, digest->digit_count);
+    return XXH64_digest(&state);
 }
 
 uint64_t text_digest_of(isolet_bytes text)

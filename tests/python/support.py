@@ -13,6 +13,14 @@ ROOT = Path(__file__).parents[2]
 MODES = ("reset", "cow", "copy", "cold")
 
 
+# A program that displays, and what an adapter should make of it.
+SHOWING = (
+    "from IPython.display import Image\nprint(1); display(2, Image(b'\\x89PNG\\r\\n\\x1a\\n'))\n[0] * 9000"
+)
+SHOWN_TEXT = "1\n2\n<Image>\n[" + "0, " * 3332 + "..."
+SHOWN_PNG = "iVBORw0KGgo="
+
+
 def value_of(result):
     """The value of a result that must be ok."""
     assert result.ok, result.error or result.pending

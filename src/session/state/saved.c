@@ -302,22 +302,25 @@ static isolet_status set_image(isolet_session *session, const char *image)
 
 /* Format 1 names only the id of its image. Unless that is one that the release shipped, the best guess is an
  * image like this one. */
-static bool did_seed_numpy(const isolet_session *session)
+static char first_turn_flags(const isolet_session *session)
 {
     const char *image = session->history.image;
+    char ours = session->engine->pool->seeds_numpy ? TURN_SEEDED_NUMPY : 0;
     if (strcmp(image, "e810f93f75ede4c9") == 0)
-        return false;
-    return strcmp(image, "SCIENCE") == 0 || session->engine->pool->seeds_numpy;
+        return 0;
+    if (strcmp(image, "bce1903553e1a944") == 0)
+        return TURN_SEEDED_NUMPY;
+    return (char)(history_is_foreign(&session->history) ? ours | TURN_STREAM_GUESSED : ours);
 }
 
 /* The flags are the last of a TURN record's numbers, and stay one byte long. */
-static void mark_numpy_seeded(struct buffer *journal)
+static void add_first_flags(struct buffer *journal, char flags)
 {
     struct reader reader = {buffer_bytes(journal), false};
     for (int i = 0; i < 3; i++)
         reader_number(&reader);
     if (reader.rest.size)
-        journal->data[journal->size - reader.rest.size] |= TURN_SEEDED_NUMPY;
+        journal->data[journal->size - reader.rest.size] |= flags;
 }
 
 /* Its checkpoint does not hold the tools, but the last turn that declared them does. */
@@ -355,8 +358,8 @@ static isolet_status read_format_1(struct reader *reader, isolet_session *sessio
     if (history->is_partial)
         history->lineage =
             checksum_of(history->checkpoint ? buffer_bytes(&history->checkpoint->pages) : LITERAL(""), 0);
-    else if (did_seed_numpy(session))
-        mark_numpy_seeded(journal);
+    else
+        add_first_flags(journal, first_turn_flags(session));
     history->turns = history->is_partial ? history_checkpoint_turns(history) : 0;
     size_t end = 0;
     TRY(add_turns(history, journal, &end));
@@ -442,13 +445,19 @@ static isolet_status read_format_2(struct pieces *pieces, isolet_session *sessio
     struct reader checkpoint = {0};
     uint64_t checkpoint_id = 0;
     while (pieces->at < pieces->all.size) {
-        reader = take_piece(pieces);
+        size_t at = pieces->at;
+        uint64_t last_checksum = pieces->header.checksum;
+        struct reader next = take_piece(pieces);
+        if (mark.checksum && pieces->header.checksum == last_checksum)
+            continue; /* an append that was tried twice */
+        reader = next;
         uint64_t follows = reader_number(&reader);
         uint64_t lineage = reader_number(&reader);
         if (follows != mark.checksum)
-            return fail(ISOLET_E_SAVED,
-                        "the saved state lacks a piece: one of them was saved after other bytes "
-                        "than those that come before it");
+            return fail(
+                ISOLET_E_SAVED,
+                "the saved state lacks a piece, or has one out of place; only its first %zu bytes are whole",
+                at);
         if (!read_mark(reader.rest, &mark) || mark.first > INT64_MAX)
             return malformed();
         if (!follows)

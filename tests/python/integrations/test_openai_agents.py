@@ -23,6 +23,7 @@ from agents.testing import ScriptedModel, assistant_message, function_call
 
 from integrations.servers import SHOP
 from isolet.openai_agents import python_tool
+from support import SHOWING, SHOWN_PNG, SHOWN_TEXT
 
 
 @function_tool(failure_error_function=None)
@@ -166,3 +167,9 @@ async def test_max_function_tool_concurrency():
     code = "import asyncio\nmax(await asyncio.gather(*[count() for _ in range(5)]))"
     execution = ToolExecutionConfig(max_function_tool_concurrency=2)
     assert await outputs_of(code, tools=[count], execution=execution) == ["2"]
+
+
+@pytest.mark.anyio
+async def test_displays_reach_the_model():
+    [[text, image]] = await outputs_of(SHOWING, tools=[])
+    assert (text.text, image.image_url) == (SHOWN_TEXT, f"data:image/png;base64,{SHOWN_PNG}")
