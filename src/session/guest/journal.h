@@ -25,6 +25,7 @@ enum {
     TURN_SKIPS_ADDRESSES = 1 << 1, /* its digests are text_digests */
     TURN_KEEPS_VARIABLES = 1 << 2, /* declaring a tool again does not replace a variable of that name */
     TURN_SEEDED_NUMPY = 1 << 3,    /* NumPy took the first block of the program's random bytes */
+    TURN_STREAM_GUESSED = 1 << 4,  /* the last flag is only a guess */
 };
 
 struct record {
@@ -82,6 +83,7 @@ size_t cursor_peek(const struct cursor *cursor, struct record *record);
 struct turn {
     uint64_t number; /* from 1; 0 for a single run */
     bool is_file;
+    isolet_returns returns;
     isolet_limits limits;
     isolet_bytes name, args, inputs, source; /* `args` is the members of a JSON array */
     struct buffer files;                     /* of isolet_file */

@@ -5,6 +5,7 @@
 #include "session/guest/spine.h"
 
 #include "base/base.h"
+#include "session/guest/displays.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -13,6 +14,7 @@ enum {
     BROKEN = -1,
     TABLE_FULL = -2,
     TURN_IS_CUT = -3,
+    WANTS_SUMMARY = -4,
     NOTE_NAME_MAX = 192,
     REFUSAL_MAX = TOOL_NAME_MAX + 100,
 };
@@ -63,6 +65,7 @@ void spine_end_turn(struct spine *spine)
     spine->run = NULL;
     spine->untaken = 0;
     spine->is_cut = false;
+    spine->displayed = 0;
     spine->digests = (struct turn_digests){.are_kept = spine->digests.are_kept};
     call_table_clear(&spine->table);
     buffer_clear(&spine->final_value);
@@ -79,9 +82,11 @@ void spine_cut_turn(struct spine *spine)
     spine->is_cut = true;
 }
 
-void spine_send_notes(struct spine *spine, struct buffer *notes)
+void spine_send_notes(struct spine *spine, struct buffer *notes, bool is_blocked)
 {
     spine->notes = notes;
+    if (is_blocked)
+        isolate_wake(spine->isolate, WANTS_SUMMARY);
 }
 
 void spine_forget_hint(struct spine *spine, unsigned hint)
@@ -245,6 +250,15 @@ static int32_t spine_wait(struct isolate *isolate, const wasmtime_val_raw_t *arg
     return BROKEN;
 }
 
+static int32_t spine_again(struct isolate *isolate, const wasmtime_val_raw_t *arguments)
+{
+    (void)arguments;
+    if (spine_of(isolate)->notes)
+        isolate_block(isolate);
+    spine_of(isolate)->notes = NULL;
+    return BROKEN;
+}
+
 static int32_t spine_take(struct isolate *isolate, const wasmtime_val_raw_t *arguments)
 {
     struct spine *spine = spine_of(isolate);
@@ -304,13 +318,36 @@ static int32_t spine_note(struct isolate *isolate, const wasmtime_val_raw_t *arg
     return 0;
 }
 
+/* What it returns depends only on the turn, and not on whether a run is watching. */
+static int32_t spine_show(struct isolate *isolate, const wasmtime_val_raw_t *arguments)
+{
+    struct spine *spine = spine_of(isolate);
+    uint32_t size = (uint32_t)arguments[1].i32;
+    isolet_bytes text = {isolate_span(isolate, (uint32_t)arguments[0].i32, size), size};
+    if (spine->final_value.size || spine->is_booting)
+        return 0;
+    if (size == 0 || spine->displayed + size > spine->limits.message) {
+        if (spine->run)
+            spine->run->output.truncated = true;
+        return 0;
+    }
+    isolet_status status = text.data ? displays_check(text) : ISOLET_E_ARGUMENT;
+    if (status == ISOLET_OK && spine->run)
+        status = displays_add(spine->run, text);
+    if (status != ISOLET_OK)
+        return status == ISOLET_E_NOMEM ? out_of_memory(spine) : BROKEN;
+    spine->displayed += size;
+    return 0;
+}
+
 isolet_status spine_define(wasmtime_linker_t *linker)
 {
     static const struct import imports[] = {
         {"call", "iiii:i", spine_call, true}, {"start", "ii:i", spine_start, false},
         {"wait", "Ii:i", spine_wait, true},   {"take", "iii:i", spine_take, false},
         {"drop", "i:i", spine_drop, false},   {"seed", "i:i", spine_seed, false},
-        {"hint", "i:i", spine_hint, false},   {"note", "iiI:i", spine_note, false},
+        {"hint", "i:i", spine_hint, false},   {"again", ":i", spine_again, true},
+        {"show", "ii:i", spine_show, false},  {"note", "iiI:i", spine_note, false},
     };
     TRY(imports_define(linker, "spine", imports, COUNT_OF(imports)));
     return wasi_define(linker);
@@ -402,6 +439,7 @@ static void host_random(struct isolate *isolate, void *out, size_t size)
     for (size_t at = 0; at < size; at += sizeof(struct sha256)) {
         struct randomness *random = &spine->random;
         struct sha256 block = random_block(spine, random->seeds_numpy ? random->own_block : random->blocks++);
+        random->was_drawn |= !random->seeds_numpy;
         random->seeds_numpy = false;
         memcpy((char *)out + at, &block, size - at < sizeof block ? size - at : sizeof block);
     }

@@ -1,5 +1,6 @@
-/* Takes and compares summaries. One is a number that says whether it covers the globals, and then a name and
- * a digest for each file and each global. Only a file's name starts with a slash. */
+/* Takes and compares summaries. One is a number that says what it covers, and then a name and
+ * a digest for each file and each global. Only a file's name starts with a slash. The lowest bit of a
+ * global's digest says that it is as the image has it. Images may differ in those. */
 #include "session/state/summary.h"
 
 #include "base/base.h"
@@ -19,41 +20,25 @@ static isolet_status ask_guest(struct guest *guest, struct buffer *out)
     isolet_run run = RUN_BARE(CPU_MAX);
     isolet_status status = ISOLET_OK;
     TRY(runtime_enter());
+    enum guest_state before = guest->state;
     guest_summarize(guest, out);
     while (status == ISOLET_OK && guest->state == GUEST_RUNNING && !run_overdue(&run))
         status = guest_run(guest, &run, &run.cpu);
     runtime_leave();
-    /* Only a program that has broken its own interpreter gets here. It can still be saved. */
-    if (status == ISOLET_OK && guest->state != GUEST_IDLE)
-        *out->data = false;
+    spine_send_notes(&guest->spine, NULL, false);
+    if (guest->state != before)
+        *out->data = COVERS_FILES;
     return status;
 }
 
-/* A guest that is in the middle of a call can take no other, but all that it has is in its memory. */
-static isolet_status ask_copy(struct guest *guest, const isolet_limits *ceiling, struct buffer *out)
+isolet_status summary_take(struct guest *guest, struct buffer *out)
 {
-    struct guest *copy = NULL;
-    struct buffer pages = BUFFER(2 * GUEST_MEMORY_MAX);
-    slot_save(&guest->instance->slot, &pages);
-    isolet_status status =
-        buffer_check(&pages, "the saved memory")
-            ?: guest_new(guest->pool, SLOT_MAPPED, buffer_bytes(&pages), LITERAL(""), ceiling, &copy);
-    buffer_clear(&pages);
-    if (status == ISOLET_OK)
-        status = ask_guest(copy, out);
-    return guest_free(copy) ?: status;
-}
-
-isolet_status summary_take(struct guest *guest, const isolet_limits *ceiling, struct buffer *out)
-{
-    bool has_globals = !guest->instance->is_first_release;
     *out = BUFFER(SUMMARY_MAX);
-    buffer_put_number(out, has_globals);
+    buffer_put_number(out, guest_can_summarize(guest) ? COVERS_ALL : COVERS_FILES);
     wasi_summarize(guest->instance->isolate.wasi, out);
     isolet_status status = buffer_check(out, "the summary");
-    if (status == ISOLET_OK && has_globals)
-        status = (guest->state == GUEST_IDLE ? ask_guest(guest, out) : ask_copy(guest, ceiling, out))
-                     ?: buffer_check(out, "the summary");
+    if (status == ISOLET_OK && guest_can_summarize(guest))
+        status = ask_guest(guest, out) ?: buffer_check(out, "the summary");
     if (status != ISOLET_OK)
         buffer_clear(out);
     return status;
@@ -64,21 +49,25 @@ isolet_status summary_take(struct guest *guest, const isolet_limits *ceiling, st
 struct entry {
     isolet_bytes name;
     uint64_t digest;
-    int side; /* -1 for before, 1 for now */
+    bool is_now, is_images;
 };
 
-bool summary_has_globals(isolet_bytes summary)
+enum coverage summary_coverage(isolet_bytes summary)
 {
-    return summary.size && *summary.data;
+    return summary.size && (uint8_t)*summary.data < COVERS_NOTHING ? (enum coverage) * summary.data
+                                                                   : COVERS_NOTHING;
 }
 
-static void list_entries(isolet_bytes summary, int side, bool with_globals, struct buffer *entries)
+static void list_entries(isolet_bytes summary, bool is_now, bool with_globals, struct buffer *entries)
 {
     struct reader reader = {summary, false};
     for (reader_number(&reader); reader.rest.size && !reader.failed;) {
-        struct entry entry = {.name = reader_field(&reader), .side = side};
+        struct entry entry = {.name = reader_field(&reader), .is_now = is_now};
         entry.digest = reader_number(&reader);
-        if (entry.name.size && (with_globals || *entry.name.data == '/'))
+        bool is_global = entry.name.size && *entry.name.data != '/';
+        entry.is_images = is_global && (entry.digest & 1);
+        entry.digest -= entry.is_images;
+        if (entry.name.size && (with_globals || !is_global))
             buffer_put(entries, &entry, sizeof entry);
     }
 }
@@ -99,16 +88,19 @@ static void put_name(struct buffer *names, isolet_bytes name)
     buffer_put_lossy(names, (isolet_bytes){name.data, size_min(name.size, NAME_SHOWN)});
 }
 
-/* In sorted order, what is the same on both sides cancels out. */
+/* In sorted order, equal entries lie together. What a program has made must be on both sides. */
 static void put_differences(const struct entry *entries, size_t count, struct buffer *names)
 {
     size_t differing = 0;
     isolet_bytes last = {0};
     for (size_t i = 0, start = 0; start < count; start = i) {
-        long balance = 0;
-        while (i < count && compare_entries(&entries[start], &entries[i]) == 0)
-            balance += entries[i++].side;
-        if (balance == 0 || bytes_equal(entries[start].name, last))
+        bool sides[2] = {false, false};
+        bool is_images = true;
+        for (; i < count && compare_entries(&entries[start], &entries[i]) == 0; i++) {
+            sides[entries[i].is_now] = true;
+            is_images &= entries[i].is_images;
+        }
+        if ((sides[0] && sides[1]) || is_images || bytes_equal(entries[start].name, last))
             continue;
         last = entries[start].name;
         if (differing++ < NAMES_SHOWN)
@@ -120,10 +112,12 @@ static void put_differences(const struct entry *entries, size_t count, struct bu
 
 isolet_status summary_compare(isolet_bytes before, isolet_bytes now, struct buffer *names)
 {
+    if (summary_coverage(before) == COVERS_NOTHING)
+        return ISOLET_OK;
     struct buffer entries = BUFFER((before.size + now.size) / LEAST_ENTRY * sizeof(struct entry));
-    bool with_globals = summary_has_globals(before) && summary_has_globals(now);
-    list_entries(before, -1, with_globals, &entries);
-    list_entries(now, 1, with_globals, &entries);
+    bool with_globals = summary_coverage(before) == COVERS_ALL && summary_coverage(now) == COVERS_ALL;
+    list_entries(before, false, with_globals, &entries);
+    list_entries(now, true, with_globals, &entries);
     size_t count = entries.size / sizeof(struct entry);
     isolet_status status = entries.status == ISOLET_E_NOMEM ? fail_nomem() : ISOLET_OK;
     if (status == ISOLET_OK && count) {

@@ -16,6 +16,7 @@ from langgraph.types import Command, interrupt
 
 import isolet
 from isolet.langchain import python_tool
+from support import SHOWING, SHOWN_PNG, SHOWN_TEXT
 
 
 class Script(GenericFakeChatModel):
@@ -231,3 +232,10 @@ max(await asyncio.gather(*[count() for _ in range(5)]))
 """
     run_python = python_tool([isolet.Tool(count, awaitable=True)])
     assert asyncio.run(run_python.ainvoke(code, {"max_concurrency": 2})) == "2"
+
+
+def test_displays_reach_the_model():
+    assert reply_to(SHOWING) == [
+        {"type": "text", "text": SHOWN_TEXT},
+        {"type": "image", "base64": SHOWN_PNG, "mime_type": "image/png"},
+    ]

@@ -13,7 +13,7 @@ from mcp import Client, MCPError
 from mcp.client.streamable_http import streamable_http_client
 
 from integrations.servers import COMMAND, SHOP, error, listening, over_stdio, run_python, value, write_config
-from support import ROOT
+from support import ROOT, SHOWING, SHOWN_PNG, SHOWN_TEXT
 
 pytestmark = pytest.mark.anyio
 
@@ -227,3 +227,8 @@ def test_the_protocols_conformance_suite(url, scenario, tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "SUCCESS" in done.stdout
+
+
+async def test_displays_reach_the_model(client):
+    text, image = (await run_python(client, SHOWING)).content
+    assert (text.text, image.data) == (SHOWN_TEXT, SHOWN_PNG)

@@ -17,6 +17,7 @@ from pydantic_ai.capabilities import Hooks
 from pydantic_ai.models.function import FunctionModel
 
 from isolet.pydantic_ai import IsoletToolset
+from support import SHOWING, SHOWN_PNG, SHOWN_TEXT
 
 pytestmark = pytest.mark.anyio
 
@@ -115,3 +116,9 @@ async def test_awaited_calls_overlap_unless_a_tool_is_sequential(sequential, exp
     code = "import asyncio\nany(await asyncio.gather(count(), count(), count()))"
     [reply], _ = await replies_to(code, toolset=counting, awaitable=True)
     assert reply.content == expected
+
+
+async def test_displays_reach_the_model():
+    [reply], _ = await replies_to(SHOWING)
+    text, image = reply.content
+    assert (text, image.data_uri, reply.files) == (SHOWN_TEXT, f"data:image/png;base64,{SHOWN_PNG}", [image])
