@@ -3,7 +3,7 @@ source "$root/deps/analysis/build.sh"
 title="Pillow for WebAssembly"
 sources=(pillow)
 needs+=(freetype libjpeg raqm zlib)
-files+=(deps/analysis/patches/pillow/signatures.patch)
+files+=(deps/analysis/patches/pillow/{no-mmap,signatures}.patch)
 
 build() {
     local name src=pillow/src flags=()

@@ -127,6 +127,17 @@ def test_pillow_reads_and_writes_what_the_hosts_does(evaluate, kind):
     assert made.convert("RGB").getpixel((4, 8)) == pytest.approx((200, 30, 60), abs=3)
 
 
+def test_pillow_writes_a_pdf_file_and_adds_to_it(evaluate):
+    source = """
+        import pypdf
+        from PIL import Image
+        Image.new("RGB", (8, 8)).save("pages.pdf")
+        Image.new("RGB", (16, 8)).save("pages.pdf", append=True)
+        [int(page.mediabox.width) for page in pypdf.PdfReader("pages.pdf").pages]
+    """
+    assert evaluate(source) == [8, 16]
+
+
 def test_pillow_draws_text_and_computes(evaluate):
     small, large, doubled = evaluate("""
         from matplotlib.font_manager import findfont
