@@ -2,8 +2,8 @@
 source "$root/deps/analysis/site.sh"
 title="the pure-Python packages of the analysis image"
 wheels=(cycler fonttools packaging pyparsing seaborn
-    beautifulsoup4 defusedxml et_xmlfile html5lib jinja2 mpmath networkx openpyxl pypdf pytz six soupsieve sympy
-    tabulate typing_extensions webencodings xlrd xlsxwriter)
+    beautifulsoup4 defusedxml et_xmlfile html5lib jinja2 mpmath networkx openpyxl pypdf python_docx pytz six soupsieve
+    sympy tabulate typing_extensions webencodings xlrd xlsxwriter)
 sources=("${wheels[@]}" markupsafe pyyaml)
 needs=(native-python)
 files=(deps/analysis/site.sh)

@@ -1,12 +1,12 @@
 # The C++ library with exceptions, and longjmp, from the sources in Zig's wheel.
 source "$root/deps/analysis/build.sh"
 title="the C++ library for WebAssembly"
-files+=(deps/analysis/longjmp.c)
+files+=(guest/analysis/longjmp.c)
 
 build() {
     use_analysis_tools
     local lib=$tools/science/zig/ziglang/lib
-    compile objects "$lib/libunwind/src/Unwind-wasm.c" "$root/deps/analysis/longjmp.c" \
+    compile objects "$lib/libunwind/src/Unwind-wasm.c" "$root/guest/analysis/longjmp.c" \
         -w -D_LIBUNWIND_HIDE_SYMBOLS -I"$lib/libunwind/include"
     compile objects \
         "$lib"/libcxxabi/src/{abort_message,fallback_malloc,private_typeinfo,stdlib_{exception,stdexcept,typeinfo}}.cpp \

@@ -33,7 +33,7 @@ _ANALYSIS = (
     "with Engine(image='analysis') or --image analysis."
 )
 _IN_ANALYSIS = """
-    PIL bs4 html5lib jinja2 matplotlib mpl_toolkits mpmath networkx openpyxl pylab pypdf pytz seaborn sympy
+    PIL bs4 docx html5lib jinja2 lxml matplotlib mpl_toolkits mpmath networkx openpyxl pylab pypdf pytz seaborn sympy
     tabulate xlrd xlsxwriter yaml
 """.split()
 

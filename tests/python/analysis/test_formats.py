@@ -10,13 +10,42 @@ JOBS = {
         """
         from bs4 import BeautifulSoup
         [BeautifulSoup("<ul><li class=a>one</li><li>two", parser).select_one("li.a + li").text
-         for parser in ("html.parser", "html5lib")]
+         for parser in ("html.parser", "html5lib", "lxml")]
         """,
-        ["two", "two"],
+        ["two", "two", "two"],
     ),
     "html5lib": (
         "pd.read_html(io.StringIO('<table><tr><th>n<tr><td>1<tr><td>2'), flavor='html5lib')[0].n.tolist()",
         [1, 2],
+    ),
+    "lxml": (
+        """
+        from lxml import etree, html, objectify
+        shop = "<?xml version='1.0' encoding='cp1251'?><shop><n>1</n><n>2</n><name>Чай</name></shop>".encode("cp1251")
+        sheet = etree.XSLT(etree.XML(
+            "<stylesheet version='1.0' xmlns='http://www.w3.org/1999/XSL/Transform'><output method='text'/>"
+            "<template match='/'><value-of select='sum(//n)'/></template></stylesheet>"))
+        try:
+            etree.XML("<a><b></a>")
+        except etree.XMLSyntaxError as error:
+            line = error.lineno
+        (str(sheet(etree.XML(shop))), objectify.XML(shop).name.text, html.fromstring("<p>a<br>b").text_content()[:], line,
+         pd.read_xml(io.StringIO(pd.DataFrame({"n": [4, 5]}).to_xml())).n.tolist())
+        """,
+        ("3", "Чай", "ab", 1, [4, 5]),
+    ),
+    "docx": (
+        """
+        import docx
+        plt.plot([1, 2]), plt.savefig("chart.png")
+        report = docx.Document()
+        report.add_heading("Sales"), report.add_picture("chart.png")
+        report.add_table(1, 1).cell(0, 0).text = "Oslo"
+        report.save("report.docx")
+        report = docx.Document("report.docx")
+        report.paragraphs[0].text, len(report.inline_shapes), report.tables[0].cell(0, 0).text
+        """,
+        ("Sales", 1, "Oslo"),
     ),
     "tabulate": ("pd.DataFrame({'n': [1]}).to_markdown(index=False)", "|   n |\n|----:|\n|   1 |"),
     "pytz": (

@@ -12,7 +12,7 @@ _PRELOADED = """
     matplotlib.pyplot matplotlib.backends.backend_pdf matplotlib.backends.backend_svg mpl_toolkits.axes_grid1
     PIL.Image PIL.ImageChops PIL.ImageDraw PIL.ImageEnhance PIL.ImageFilter PIL.ImageFont PIL.ImageOps PIL.ImageStat
     pandas.plotting._matplotlib seaborn seaborn.objects
-    bs4 html5lib jinja2 networkx openpyxl pypdf pytz sympy tabulate xlrd xlsxwriter yaml
+    bs4 docx html5lib jinja2 lxml.html networkx openpyxl pypdf pytz sympy tabulate xlrd xlsxwriter yaml
     pandas.io.formats.excel pandas.io.formats.style
 """
 _ROUNDS = 2

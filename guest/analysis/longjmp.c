@@ -15,6 +15,12 @@ struct target {
     } jump;
 };
 
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming)
+void __wasm_setjmp(struct target *target, uint32_t label, void *invocation);
+uint32_t __wasm_setjmp_test(const struct target *target, const void *invocation);
+void __wasm_longjmp(struct target *target, int value);
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming)
+
 void __wasm_setjmp(struct target *target, uint32_t label, void *invocation)
 {
     target->invocation = invocation;
