@@ -27,7 +27,7 @@ def _import_matplotlib() -> None:
     matplotlib.get_configdir()
     del os.environ["MPLCONFIGDIR"]
     threads.run_waiting()  # the font manager's cancelled timer
-    matplotlib.use("agg")
+    matplotlib.use("module://_isolet_analysis.backend")
 
 
 def prepare() -> None:
@@ -38,7 +38,7 @@ def prepare() -> None:
     for name in (*native, *_PRELOADED.split()):
         importlib.import_module(name)
     sys.modules["PIL.Image"].init()
-    from . import rehearsal
+    from . import backend, rehearsal
 
     with warnings.catch_warnings(action="error"):
         for _ in range(_ROUNDS):
@@ -46,3 +46,4 @@ def prepare() -> None:
             rehearsal.documents()
         for _ in range(_ROUNDS_OF_COMMONEST):
             rehearsal.commonest()
+    backend.install()
