@@ -8,7 +8,7 @@ CONFIGURE := cmake -G Ninja -S . --log-level=WARNING -DISOLET_TESTS=ON -DISOLET_
 
 .PHONY: all c demo test test-quick test-c test-threads test-python test-integrations fuzz soak conformance profile lint format bench dev wheel clean
 .PHONY: science science-wheel test-science test-upgrade conformance-python conformance-science
-.PHONY: analysis test-analysis test-analysis-if-cached
+.PHONY: analysis analysis-wheel test-analysis test-analysis-if-cached
 
 all: build/build.ninja
 	@ninja -C build
@@ -21,11 +21,14 @@ science: all
 	@ninja -C build science
 
 science-wheel: science
-	cmake/make-science-wheel build/science $(DIST)
+	cmake/make-image-wheel science build/science $(DIST)
 
 # The image that also has matplotlib, Pillow, seaborn and the packages for file formats.
 analysis: all
 	@ninja -C build analysis
+
+analysis-wheel: analysis
+	cmake/make-image-wheel analysis build/analysis $(DIST)
 
 demo: all
 	$(BIN)/python examples/agent.py

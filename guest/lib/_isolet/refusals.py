@@ -29,7 +29,7 @@ _SCIENCE = (
     "selects with Engine(image='science') or --image science. Here, use the standard library."
 )
 _ANALYSIS = (
-    "the image 'analysis' has that package. The host builds it with `make analysis` and selects it "
+    "the image 'analysis' has that package. The host installs it with `pip install isolet-analysis` and selects it "
     "with Engine(image='analysis') or --image analysis."
 )
 _IN_ANALYSIS = """

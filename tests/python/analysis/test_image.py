@@ -1,7 +1,9 @@
 """The analysis image does what the others do, in C++ code too."""
 
+import os
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -93,6 +95,30 @@ def test_a_figure_outlasts_a_turn_a_fork_and_a_dump(analysis):
         with session.fork() as twin, analysis.load_session(session.dump()) as loaded:
             (png,) = {value_of(each.run(source)) for each in (session, twin, loaded)}
     assert png.startswith(b"\x89PNG")
+
+
+def test_the_wheel_holds_the_image_its_code_and_its_licences(tmp_path):
+    subprocess.run(
+        [ROOT / "cmake/make-image-wheel", "analysis", ROOT / "build/analysis", tmp_path], check=True
+    )
+    (path,) = tmp_path.glob("isolet_analysis-*.whl")
+    with zipfile.ZipFile(path) as wheel:
+        wheel.extractall(tmp_path)
+        licences = " ".join(name for name in wheel.namelist() if ".dist-info/licenses/" in name)
+    assert [
+        name for name in ("pandas", "matplotlib", "FTL", "harfbuzz", "sympy") if name not in licences
+    ] == []
+    places = {"ISOLET_HOME": f"{tmp_path}/isolet/lib/isolet", "ISOLET_CACHE": f"{tmp_path}/cache"}
+    command = [
+        ROOT / "build/isolet",
+        "run",
+        "--image",
+        "analysis",
+        "-c",
+        CHART + "print(file.getvalue()[1:4])",
+    ]
+    done = subprocess.run(command, env=os.environ | places, capture_output=True, text=True)
+    assert (done.stderr, done.stdout) == ("", "b'PNG'\n")
 
 
 def test_no_method_has_a_signature_that_would_trap():

@@ -111,7 +111,7 @@ def test_the_wheel_works_alone(wheel, tools, home):
 
 
 def test_the_science_wheel_adds_its_image(wheel, tools, home, tmp_path):
-    build("cmake/make-science-wheel", "build/science", tmp_path)
+    build("cmake/make-image-wheel", "science", "build/science", tmp_path)
     install(tools, home, "--no-index", wheel, *tmp_path.iterdir())
     done = use(
         home,
