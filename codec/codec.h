@@ -12,6 +12,7 @@ struct codec_text {
     char *data;
     size_t size, capacity;
     size_t limit; /* the `message` limit */
+    bool frames;  /* arrays, Series and DataFrames are written as themselves */
     bool owned;   /* `data` is from malloc */
 };
 
@@ -30,8 +31,9 @@ void codec_text_clear(struct codec_text *text);
 /* The flags with which a document for codec_decode_value must be read. */
 #define CODEC_READ_FLAGS YYJSON_READ_BIGNUM_AS_RAW
 
-/* These return a new reference, or NULL with ValueError or MemoryError set. They take linear time. */
-PyObject *codec_decode(const char *json, size_t size);
-PyObject *codec_decode_value(yyjson_val *value);
+/* These return a new reference, or NULL with ValueError or MemoryError set. They take linear time.
+ * Without `frames`, the tags of arrays, Series and DataFrames are refused. */
+PyObject *codec_decode(const char *json, size_t size, bool frames);
+PyObject *codec_decode_value(yyjson_val *value, bool frames);
 
 #endif

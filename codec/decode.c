@@ -24,6 +24,7 @@ struct decoder {
     uint64_t weight; /* of all that was decoded; see struct key */
     size_t costly;   /* frozensets and Decimals so far */
     uint64_t slack;
+    bool frames;
 };
 
 static PyObject *decode(struct decoder *decoder, yyjson_val *json);
@@ -211,14 +212,11 @@ static PyObject *to_float(struct decoder *Py_UNUSED(decoder), PyObject *name)
     return PyFloat_FromString(name);
 }
 
-/* binascii skips what is not Base64, which shows in the size. */
-static PyObject *to_bytes(struct decoder *decoder, PyObject *digits)
+static PyObject *to_bytes(struct decoder *Py_UNUSED(decoder), PyObject *digits)
 {
-    PyObject *bytes = codec_library_call(&decoder->library, LIB_FROM_BASE64, digits);
-    if (!bytes || (PyBytes_Check(bytes) && (PyBytes_Size(bytes) + 2) / 3 * 4 == PyUnicode_GetLength(digits)))
-        return bytes;
-    Py_DECREF(bytes);
-    return malformed("not Base64");
+    Py_ssize_t length;
+    const char *text = PyUnicode_AsUTF8AndSize(digits, &length);
+    return text ? codec_from_base64(text, (size_t)length) : NULL;
 }
 
 static PyObject *to_bytearray(struct decoder *decoder, PyObject *digits)
@@ -268,6 +266,27 @@ static PyObject *to_timedelta(struct decoder *decoder, PyObject *list)
     return parsed ? PyObject_CallFunction(type, "iii", days, seconds, microseconds) : NULL;
 }
 
+static PyObject *unpack(struct decoder *decoder, const char *tag, PyObject *content)
+{
+    return decoder->frames ? codec_unpack(&decoder->library, tag, content)
+                           : malformed("it needs the option frames");
+}
+
+static PyObject *to_array(struct decoder *decoder, PyObject *content)
+{
+    return unpack(decoder, "array", content);
+}
+
+static PyObject *to_series(struct decoder *decoder, PyObject *content)
+{
+    return unpack(decoder, "series", content);
+}
+
+static PyObject *to_frame(struct decoder *decoder, PyObject *content)
+{
+    return unpack(decoder, "frame", content);
+}
+
 /* ---- Tags ---- */
 
 enum { STRING = 1 << YYJSON_TYPE_STR, ARRAY = 1 << YYJSON_TYPE_ARR, OBJECT = 1 << YYJSON_TYPE_OBJ };
@@ -292,6 +311,9 @@ static const struct tag {
     {"date", STRING, NULL, to_date},
     {"time", STRING | OBJECT, NULL, to_time},
     {"timedelta", ARRAY, NULL, to_timedelta},
+    {"array", OBJECT, NULL, to_array},
+    {"series", OBJECT, NULL, to_series},
+    {"frame", OBJECT, NULL, to_frame},
 };
 
 /* Whatever Python made of hostile content becomes a short ValueError that starts with `context`. */
@@ -377,11 +399,11 @@ static PyObject *decode(struct decoder *decoder, yyjson_val *json)
     }
 }
 
-PyObject *codec_decode_value(yyjson_val *value)
+PyObject *codec_decode_value(yyjson_val *value, bool frames)
 {
     if (!value)
         return malformed("a value is missing");
-    struct decoder decoder = {.slack = COLLISION_SLACK};
+    struct decoder decoder = {.slack = COLLISION_SLACK, .frames = frames};
     PyObject *decoded = decode(&decoder, value);
     for (size_t i = 0; decoder.names && i < NAMES; i++)
         Py_XDECREF(decoder.names[i].string);
@@ -390,7 +412,7 @@ PyObject *codec_decode_value(yyjson_val *value)
     return decoded;
 }
 
-PyObject *codec_decode(const char *json, size_t size)
+PyObject *codec_decode(const char *json, size_t size, bool frames)
 {
     char pool[SMALL_POOL];
     yyjson_alc small;
@@ -402,7 +424,7 @@ PyObject *codec_decode(const char *json, size_t size)
         return PyErr_NoMemory();
     if (!doc)
         return PyErr_Format(PyExc_ValueError, "not JSON: %s at byte %zu", error.msg, error.pos);
-    PyObject *value = codec_decode_value(yyjson_doc_get_root(doc));
+    PyObject *value = codec_decode_value(yyjson_doc_get_root(doc), frames);
     yyjson_doc_free(doc);
     return value;
 }

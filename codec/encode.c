@@ -120,13 +120,13 @@ static int put_tagged(struct codec_text *text, const char *tag, const char *asci
 
 static int encode_base64(struct encoder *encoder, const char *tag, PyObject *bytes)
 {
-    PyObject *line = codec_library_call(&encoder->library, LIB_TO_BASE64, bytes);
-    if (!line)
+    struct codec_text *text = encoder->text;
+    bool is_bytes = PyBytes_Check(bytes);
+    const char *data = is_bytes ? PyBytes_AsString(bytes) : PyByteArray_AsString(bytes);
+    size_t size = (size_t)(is_bytes ? PyBytes_Size(bytes) : PyByteArray_Size(bytes));
+    if (open_tag(text, tag) < 0 || PUT(text, "\"") < 0 || codec_put_base64(text, data, size) < 0)
         return -1;
-    const char *digits = PyBytes_AsString(line);
-    int status = digits ? put_tagged(encoder->text, tag, digits, strcspn(digits, "\n")) : -1;
-    Py_DECREF(line);
-    return status;
+    return PUT(text, "\"}");
 }
 
 static int encode_string(struct encoder *encoder, PyObject *string)
@@ -313,8 +313,10 @@ static int encode_plain(struct encoder *encoder, const struct place *place, cons
 
 static int encode_converted(struct encoder *encoder, const struct place *place)
 {
-    struct plain plain;
-    if (codec_plain(&encoder->library, place->value, &plain) < 0)
+    struct plain plain = {0};
+    if (encoder->text->frames && codec_pack(&encoder->library, place->value, &plain) < 0)
+        return -1;
+    if (!plain.data && codec_plain(&encoder->library, place->value, &plain) < 0)
         return -1;
     if (!plain.data)
         return refuse(encoder, place, PyExc_TypeError,

@@ -91,3 +91,30 @@ PyObject *codec_from_numpy(struct library *Py_UNUSED(library), PyObject *array)
     Py_XDECREF(code);
     return list;
 }
+
+/* ---- As themselves ---- */
+
+int codec_pack(struct library *library, PyObject *value, struct plain *plain)
+{
+    static const struct {
+        enum library_name type;
+        const char *tag;
+    } kinds[] = {{LIB_ARRAY, "array"}, {LIB_SERIES, "series"}, {LIB_FRAME, "frame"}};
+    *plain = (struct plain){0};
+    for (size_t i = 0; i < COUNT(kinds); i++) {
+        int fits = codec_library_is(library, value, kinds[i].type);
+        if (fits == 0)
+            continue;
+        PyObject *pack = fits < 0 ? NULL : codec_library_get(library, LIB_PACK);
+        *plain = (struct plain){pack ? PyObject_CallFunction(pack, "sO", kinds[i].tag, value) : NULL,
+                                kinds[i].tag, false};
+        return plain->data ? 0 : -1;
+    }
+    return 0;
+}
+
+PyObject *codec_unpack(struct library *library, const char *tag, PyObject *content)
+{
+    PyObject *unpack = codec_library_get(library, LIB_UNPACK);
+    return unpack ? PyObject_CallFunction(unpack, "sO", tag, content) : NULL;
+}

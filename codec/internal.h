@@ -28,6 +28,11 @@ static inline int codec_put(struct codec_text *text, const char *bytes, size_t s
 
 #define PUT(text, literal) codec_put(text, literal, sizeof(literal) - 1)
 
+/* ---- base64.c ---- */
+
+int codec_put_base64(struct codec_text *text, const char *data, size_t size);
+PyObject *codec_from_base64(const char *text, size_t length);
+
 /* ---- library.c ---- */
 
 enum library_name {
@@ -54,8 +59,8 @@ enum library_name {
     LIB_PERIOD,
     LIB_INTERVAL,
     LIB_FIELDS,
-    LIB_TO_BASE64,
-    LIB_FROM_BASE64,
+    LIB_PACK,
+    LIB_UNPACK,
     LIB_COUNT
 };
 
@@ -92,6 +97,10 @@ int codec_plain(struct library *library, PyObject *value, struct plain *plain);
 PyObject *codec_from_numpy(struct library *library, PyObject *array);
 PyObject *codec_from_series(struct library *library, PyObject *series);
 PyObject *codec_from_frame(struct library *library, PyObject *frame);
+
+/* As codec_plain, by columns. It leaves `data` NULL for anything but an array, a Series or a DataFrame. */
+int codec_pack(struct library *library, PyObject *value, struct plain *plain);
+PyObject *codec_unpack(struct library *library, const char *tag, PyObject *content);
 
 /* ---- times.c ---- */
 

@@ -1,6 +1,13 @@
 /* The parts of Python's standard library, NumPy and pandas that values need. */
 #include "internal.h"
 
+/* Where columns.py is. */
+#ifdef __wasi__
+#define COLUMNS "_isolet.columns"
+#else
+#define COLUMNS "isolet._columns"
+#endif
+
 static const struct {
     const char *module, *name;
 } places[LIB_COUNT] = {
@@ -27,8 +34,8 @@ static const struct {
     [LIB_PERIOD] = {"pandas._libs.tslibs.period", "Period"},
     [LIB_INTERVAL] = {"pandas._libs.interval", "Interval"},
     [LIB_FIELDS] = {"dataclasses", "fields"},
-    [LIB_TO_BASE64] = {"binascii", "b2a_base64"},
-    [LIB_FROM_BASE64] = {"binascii", "a2b_base64"},
+    [LIB_PACK] = {COLUMNS, "pack"},
+    [LIB_UNPACK] = {COLUMNS, "unpack"},
 };
 
 /* NULL with no exception if the module is not loaded and `import` is false. */

@@ -35,7 +35,7 @@ void codec_text_clear(struct codec_text *text)
 {
     if (text->owned)
         free(text->data);
-    *text = (struct codec_text){.limit = text->limit};
+    *text = (struct codec_text){.limit = text->limit, .frames = text->frames};
 }
 
 static bool needs_escape(unsigned char byte)

@@ -169,6 +169,15 @@ static bool is_unwieldy(PyObject *value)
     return is_too_much;
 }
 
+/* NumPy shows only the corners of a large array. */
+static bool is_array(PyTypeObject *type)
+{
+    for (; type; type = type->tp_base)
+        if (strcmp(type->tp_name, "numpy.ndarray") == 0)
+            return true;
+    return false;
+}
+
 static bool has_fields(PyTypeObject *type)
 {
     for (; type; type = type->tp_base)
@@ -182,7 +191,8 @@ static bool has_fields(PyTypeObject *type)
  * that could take for ever. NULL if its own repr will do. */
 static PyObject *unwieldy_contents(PyObject *value)
 {
-    bool is_sequence = PyType_HasFeature(Py_TYPE(value), Py_TPFLAGS_SEQUENCE) && !PyRange_Check(value);
+    bool is_sequence = PyType_HasFeature(Py_TYPE(value), Py_TPFLAGS_SEQUENCE) && !PyRange_Check(value) &&
+                       !is_array(Py_TYPE(value));
     if (is_sequence || PyDict_Check(value) || PyAnySet_Check(value))
         return is_unwieldy(value) ? Py_NewRef(value) : NULL;
     if (!has_fields(Py_TYPE(value)) || !is_unwieldy(value))
@@ -253,7 +263,8 @@ void reply_free(void *reply)
 
 static struct codec_text new_reply(size_t limit)
 {
-    return (struct codec_text){.data = guest.reply, .capacity = Py_MIN(SMALL_REPLY, limit), .limit = limit};
+    return (struct codec_text){
+        .data = guest.reply, .capacity = Py_MIN(SMALL_REPLY, limit), .limit = limit, .frames = guest.frames};
 }
 
 static uint64_t pack(struct codec_text *text, bool failed)

@@ -125,14 +125,15 @@ static int encode_call(struct codec_text *text, struct tool *tool, PyObject *arg
 static struct codec_text new_request(char storage[static SMALL_MESSAGE])
 {
     size_t limit = guest.message_limit;
-    return (struct codec_text){.data = storage, .capacity = Py_MIN(SMALL_MESSAGE, limit), .limit = limit};
+    return (struct codec_text){
+        .data = storage, .capacity = Py_MIN(SMALL_MESSAGE, limit), .limit = limit, .frames = guest.frames};
 }
 
 static PyObject *interpret(struct tool *tool, yyjson_val *reply)
 {
     yyjson_val *value = yyjson_obj_get(reply, "value");
     if (value)
-        return tool->flags & FINAL ? ending_begin() : codec_decode_value(value);
+        return tool->flags & FINAL ? ending_begin() : codec_decode_value(value, guest.frames);
     yyjson_val *error = yyjson_obj_get(reply, "error");
     if (!error)
         return call_python("scout", "unknown", "()");

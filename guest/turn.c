@@ -14,7 +14,7 @@ enum { HEADER_POOL = 2048 };
 
 static int set_argv(yyjson_val *name, yyjson_val *args)
 {
-    PyObject *argv = args ? codec_decode_value(args) : PyList_New(0);
+    PyObject *argv = args ? codec_decode_value(args, false) : PyList_New(0);
     PyObject *first = name ? json_string(name) : Py_NewRef(guest.name);
     int status = argv && first && PyList_Insert(argv, 0, first) == 0 ? PySys_SetObject("argv", argv) : -1;
     Py_XDECREF(first);
@@ -64,13 +64,14 @@ static int apply_header(const char *json, size_t size, struct turn_request *requ
     guest.message_limit = (size_t)Py_MIN(limit, INT32_MAX);
     guest.turn = yyjson_get_uint(yyjson_obj_get(header, "turn"));
     guest.returns = yyjson_get_int(yyjson_obj_get(header, "returns"));
+    guest.frames = yyjson_get_bool(yyjson_obj_get(header, "frames"));
     guest.scout = yyjson_get_bool(yyjson_obj_get(header, "scout"));
     int is_file = yyjson_get_bool(yyjson_obj_get(header, "file"));
     bool keeps = tools && yyjson_get_bool(yyjson_obj_get(header, "keeps"));
     bool failed = set_names(header) < 0 || (tools && tools_declare(tools, keeps) < 0);
     yyjson_val *stop = yyjson_obj_get(header, "stop");
     if (stop && !failed) {
-        request->stop = codec_decode_value(stop);
+        request->stop = codec_decode_value(stop, false);
         failed = !request->stop;
     }
     yyjson_doc_free(document);
@@ -82,7 +83,7 @@ static int apply_inputs(const char *json, size_t size)
 {
     if (size <= strlen("{}"))
         return 0;
-    PyObject *inputs = codec_decode(json, size);
+    PyObject *inputs = codec_decode(json, size, guest.frames);
     if (!inputs)
         return -1;
     int status = PyDict_Update(guest.namespace, inputs);

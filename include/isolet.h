@@ -196,6 +196,7 @@ enum {
         << 4, /* keep the journal that isolet_run_dump needs; a tool that pauses implies it */
     ISOLET_RUN_SEEDED = 1 << 5,           /* derive all randomness from `seed` */
     ISOLET_RUN_ALLOW_DIVERGENCE = 1 << 6, /* for isolet_run_resume; see ISOLET_SESSION_ALLOW_DIVERGENCE */
+    ISOLET_RUN_FRAMES = 1 << 7, /* arrays, Series and DataFrames cross by columns, under tags of their own */
 };
 
 /* What a run gives as its value. A text is at most 10,000 characters, and sets `value_is_repr`. */

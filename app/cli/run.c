@@ -23,7 +23,7 @@ struct run_command {
     struct words operands, input_words, file_words, env;
     struct seed seed;
     uint64_t returns;
-    bool json, trace;
+    bool json, trace, frames;
 
     const char *path; /* of the program; NULL for -c and stdin */
     bool streamed, is_wasm;
@@ -59,6 +59,7 @@ static const struct option run_options[] = {
     {"--session", "FILE", option_text, AT(session_path), "Keep Python's state in FILE from run to run"},
     ALLOW_DIVERGENCE_OPTION(AT(session.allows_divergence)),
     {"--returns", "WHAT", option_returns, AT(returns), "The last expression's value, text, brief or nothing"},
+    {"--frames", NULL, option_switch, AT(frames), "Let arrays and DataFrames cross by columns"},
     {"--seed", "N", option_seed, AT(seed), "Make Python's random numbers repeatable"},
     {"--env", "NAME=VALUE", option_assignment, AT(env), "Set an environment variable of a WASI program"},
     {"--json", NULL, option_switch, AT(json), "Print the whole result as one line of JSON"},
@@ -138,6 +139,7 @@ static bool check_options_apply(const struct run_command *self)
         {"--session", self->session_path != NULL, false},
         {"--seed", self->seed.given, false},
         {"--returns", self->returns != ISOLET_RETURNS_VALUE, false},
+        {"--frames", self->frames, false},
         {"--env", self->env.count > 0, true},
     };
     for (size_t i = 0; i < COUNT_OF(rules); i++)
@@ -231,10 +233,11 @@ static isolet_status start_python(struct run_command *self, isolet_run **run)
     options.limits = &self->settings.limits;
     options.seed = self->seed.value;
     options.returns = self->returns;
-    options.flags =
-        (self->json ? 0 : ISOLET_RUN_OUTPUT_EVENTS) | (self->code ? 0 : ISOLET_RUN_SOURCE_IS_FILE) |
-        (self->streamed ? ISOLET_RUN_STREAMED_SOURCE : 0) | (self->seed.given ? ISOLET_RUN_SEEDED : 0) |
-        (self->settings.no_early_reads ? ISOLET_RUN_NO_EARLY_READS : 0);
+    options.flags = (self->json ? 0 : ISOLET_RUN_OUTPUT_EVENTS) |
+                    (self->code ? 0 : ISOLET_RUN_SOURCE_IS_FILE) |
+                    (self->streamed ? ISOLET_RUN_STREAMED_SOURCE : 0) |
+                    (self->seed.given ? ISOLET_RUN_SEEDED : 0) | (self->frames ? ISOLET_RUN_FRAMES : 0) |
+                    (self->settings.no_early_reads ? ISOLET_RUN_NO_EARLY_READS : 0);
     return self->session.session ? isolet_session_start(self->session.session, &options, run)
                                  : isolet_run_start(self->settings.engine, &options, run);
 }

@@ -15,16 +15,21 @@
 /* ---- Actions that start a run ---- */
 
 struct run_fields {
-    yyjson_val *source, *inputs, *files, *limits, *tools, *seed, *returns;
+    yyjson_val *source, *inputs, *files, *limits, *tools, *seed, *returns, *frames;
 };
 
 static bool read_program(yyjson_val *body, struct run_fields *program)
 {
     const struct json_field fields[] = {
-        {"source", JSON_STRING, &program->source, true},  {"inputs", JSON_OBJECT, &program->inputs, false},
-        {"files", JSON_OBJECT, &program->files, false},   {"limits", JSON_OBJECT, &program->limits, false},
-        {"tools", JSON_ARRAY, &program->tools, false},    {"seed", JSON_NUMBER, &program->seed, false},
-        {"returns", JSON_NAME, &program->returns, false}, {0},
+        {"source", JSON_STRING, &program->source, true},
+        {"inputs", JSON_OBJECT, &program->inputs, false},
+        {"files", JSON_OBJECT, &program->files, false},
+        {"limits", JSON_OBJECT, &program->limits, false},
+        {"tools", JSON_ARRAY, &program->tools, false},
+        {"seed", JSON_NUMBER, &program->seed, false},
+        {"returns", JSON_NAME, &program->returns, false},
+        {"frames", JSON_BOOLEAN, &program->frames, false},
+        {0},
     };
     return json_fields(body, "", fields);
 }
@@ -87,11 +92,11 @@ static isolet_run_options options_for(const struct work *work, const struct stat
     return options;
 }
 
-/* Of a request's fields, the library finds the files wrong, or says that it is `returns`. */
+/* Of a request's fields, the library finds the files wrong, or names another option. */
 static enum status status_of_start(isolet_status failure)
 {
     enum status status = status_of(failure);
-    if (failure == ISOLET_E_ARGUMENT && strncmp(problem_text(), "returns", strlen("returns")) != 0)
+    if (failure == ISOLET_E_ARGUMENT && strncmp(problem_text(), "the option", strlen("the option")) != 0)
         problem("files: %s", problem_text());
     return status;
 }
@@ -117,6 +122,7 @@ static enum status start_run(struct work *work, struct state *state, const struc
     options.file_count = files.count;
     options.limits = &limits;
     options.flags |= program->seed ? ISOLET_RUN_SEEDED : 0;
+    options.flags |= yyjson_is_true(program->frames) ? ISOLET_RUN_FRAMES : 0;
     isolet_status status = state->session ? isolet_session_start(state->session, &options, &work->run)
                                           : isolet_run_start(config.settings.engine, &options, &work->run);
     evbuffer_free(inputs);

@@ -66,18 +66,24 @@ const char *isolet_returns_name(isolet_returns returns)
     return (size_t)returns < COUNT_OF(names) ? names[returns] : NULL;
 }
 
-/* An older guest gives the value, which will do for a brief one. The journal must then say so. */
-static isolet_status settle_returns(const struct pool *pool, isolet_run_options *options)
+static isolet_status needs_newer_guest(const struct pool *pool, const char *option)
 {
-    uint64_t returns = options->returns;
-    if (returns > ISOLET_RETURNS_NOTHING)
-        return fail(ISOLET_E_ARGUMENT, "returns cannot be %" PRIu64, returns);
-    if (pool->is_first_release && returns != ISOLET_RETURNS_VALUE && returns != ISOLET_RETURNS_BRIEF)
-        return fail(ISOLET_E_ARGUMENT,
-                    "returns \"%s\" needs a newer guest than that of %s: make the image again",
-                    isolet_returns_name((isolet_returns)returns), pool->path);
-    options->returns = pool->is_first_release ? ISOLET_RETURNS_VALUE : returns;
-    return ISOLET_OK;
+    return fail(ISOLET_E_ARGUMENT, "the option %s needs a newer guest than that of %s: make the image again",
+                option, pool->path);
+}
+
+/* An older guest gives the value, which will do for a brief one. The journal must then say so. */
+static isolet_status fit_to_guest(const struct pool *pool, isolet_run_options *options)
+{
+    if (options->returns > ISOLET_RETURNS_NOTHING)
+        return fail(ISOLET_E_ARGUMENT, "the option returns cannot be %" PRIu64, options->returns);
+    if (!pool->is_first_release)
+        return ISOLET_OK;
+    if (options->returns == ISOLET_RETURNS_BRIEF)
+        options->returns = ISOLET_RETURNS_VALUE;
+    if (options->returns != ISOLET_RETURNS_VALUE)
+        return needs_newer_guest(pool, "returns");
+    return options->flags & ISOLET_RUN_FRAMES ? needs_newer_guest(pool, "frames") : ISOLET_OK;
 }
 
 static isolet_status describe_turn(struct driver *driver, isolet_run_options *options)
@@ -90,7 +96,7 @@ static isolet_status describe_turn(struct driver *driver, isolet_run_options *op
                     "Python starts with",
                     limits->memory, session->engine->pool->info.initial_memory,
                     (double)session->engine->pool->info.initial_memory / (1 << 20));
-    TRY(settle_returns(session->engine->pool, options));
+    TRY(fit_to_guest(session->engine->pool, options));
     if (options->flags & ISOLET_RUN_SEEDED)
         driver->seed = sha256_of((isolet_bytes){(const char *)&options->seed, sizeof options->seed});
     else if (!os_random(&driver->seed, sizeof driver->seed))

@@ -12,7 +12,7 @@ FUZZ_SET_UP
 static size_t encoded_size(PyObject *value, PyObject **again)
 {
     struct codec_text text = {.limit = 1 << 26};
-    *again = codec_encode(&text, value, "value") == 0 ? codec_decode(text.data, text.size) : NULL;
+    *again = codec_encode(&text, value, "value") == 0 ? codec_decode(text.data, text.size, false) : NULL;
     if (!*again)
         PyErr_Print();
     assert_non_null(*again);
@@ -23,7 +23,7 @@ static size_t encoded_size(PyObject *value, PyObject **again)
 
 FUZZ_TARGET
 {
-    PyObject *values[3] = {codec_decode(input.data, input.size)};
+    PyObject *values[3] = {codec_decode(input.data, input.size, false)};
     if (!values[0]) {
         bool is_refusal = PyErr_ExceptionMatches(PyExc_ValueError);
         is_refusal ? PyErr_Clear() : PyErr_Print();

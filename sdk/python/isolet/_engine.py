@@ -231,7 +231,7 @@ class Engine:
 # ---- Sessions ----
 
 # The options that a paused turn keeps when it resumes, unless they are given again.
-_LASTING = ("tools", "limits", "early_reads", "clock")
+_LASTING = ("tools", "limits", "early_reads", "clock", "frames")
 
 
 class _Pause:
@@ -447,6 +447,7 @@ def run(source: Source, **options: Unpack[RunOptions]) -> Result:
     early_reads  False to start no call before the program reaches it
     clock        returns the time that the program sees, like `time.time`
     argv         the program's `sys.argv`; the first item is also its name in tracebacks
+    frames       True to have arrays, Series and DataFrames cross as themselves, both ways
     returns      "text" for the value as a notebook shows it, "brief" for that only if it is large, or "nothing"
 
     Async tools run on a private event loop. The others are called on this thread, unless they are early.

@@ -10,7 +10,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
 
-RESUME = frozenset(("tools", "limits", "on_output", "cancel", "early_reads", "clock"))
+RESUME = frozenset(("tools", "limits", "on_output", "cancel", "early_reads", "clock", "frames"))
 RUN = RESUME | {"inputs", "files", "argv", "seed", "returns"}
 MAP = RUN | {"workers", "progress"}
 WASM = frozenset(("args", "stdin", "env", "files", "limits", "on_output", "cancel", "name"))

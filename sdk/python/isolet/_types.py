@@ -24,6 +24,7 @@ class ResumeOptions(TypedDict, total=False):
     on_output: OnOutput | None
     cancel: Cancel | None
     early_reads: bool
+    frames: bool
     clock: Callable[[], float] | None
 
 

@@ -60,7 +60,8 @@ static PyObject *decode(PyObject *Py_UNUSED(module), PyObject *json)
     Py_ssize_t size;
     return PyBytes_AsStringAndSize(json, &data, &size) < 0
                ? NULL
-               : value_object((isolet_bytes){data, (size_t)size}, stack_room(), NULL);
+               : value_object((isolet_bytes){data, (size_t)size}, (struct receiver){stack_room(), false},
+                              NULL);
 }
 
 static PyObject *cores(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none))

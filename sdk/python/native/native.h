@@ -23,14 +23,20 @@ PyObject *resume_collector(PyObject *module, PyObject *none);
 
 /* ---- stack.c ---- */
 
-/* Bytes left on this thread's stack. Wherever a function takes `room`, that is this figure for the thread
- * that will use the values. */
+/* Bytes left on this thread's stack. */
 size_t stack_room(void);
 
+/* What the receiver of some values can take. */
+struct receiver {
+    size_t room; /* stack_room, of the thread that will use them */
+    bool frames;
+};
+
 /* As codec_encode and codec_decode, but safe on a thread with a small stack. Use only these. A value too deep
- * for `room` is a ValueError; or, given `is_repr`, sets that and comes back as the start of its repr. */
+ * for the receiver is a ValueError; or, given `is_repr`, sets that and comes back as the start of its repr.
+ */
 int stack_encode(struct codec_text *text, PyObject *value, const char *root);
-PyObject *stack_decode(isolet_bytes json, size_t room, bool *is_repr);
+PyObject *stack_decode(isolet_bytes json, struct receiver receiver, bool *is_repr);
 
 /* ---- module.c ---- */
 
@@ -98,10 +104,11 @@ struct run_object {
     size_t message_limit;
     size_t room; /* set by deliver_here; or 0, for whichever thread advances the run */
     PyObject *(*collect)(const isolet_run *run,
-                         size_t room); /* makes what DONE carries; result_collect at first */
-    PyObject *clock;                   /* or NULL */
-    int64_t now;                       /* its latest reading */
-    bool busy;                         /* a thread is inside a method */
+                         struct receiver receiver); /* makes what DONE carries; result_collect at first */
+    PyObject *clock;                                /* or NULL */
+    int64_t now;                                    /* its latest reading */
+    bool busy;                                      /* a thread is inside a method */
+    bool frames;
     _Atomic bool nudged;
 };
 
@@ -129,15 +136,15 @@ int bytes_from(PyObject *object, const char *what, PyObject **kept, isolet_bytes
 /* ---- result.c ---- */
 
 /* The tuple that isolet.Result wraps. */
-PyObject *result_collect(const isolet_run *run, size_t room);
+PyObject *result_collect(const isolet_run *run, struct receiver receiver);
 
 /* stack_decode, with the collector paused. */
-PyObject *value_object(isolet_bytes json, size_t room, bool *is_repr);
+PyObject *value_object(isolet_bytes json, struct receiver receiver, bool *is_repr);
 
 PyObject *unpack_calls(PyObject *module, PyObject *packed);
 
 /* A call's (args, kwargs). */
-int call_arguments(const isolet_call *call, size_t room, PyObject **args, PyObject **kwargs);
+int call_arguments(const isolet_call *call, struct receiver receiver, PyObject **args, PyObject **kwargs);
 
 /* Text from the guest, with U+FFFD for what is not UTF-8. */
 PyObject *text_object(isolet_bytes text);

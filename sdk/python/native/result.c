@@ -40,22 +40,23 @@ PyObject *take_exception(void)
     return error;
 }
 
-PyObject *value_object(isolet_bytes json, size_t room, bool *is_repr)
+PyObject *value_object(isolet_bytes json, struct receiver receiver, bool *is_repr)
 {
     bool paused = collector_pause(json.size);
-    PyObject *value = stack_decode(json, room, is_repr);
+    PyObject *value = stack_decode(json, receiver, is_repr);
     collector_resume(paused);
     return value;
 }
 
-static int decode_arguments(const isolet_call *call, size_t room, PyObject **args, PyObject **kwargs)
+static int decode_arguments(const isolet_call *call, struct receiver receiver, PyObject **args,
+                            PyObject **kwargs)
 {
-    PyObject *list = stack_decode(call->args, room, NULL);
+    PyObject *list = stack_decode(call->args, receiver, NULL);
     *args = list ? PyList_AsTuple(list) : NULL;
     Py_XDECREF(list);
     if (!*args)
         return -1;
-    *kwargs = call->kwargs.size == 2 ? PyDict_New() : stack_decode(call->kwargs, room, NULL);
+    *kwargs = call->kwargs.size == 2 ? PyDict_New() : stack_decode(call->kwargs, receiver, NULL);
     if (*kwargs && PyDict_CheckExact(*kwargs) && PyArg_ValidateKeywordArguments(*kwargs))
         return 0;
     if (*kwargs)
@@ -65,10 +66,10 @@ static int decode_arguments(const isolet_call *call, size_t room, PyObject **arg
     return -1;
 }
 
-int call_arguments(const isolet_call *call, size_t room, PyObject **args, PyObject **kwargs)
+int call_arguments(const isolet_call *call, struct receiver receiver, PyObject **args, PyObject **kwargs)
 {
     bool paused = collector_pause(call->args.size + call->kwargs.size);
-    int status = decode_arguments(call, room, args, kwargs);
+    int status = decode_arguments(call, receiver, args, kwargs);
     collector_resume(paused);
     return status;
 }
@@ -104,17 +105,19 @@ static PyObject *deleted_object(const isolet_result *result)
 /* Few callers look at the calls, so they leave as one string of bytes, which unpack_calls reads:
  * for each, this header and then its name, args and kwargs. */
 struct packed_call {
-    uint64_t id, state, early, wasted;
+    uint64_t id, state, flags, wasted;
     double start, end;
     uint64_t sizes[3];
 };
 
-static char *pack_call(char *at, const isolet_call *call)
+enum { PACKED_EARLY = 1, PACKED_FRAMES = 2 };
+
+static char *pack_call(char *at, const isolet_call *call, bool frames)
 {
     const isolet_bytes parts[] = {isolet_text(call->name), call->args, call->kwargs};
     struct packed_call header = {call->id,
                                  call->state,
-                                 call->early,
+                                 (call->early ? PACKED_EARLY : 0) | (frames ? PACKED_FRAMES : 0),
                                  call->wasted,
                                  call->start,
                                  call->end,
@@ -126,7 +129,7 @@ static char *pack_call(char *at, const isolet_call *call)
     return at;
 }
 
-static PyObject *calls_object(const isolet_result *result)
+static PyObject *calls_object(const isolet_result *result, bool frames)
 {
     size_t size = 0;
     for (size_t i = 0; i < result->call_count; i++) {
@@ -136,7 +139,7 @@ static PyObject *calls_object(const isolet_result *result)
     PyObject *packed = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)size);
     char *at = packed ? PyBytes_AsString(packed) : NULL;
     for (size_t i = 0; at && i < result->call_count; i++)
-        at = pack_call(at, result->calls[i]);
+        at = pack_call(at, result->calls[i], frames);
     return packed;
 }
 
@@ -163,7 +166,8 @@ static PyObject *unpack_call(isolet_bytes *rest)
         !take(rest, header.sizes[2], &call.kwargs))
         return PyErr_Format(PyExc_ValueError, "the record of the calls is cut short");
     PyObject *args, *kwargs;
-    if (decode_arguments(&call, stack_room(), &args, &kwargs) < 0) {
+    if (decode_arguments(&call, (struct receiver){stack_room(), header.flags & PACKED_FRAMES}, &args,
+                         &kwargs) < 0) {
         if (!PyErr_ExceptionMatches(PyExc_ValueError))
             return NULL;
         PyErr_Clear();
@@ -171,7 +175,7 @@ static PyObject *unpack_call(isolet_bytes *rest)
         kwargs = PyDict_New();
     }
     return Py_BuildValue("KNNNiNNdd", (unsigned long long)header.id, text_object(name), args, kwargs,
-                         (int)header.state, PyBool_FromLong(header.early != 0),
+                         (int)header.state, PyBool_FromLong((header.flags & PACKED_EARLY) != 0),
                          PyBool_FromLong(header.wasted != 0), header.start, header.end);
 }
 
@@ -208,7 +212,7 @@ static PyObject *stats_object(const isolet_stats *stats)
 }
 
 /* The pause is for all of the calls, whatever their size. */
-static PyObject *pending_object(const isolet_result *result, size_t room)
+static PyObject *pending_object(const isolet_result *result, struct receiver receiver)
 {
     bool paused = collector_pause(SIZE_MAX);
     PyObject *pending = PyList_New(0);
@@ -217,7 +221,7 @@ static PyObject *pending_object(const isolet_result *result, size_t room)
         PyObject *args, *kwargs;
         if (call->state == ISOLET_CALL_OPEN)
             append(&pending,
-                   call_arguments(call, room, &args, &kwargs) < 0
+                   call_arguments(call, receiver, &args, &kwargs) < 0
                        ? NULL
                        : Py_BuildValue("KsNN", (unsigned long long)call->id, call->name, args, kwargs));
     }
@@ -226,12 +230,12 @@ static PyObject *pending_object(const isolet_result *result, size_t room)
 }
 
 /* What the outcome carries: the value, the pending calls, or the error's type, message and traceback. */
-static PyObject *payload_object(const isolet_result *result, size_t room, bool *is_repr)
+static PyObject *payload_object(const isolet_result *result, struct receiver receiver, bool *is_repr)
 {
     if (result->outcome == ISOLET_OUTCOME_OK)
-        return value_object(result->value, room, is_repr);
+        return value_object(result->value, receiver, is_repr);
     if (result->outcome == ISOLET_OUTCOME_PAUSED)
-        return pending_object(result, room);
+        return pending_object(result, receiver);
     return Py_BuildValue("NNN", text_object(result->error_type), text_object(result->error_message),
                          text_object(result->traceback));
 }
@@ -245,13 +249,13 @@ static PyObject *refusal_object(void)
     return Py_BuildValue("sNs", "ValueError", message, "");
 }
 
-PyObject *result_collect(const isolet_run *run, size_t room)
+PyObject *result_collect(const isolet_run *run, struct receiver receiver)
 {
     const isolet_result *result = isolet_run_result(run);
     if (warn_of_divergence(result->warning) < 0)
         return NULL;
     bool is_repr = result->value_is_repr;
-    PyObject *payload = payload_object(result, room, &is_repr);
+    PyObject *payload = payload_object(result, receiver, &is_repr);
     bool refused = !payload && PyErr_ExceptionMatches(PyExc_ValueError);
     if (refused)
         payload = refusal_object();
@@ -262,6 +266,6 @@ PyObject *result_collect(const isolet_run *run, size_t room)
         PyUnicode_FromString(outcome), payload, text_object(result->out), text_object(result->err),
         PyLong_FromLong(result->truncated), PyLong_FromLong(is_repr), PyLong_FromLong(result->rolled_back),
         PyLong_FromLongLong(refused ? 1 : (long long)result->exit_code), files_object(result),
-        deleted_object(result), calls_object(result), stats_object(result->stats),
+        deleted_object(result), calls_object(result, receiver.frames), stats_object(result->stats),
         result->displays.size > strlen("[]") ? bytes_object(result->displays) : Py_NewRef(Py_None));
 }

@@ -138,7 +138,8 @@ static int answer_with(struct run_object *self, uint64_t id, PyObject *value, bo
     if (PyExceptionInstance_Check(value))
         return fail_with(self, id, value);
     char storage[SMALL_ANSWER];
-    struct codec_text text = {.data = storage, .capacity = sizeof storage, .limit = self->message_limit};
+    struct codec_text text = {
+        .data = storage, .capacity = sizeof storage, .limit = self->message_limit, .frames = self->frames};
     int status = stack_encode(&text, value, "reply");
     if (status == 0)
         status = check(isolet_run_answer(self->run, id, (isolet_bytes){text.data, text.size}));
@@ -199,9 +200,9 @@ static PyObject *call_here(struct run_object *self, uint64_t id, PyObject *funct
     return no_event(status);
 }
 
-static size_t room_of(const struct run_object *self)
+static struct receiver receiver_of(const struct run_object *self)
 {
-    return self->room ?: stack_room();
+    return (struct receiver){self->room ?: stack_room(), self->frames};
 }
 
 static PyObject *on_call(struct run_object *self, const isolet_call *call, PyObject *functions)
@@ -210,10 +211,10 @@ static PyObject *on_call(struct run_object *self, const isolet_call *call, PyObj
     bool listed = call->tool < (size_t)PyTuple_Size(functions);
     PyObject *function = listed ? PyTuple_GetItem(functions, (Py_ssize_t)call->tool) : Py_None;
     bool is_for_any_thread = function == Py_None || function == Py_False;
-    size_t room = room_of(self);
+    struct receiver receiver = receiver_of(self);
     if (is_for_any_thread && PyThread_get_stacksize())
-        room = Py_MIN(room, PyThread_get_stacksize());
-    if (call_arguments(call, room, &args, &kwargs) < 0)
+        receiver.room = Py_MIN(receiver.room, PyThread_get_stacksize());
+    if (call_arguments(call, receiver, &args, &kwargs) < 0)
         return no_event(fail_with_current(self, call->id));
     PyObject *event = !is_for_any_thread && function != Py_True
                           ? call_here(self, call->id, function, args, kwargs)
@@ -240,7 +241,7 @@ static PyObject *on_done(struct run_object *self)
     if (!saved)
         return NULL;
     PyObject *event = TUPLE_OF(PyLong_FromLong(ISOLET_EVENT_DONE),
-                               TUPLE_OF(self->collect(self->run, room_of(self)), saved));
+                               TUPLE_OF(self->collect(self->run, receiver_of(self)), saved));
     release(self);
     return event;
 }

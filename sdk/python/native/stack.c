@@ -92,7 +92,7 @@ static bool fits(yyjson_val *json, const struct kind *outer, size_t budget)
 /* Takes `text`. An item with no repr, such as a huge integer, shows as "...". */
 static PyObject *add_item(PyObject *text, yyjson_val *json, bool is_pair, const char *after)
 {
-    PyObject *item = codec_decode_value(json);
+    PyObject *item = codec_decode_value(json, false);
     bool has_two = is_pair && item && yyjson_arr_size(json) == 2;
     PyObject *longer = NULL;
     if (has_two)
@@ -134,19 +134,21 @@ static PyObject *start_of_repr(yyjson_val *json)
     return cut;
 }
 
-static PyObject *decode_within(isolet_bytes json, size_t room, bool *is_repr)
+static PyObject *decode_within(isolet_bytes json, struct receiver receiver, bool *is_repr)
 {
+    size_t room = receiver.room;
     if (room >= PLENTY)
-        return codec_decode(json.data, json.size);
+        return codec_decode(json.data, json.size, receiver.frames);
     yyjson_read_err error;
     yyjson_doc *doc = yyjson_read_opts((char *)json.data, json.size, CODEC_READ_FLAGS, NULL, &error);
     if (!doc)
-        return error.code == YYJSON_READ_ERROR_MEMORY_ALLOCATION ? PyErr_NoMemory()
-                                                                 : codec_decode(json.data, json.size);
+        return error.code == YYJSON_READ_ERROR_MEMORY_ALLOCATION
+                   ? PyErr_NoMemory()
+                   : codec_decode(json.data, json.size, receiver.frames);
     yyjson_val *root = yyjson_doc_get_root(doc);
     PyObject *value = NULL;
     if (fits(root, NULL, room > RESERVE + LEAST ? room - RESERVE : LEAST)) {
-        value = codec_decode_value(root);
+        value = codec_decode_value(root, receiver.frames);
     } else if (is_repr) {
         *is_repr = true;
         value = start_of_repr(root);
@@ -175,7 +177,7 @@ struct codec_task {
     struct codec_text *text;
     const char *root;
     isolet_bytes json;
-    size_t room;
+    struct receiver receiver;
     bool *is_repr;
     PyObject *value;
     int status;
@@ -191,7 +193,7 @@ static void do_work(void)
     if (work->text)
         work->status = codec_encode(work->text, work->value, work->root);
     else
-        work->value = decode_within(work->json, work->room, work->is_repr);
+        work->value = decode_within(work->json, work->receiver, work->is_repr);
 }
 
 static char *new_stack(void)
@@ -235,11 +237,11 @@ int stack_encode(struct codec_text *text, PyObject *value, const char *root)
     return work_on_own_stack(&(struct codec_task){.text = text, .root = root, .value = value});
 }
 
-PyObject *stack_decode(isolet_bytes json, size_t room, bool *is_repr)
+PyObject *stack_decode(isolet_bytes json, struct receiver receiver, bool *is_repr)
 {
     size_t here = stack_room();
     if (here >= PLENTY || !may_leave_stack())
-        return decode_within(json, Py_MIN(room, here), is_repr);
-    struct codec_task work = {.json = json, .room = room, .is_repr = is_repr};
+        return decode_within(json, (struct receiver){Py_MIN(receiver.room, here), receiver.frames}, is_repr);
+    struct codec_task work = {.json = json, .receiver = receiver, .is_repr = is_repr};
     return work_on_own_stack(&work) < 0 ? NULL : work.value;
 }

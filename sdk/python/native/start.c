@@ -217,12 +217,12 @@ static int64_t latest_reading(void *context)
 }
 
 /* The keyword arguments of isolet.run that the library needs. Python has refused any unknown name. */
-enum { INPUTS, LIMITS, FILES, ON_OUTPUT, EARLY_READS, SEED, CLOCK, ARGV, RETURNS, KEYWORD_COUNT };
+enum { INPUTS, LIMITS, FILES, ON_OUTPUT, EARLY_READS, SEED, CLOCK, ARGV, RETURNS, FRAMES, KEYWORD_COUNT };
 
 static const char *const keyword_names[KEYWORD_COUNT] = {
     [INPUTS] = "inputs",           [LIMITS] = "limits", [FILES] = "files", [ON_OUTPUT] = "on_output",
     [EARLY_READS] = "early_reads", [SEED] = "seed",     [CLOCK] = "clock", [ARGV] = "argv",
-    [RETURNS] = "returns",
+    [RETURNS] = "returns",         [FRAMES] = "frames",
 };
 
 /* Borrows from `dict`. Most runs have few options, so walking those is quicker than looking up each name. */
@@ -248,6 +248,9 @@ static int read_keywords(struct start *start, PyObject *const *given, struct run
         options->flags |= ISOLET_RUN_OUTPUT_EVENTS;
     if (!PyObject_IsTrue(given[EARLY_READS]))
         options->flags |= ISOLET_RUN_NO_EARLY_READS;
+    run->frames = start->inputs.frames =
+        given[FRAMES] != Py_None && !PyErr_Occurred() && PyObject_IsTrue(given[FRAMES]) > 0;
+    options->flags |= run->frames ? ISOLET_RUN_FRAMES : 0;
     if (given[SEED] != Py_None && !PyErr_Occurred()) {
         options->flags |= ISOLET_RUN_SEEDED;
         options->seed = PyLong_AsUnsignedLongLongMask(given[SEED]);
@@ -354,7 +357,7 @@ PyObject *start_wasm(PyObject *Py_UNUSED(module), PyObject *args)
     return started(run, kept, status);
 }
 
-static PyObject *reply_collect(const isolet_run *run, size_t Py_UNUSED(room))
+static PyObject *reply_collect(const isolet_run *run, struct receiver Py_UNUSED(receiver))
 {
     const isolet_isolated_reply *reply = isolet_isolated_result(run);
     return Py_BuildValue("sN", isolet_isolated_code_name(reply->code), text_object(reply->text));

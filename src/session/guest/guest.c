@@ -155,6 +155,8 @@ static void put_request(struct buffer *request, const struct turn *turn, const s
         buffer_put_bytes(request, LITERAL(",\"returns\":"));
         put_decimal(request, turn->returns);
     }
+    if (turn->has_frames)
+        buffer_put_bytes(request, LITERAL(",\"frames\":true"));
     if (turn->is_file)
         buffer_put_bytes(request, LITERAL(",\"file\":true"));
     const isolet_bytes ends[] = {LITERAL("}"), turn->inputs, turn->source};

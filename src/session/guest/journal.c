@@ -50,6 +50,9 @@ size_t cursor_peek(const struct cursor *cursor, struct record *record)
 
 /* ---- The body of a TURN record ---- */
 
+/* One number holds these. `returns` takes two bits. */
+enum { MODE_FILE = 1, MODE_RETURNS = 2, MODE_FRAMES = 8 };
+
 static isolet_status check_size(const char *what, uint64_t size, const isolet_limits *limits)
 {
     if (size <= limits->message)
@@ -100,7 +103,9 @@ isolet_status turn_encode(struct buffer *body, const isolet_run_options *options
 {
     TRY(check(options, limits));
     buffer_put_number(body, number);
-    buffer_put_number(body, ((options->flags & ISOLET_RUN_SOURCE_IS_FILE) != 0) | options->returns << 1);
+    buffer_put_number(body, (options->flags & ISOLET_RUN_SOURCE_IS_FILE ? MODE_FILE : 0) |
+                                options->returns * MODE_RETURNS |
+                                (options->flags & ISOLET_RUN_FRAMES ? MODE_FRAMES : 0));
     limits_save(limits, body);
     buffer_put_field(body, bytes_from(options->name));
     TRY(put_args(body, options, limits->message));
@@ -120,8 +125,9 @@ isolet_status turn_decode(isolet_bytes body, struct turn *turn)
     turn->files = BUFFER(FS_ENTRIES_MAX * sizeof(isolet_file));
     turn->number = reader_number(&reader);
     uint64_t modes = reader_number(&reader);
-    turn->is_file = modes & 1;
-    turn->returns = (isolet_returns)(modes >> 1 & 3);
+    turn->is_file = modes & MODE_FILE;
+    turn->has_frames = modes & MODE_FRAMES;
+    turn->returns = (isolet_returns)(modes % MODE_FRAMES / MODE_RETURNS);
     turn->limits = limits_load(&reader, NULL);
     turn->name = reader_field(&reader);
     turn->args = reader_field(&reader);

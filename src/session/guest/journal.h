@@ -82,7 +82,7 @@ size_t cursor_peek(const struct cursor *cursor, struct record *record);
 /* What the caller gives for one turn. It borrows from the bytes that it was decoded from. */
 struct turn {
     uint64_t number; /* from 1; 0 for a single run */
-    bool is_file;
+    bool is_file, has_frames;
     isolet_returns returns;
     isolet_limits limits;
     isolet_bytes name, args, inputs, source; /* `args` is the members of a JSON array */

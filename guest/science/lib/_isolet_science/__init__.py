@@ -12,6 +12,7 @@ _PRELOADED = """
     numpy.char numpy.fft numpy.lib.recfunctions numpy.linalg numpy.ma numpy.polynomial numpy.random numpy.rec
     numpy.strings numpy.typing pandas pandas.core.methods.to_dict pandas.core.reshape.reshape
     pandas.io.formats.csvs pandas.io.formats.html pandas.io.formats.string dateutil.relativedelta dateutil.rrule
+    _isolet.columns
 """
 # The interpreter specialises an instruction on its second pass, and changes its mind only after some dozens.
 _ROUNDS = 3
