@@ -8,6 +8,8 @@ set(server ${CMAKE_CURRENT_SOURCE_DIR}/server)
 file(GLOB sources CONFIGURE_DEPENDS *.c */*.c)
 set_source_files_properties(${server}/routes.c PROPERTIES COMPILE_DEFINITIONS ASSETS="${server}"
                             OBJECT_DEPENDS "${server}/playground.html;${server}/openapi.json")
+set_source_files_properties(cli/fetch.c PROPERTIES COMPILE_DEFINITIONS ASSETS="${CMAKE_CURRENT_SOURCE_DIR}/cli"
+                            OBJECT_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/cli/fetch.py)
 
 # The shared library hides its insides, so the program has its own copy of the few that it uses.
 add_executable(isolet-cli ${sources} ../src/base/digest.c ../src/os/linux_draft.c ../src/os/linux_process.c)

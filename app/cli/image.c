@@ -1,5 +1,6 @@
 /* `isolet image`: reads packages, data and a set-up from this machine, and has the library make an image. */
 #include "cli/cli.h"
+#include "cli/fetch.h"
 #include "cli/files.h"
 
 #include <stdio.h>
@@ -12,7 +13,7 @@ enum { DEFAULT_SECONDS = 600 };
 
 struct image_command {
     struct settings settings;
-    struct words output, packages, data;
+    struct words output, packages, requirements, data;
     const char *setup;
 };
 
@@ -21,6 +22,8 @@ struct image_command {
 static const struct option own_options[] = {
     {"--base", "NAME", option_text, AT(settings.engine_options.image),
      "The image to add to: an installed one, or a path (default)"},
+    {"--pip", "REQUIREMENT", option_repeated, AT(requirements),
+     "A pure-Python package for pip to fetch, with what it needs"},
     {"--package", "PATH", option_repeated, AT(packages),
      "A pure-Python wheel, a module, a package's folder, or a folder of those"},
     {"--data", "PATH", option_repeated, AT(data), "A file or folder for /data; NAME=PATH renames it"},
@@ -54,10 +57,12 @@ static void show_output(void *context UNUSED, isolet_stream stream, isolet_bytes
     terminal_flush_guest();
 }
 
-static int make(struct image_command *self, const struct file_list *packages, const struct file_list *data,
+static int make(struct image_command *self, struct file_list *packages, const struct file_list *data,
                 isolet_bytes setup)
 {
     int code = settings_open(&self->settings);
+    if (code == EXIT_DONE && self->requirements.count)
+        code = fetch_packages(self->settings.engine, &self->requirements, packages);
     if (code != EXIT_DONE)
         return code;
     const isolet_image_options options = {.size = sizeof options,
@@ -74,7 +79,6 @@ static int make(struct image_command *self, const struct file_list *packages, co
         complain("made the image; use it with --image %s%s", strchr(path, '/') ? "" : "./", path);
     else
         code = exit_for_status(status, NULL);
-    settings_close(&self->settings);
     return code;
 }
 
@@ -91,6 +95,7 @@ static int read_and_make(struct image_command *self)
     if (read && self->setup)
         read = read_file(self->setup, limits->message, setup);
     int code = read ? make(self, &packages, &data, bytes_of(setup)) : exit_for_problem();
+    settings_close(&self->settings);
     evbuffer_free(setup);
     files_clear(&data);
     files_clear(&packages);
@@ -107,8 +112,8 @@ int command_image(char **args)
         .synopsis =
             "FILE [OPTION]...\n\nWrites an image that adds packages, data and a set-up to another. The "
             "set-up runs once, in the sandbox.",
-        .epilogue = "Try: pip download --dest wheels sympy && echo 'import sympy' >setup.py &&\n"
-                    "     isolet image sympy.image --package wheels --setup setup.py",
+        .epilogue =
+            "Try: echo 'import sympy' >setup.py && isolet image sympy.image --pip sympy --setup setup.py",
         .groups = groups,
         .operands = &self.output,
     };
@@ -118,6 +123,7 @@ int command_image(char **args)
         code = read_and_make(&self);
     free((void *)self.output.items);
     free((void *)self.packages.items);
+    free((void *)self.requirements.items);
     free((void *)self.data.items);
     return code;
 }

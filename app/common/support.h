@@ -8,6 +8,12 @@
 
 #include <event2/event.h>
 
+/* Builds a file into the program, as a string. */
+#define EMBED(name, file)                                                                                    \
+    extern const char(name)[];                                                                               \
+    __asm__(".pushsection .rodata\n.globl " #name "\n.hidden " #name "\n" #name ":\n.incbin \"" ASSETS       \
+            "/" file "\"\n.byte 0\n.popsection")
+
 #define MIB (UINT64_C(1) << 20)
 /* For a parameter that is only there because the type of a callback has it. */
 #define UNUSED __attribute__((unused))

@@ -12,12 +12,6 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Builds a file into the program, as a string. */
-#define EMBED(name, file)                                                                                    \
-    extern const char(name)[];                                                                               \
-    __asm__(".pushsection .rodata\n.globl " #name "\n.hidden " #name "\n" #name ":\n.incbin \"" ASSETS       \
-            "/" file "\"\n.byte 0\n.popsection")
-
 EMBED(asset_playground, "playground.html");
 EMBED(asset_openapi, "openapi.json");
 
