@@ -5,8 +5,10 @@ import importlib.util
 from collections.abc import Iterator
 from typing import Any
 
+import isolet
+
 from ..peers import Fork, Isolet, Peer, WasiPython, as_text
-from ..rows import Faster, Measure, Row, UnavailableError
+from ..rows import AtMost, Faster, Measure, Row, UnavailableError
 from ..timing import time_each, unique
 from ..workloads import Program
 from .fresh import fresh_runs
@@ -70,7 +72,21 @@ def columns(program: Program) -> dict[str, Measure]:
     return measures | {WARM: functools.partial(warm, program)}
 
 
+def large_frame() -> Iterator[float]:
+    import_natively()
+    numbers = importlib.import_module("numpy").random.default_rng(1).random((1_000_000, 5))
+    inputs = {"frame": importlib.import_module("pandas").DataFrame(numbers)}
+    limits = isolet.Limits(message=54_000_000)
+    with isolet.Engine(image="science") as engine:
+        while True:
+            yield time_each(
+                lambda: engine.run("frame.size", inputs=inputs, limits=limits, frames=True).value,
+                numbers.size,
+            )
+
+
 ROWS = [
     Row("A product of two 100 × 100 matrices", columns(PRODUCT), Faster(200, WasiPython.name)),
     Row("`read_csv` and `groupby` of 100 rows", columns(GROUPS), Faster(1 / 4, WARM)),
+    Row("A frame of a million rows and five columns, as an input", {"Isolet": large_frame}, AtMost(0.3)),
 ]

@@ -200,3 +200,25 @@ def test_an_image_that_the_release_made_resumes_its_sessions_exactly(
 ):
     saved, engine = released(image)[1][name], engines(image)
     assert open_case(CASES[name], saved, engine, engine if saved_again else None) == (saved[2], set())
+
+
+@pytest.mark.parametrize("option", [{"returns": "text"}, {"returns": "nothing"}, {"frames": True}])
+def test_an_option_that_needs_a_newer_guest_says_so(engines, option):
+    with pytest.raises(isolet.ArgumentError, match=f"{next(iter(option))} needs a newer guest"):
+        engines("custom default").run("1", **option)
+
+
+def test_what_an_older_guest_cannot_check_is_a_warning(engines):
+    old, new = engines("custom default"), engines("default")
+    for source, target in (old, new), (new, old):
+        session = source.session()
+        assert (
+            len(
+                value_of(
+                    session.run("xs = list(range(9000))\nxs", returns="brief" if source is old else None)
+                )
+            )
+            == 9000
+        )
+        with pytest.warns(isolet.DivergenceWarning, match="changed: its variables could not be checked"):
+            assert value_of(target.load_session(session.dump()).run("len(xs)")) == 9000

@@ -49,8 +49,8 @@ def is_brief(value: object) -> bool:
         item = waiting.pop()
         if pandas and isinstance(item, (pandas.DataFrame, pandas.Series)):
             return False
-        if numpy and isinstance(item, numpy.ndarray) or pandas and isinstance(item, pandas.Index):
-            room -= item.size  # type: ignore[attr-defined]
+        if (numpy and isinstance(item, numpy.ndarray)) or (pandas and isinstance(item, pandas.Index)):
+            room -= item.size
         elif hasattr(type(item), "__dataclass_fields__"):
             waiting.append(getattr(item, "__dict__", None))
         elif isinstance(item, (dict, list, tuple, set, frozenset)) and (room := room - len(item)) >= 0:

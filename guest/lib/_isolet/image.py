@@ -10,7 +10,7 @@ import pathlib
 import re
 import sys
 
-from . import (
+from . import (  # noqa: F401
     dates,
     displays,
     errors,
@@ -25,7 +25,7 @@ from . import (
     threads,
     tools,
     turn,
-)  # noqa: F401
+)
 
 # A module costs a run nothing until it is used: the image's pages are shared.
 _PRELOADED = """

@@ -75,10 +75,11 @@ def locate(error: BaseException) -> tuple[str, str]:
 
 def _revive(cause: str) -> BaseException:
     name, _, message = cause.split(":", 2)
-    kind = vars(builtins).get(name)
+    kind: Any = vars(builtins).get(name)
     if not (isinstance(kind, type) and issubclass(kind, BaseException)):
         kind = type(name, (Exception,), {})
-    return kind.__new__(kind, message)
+    make: Any = kind.__new__  # some take other arguments than a message
+    return make(kind, message)  # type: ignore[no-any-return]
 
 
 class _Absence:
