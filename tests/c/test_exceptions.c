@@ -2,6 +2,8 @@
 #include "puppet.h"
 
 #include "wasm/code.h"
+#include "wasm/rewrite.h"
+#include "wasm/walk.h"
 
 /* The step `recurse` runs `code` instead. */
 #define RECURSE "end (call $recurse)\n    end unreachable)"
@@ -105,6 +107,21 @@ static void endless_throws_are_stopped(void **state)
         assert_ends(steps[i], 0.02, ISOLET_OUTCOME_CPU, "cpu limit");
 }
 
+/* Wasmtime yields when it collects, which would also end those loops, though later. */
+static void a_poll_precedes_a_throw(void **state)
+{
+    static const char text[] = "(module (memory 1) (tag) (func (throw 0)))";
+    static const char tick_end_throw[] = {OP_CALL, 0, OP_END, OP_THROW};
+    struct buffer polled = BUFFER(SIZE_MAX);
+    wasm_byte_vec_t wasm;
+    (void)state;
+    assert_null(wasmtime_wat2wasm(text, strlen(text), &wasm));
+    assert_works(polls_insert((isolet_bytes){wasm.data, wasm.size}, &polled));
+    assert_non_null(memmem(polled.data, polled.size, tick_end_throw, sizeof tick_end_throw));
+    wasm_byte_vec_delete(&wasm);
+    buffer_clear(&polled);
+}
+
 static void an_exception_that_is_not_caught_ends_the_run(void **state)
 {
     (void)state;
@@ -141,6 +158,7 @@ int main(void)
         cmocka_unit_test(only_a_guest_without_exceptions_has_the_pinned_register),
         cmocka_unit_test(a_guest_without_a_tag_cannot_catch),
         cmocka_unit_test(endless_throws_are_stopped),
+        cmocka_unit_test(a_poll_precedes_a_throw),
         cmocka_unit_test(an_exception_that_is_not_caught_ends_the_run),
         cmocka_unit_test(exceptions_cannot_fill_the_hosts_memory),
         cmocka_unit_test(an_exception_cannot_be_kept_for_the_next_run),
