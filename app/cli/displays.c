@@ -89,8 +89,8 @@ bool displays_write(int folder, const isolet_result *result)
     yyjson_arr_iter each = yyjson_arr_iter_with(yyjson_doc_get_root(bundles));
     unsigned number = 0;
     bool done = true;
-    for (yyjson_val *bundle; done && (bundle = yyjson_arr_iter_next(&each));)
-        done = write_bundle(folder, result, bundle, &number);
+    while (done && yyjson_arr_iter_has_next(&each))
+        done = write_bundle(folder, result, yyjson_arr_iter_next(&each), &number);
     yyjson_doc_free(bundles);
     if (!done)
         complain("%s", problem_text());

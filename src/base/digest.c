@@ -71,7 +71,7 @@ uint64_t text_digest_add(struct text_digest *digest, isolet_bytes text, uint64_t
         } else if (digest->digit_count < sizeof digest->digits && isxdigit((uint8_t)*text.data)) {
             digest->digits[digest->digit_count++] = text.data[size++];
         } else {
-            size_t kept = memchr(AFTER_ADDRESS, *text.data, strlen(AFTER_ADDRESS)) ? 0 : digest->digit_count;
+            size_t kept = *text.data && strchr(AFTER_ADDRESS, *text.data) ? 0 : digest->digit_count;
             XXH64_update(&state, digest->digits, kept);
             counted += kept;
             digest->digit_count = digest->after_mark = false;

@@ -6,8 +6,6 @@
 
 #include "base/base.h"
 
-#include <stddef.h>
-
 /* Parking and unparking take under a millisecond together, which is nothing beside a wait this long. */
 #define PARK_AFTER (250 * MILLISECOND)
 
@@ -188,8 +186,10 @@ static isolet_status begin_turn(struct driver *driver)
 static isolet_status change_limits(struct driver *driver)
 {
     struct guest *guest = driver->session->guest;
-    if (memcmp(&guest->spine.limits.cpu, &driver->run.limits.cpu,
-               offsetof(isolet_limits, journal) - offsetof(isolet_limits, cpu)) == 0)
+    const isolet_limits *old = &guest->spine.limits;
+    const isolet_limits *new = &driver->run.limits;
+    if (old->cpu == new->cpu && old->memory == new->memory && old->output == new->output &&
+        old->message == new->message && old->files == new->files && old->calls == new->calls)
         return ISOLET_OK;
     struct buffer saved = TRUSTED_BUFFER;
     limits_save(&driver->run.limits, &saved);

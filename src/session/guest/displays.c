@@ -55,8 +55,10 @@ static isolet_status check_bundle(isolet_bytes text)
         return ISOLET_E_NOMEM;
     bool is_bundle = yyjson_is_obj(yyjson_doc_get_root(document));
     yyjson_obj_iter members = yyjson_obj_iter_with(yyjson_doc_get_root(document));
-    for (yyjson_val *key; is_bundle && (key = yyjson_obj_iter_next(&members));)
+    while (is_bundle && yyjson_obj_iter_has_next(&members)) {
+        yyjson_val *key = yyjson_obj_iter_next(&members);
         is_bundle = is_member(key, yyjson_obj_iter_get_val(key));
+    }
     yyjson_doc_free(document);
     return is_bundle ? ISOLET_OK : ISOLET_E_ARGUMENT;
 }

@@ -302,25 +302,25 @@ static isolet_status set_image(isolet_session *session, const char *image)
 
 /* Format 1 names only the id of its image. Unless that is one that the release shipped, the best guess is an
  * image like this one. */
-static char first_turn_flags(const isolet_session *session)
+static uint8_t first_turn_flags(const isolet_session *session)
 {
     const char *image = session->history.image;
-    char ours = session->engine->pool->seeds_numpy ? TURN_SEEDED_NUMPY : 0;
+    uint8_t ours = session->engine->pool->seeds_numpy ? TURN_SEEDED_NUMPY : 0;
     if (strcmp(image, "e810f93f75ede4c9") == 0)
         return 0;
     if (strcmp(image, "bce1903553e1a944") == 0)
         return TURN_SEEDED_NUMPY;
-    return (char)(history_is_foreign(&session->history) ? ours | TURN_STREAM_GUESSED : ours);
+    return history_is_foreign(&session->history) ? ours | TURN_STREAM_GUESSED : ours;
 }
 
 /* The flags are the last of a TURN record's numbers, and stay one byte long. */
-static void add_first_flags(struct buffer *journal, char flags)
+static void add_first_flags(struct buffer *journal, uint8_t flags)
 {
     struct reader reader = {buffer_bytes(journal), false};
     for (int i = 0; i < 3; i++)
         reader_number(&reader);
     if (reader.rest.size)
-        journal->data[journal->size - reader.rest.size] |= flags;
+        ((uint8_t *)journal->data)[journal->size - reader.rest.size] |= flags;
 }
 
 /* Its checkpoint does not hold the tools, but the last turn that declared them does. */

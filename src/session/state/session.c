@@ -93,7 +93,7 @@ isolet_status session_summarize(isolet_session *session)
         return ISOLET_OK;
     isolet_status status = session->guest ? ISOLET_OK : session_rebuild(session);
     /* A dump that cannot be checked is better than none. */
-    if (status != ISOLET_OK)
+    if (!session->guest)
         return status == ISOLET_E_LIMIT || status == ISOLET_E_DIVERGED ? lose_summary(session) : status;
     enum guest_state before = session->guest->state;
     status = summary_take(session->guest, &session->summary);
