@@ -6,6 +6,7 @@ enum {
     DECIMAL_DIGITS_MAX = 4300,        /* Python's own default; reading them takes quadratic time */
     COLLISION_SLACK = 1 << 21,
     BYTES_PER_WEIGHT = 64,
+    COLUMNS_MAX = 10000, /* pandas takes far longer over an empty one than its bytes would say */
     NAMES = 128,
     NAMES_FROM_LENGTH = 8,
     SMALL_POOL = 2048,
@@ -25,6 +26,7 @@ struct decoder {
     size_t costly;   /* frozensets and Decimals so far */
     uint64_t slack;
     bool frames;
+    size_t columns; /* so far */
 };
 
 static PyObject *decode(struct decoder *decoder, yyjson_val *json);
@@ -33,6 +35,20 @@ static PyObject *malformed(const char *what)
 {
     PyErr_SetString(PyExc_ValueError, what);
     return NULL;
+}
+
+/* Whatever Python made of hostile content becomes a short ValueError that starts with `context`. */
+static void blame(const char *context)
+{
+    if (PyErr_ExceptionMatches(PyExc_MemoryError) || !PyErr_ExceptionMatches(PyExc_Exception))
+        return;
+    PyObject *type, *error, *traceback;
+    PyErr_Fetch(&type, &error, &traceback);
+    PyErr_NormalizeException(&type, &error, &traceback);
+    PyErr_Format(PyExc_ValueError, "bad " TAG_PREFIX "%s: %.200S", context, error);
+    Py_XDECREF(traceback);
+    Py_XDECREF(error);
+    Py_XDECREF(type);
 }
 
 /* ---- JSON's own types ---- */
@@ -266,25 +282,61 @@ static PyObject *to_timedelta(struct decoder *decoder, PyObject *list)
     return parsed ? PyObject_CallFunction(type, "iii", days, seconds, microseconds) : NULL;
 }
 
+/* ---- Arrays and frames ---- */
+
+static size_t count_in(PyObject *dict, const char *key)
+{
+    PyObject *list = dict && PyDict_Check(dict) ? PyDict_GetItemString(dict, key) : NULL;
+    return list && PyList_Check(list) ? (size_t)PyList_Size(list) : 0;
+}
+
+/* Each level of an index is one too. */
+static size_t count_columns(PyObject *content)
+{
+    if (!PyDict_Check(content))
+        return 0;
+    return 1 + count_in(content, "columns") + count_in(PyDict_GetItemString(content, "index"), "levels") +
+           count_in(PyDict_GetItemString(content, "labels"), "levels");
+}
+
 static PyObject *unpack(struct decoder *decoder, const char *tag, PyObject *content)
 {
-    return decoder->frames ? codec_unpack(&decoder->library, tag, content)
-                           : malformed("it needs the option frames");
+    if (strcmp(tag, "array") != 0)
+        decoder->columns += count_columns(content);
+    if (decoder->columns > COLUMNS_MAX)
+        return malformed("a message may hold at most 10,000 columns");
+    return codec_unpack(&decoder->library, tag, content);
 }
 
-static PyObject *to_array(struct decoder *decoder, PyObject *content)
+/* NumPy would take an array of objects inside another for a buffer, and give away their addresses. */
+static PyObject *read_columns(struct decoder *decoder, const char *tag, yyjson_val *json)
 {
-    return unpack(decoder, "array", content);
+    if (!decoder->frames)
+        return PyErr_Format(PyExc_ValueError,
+                            TAG_PREFIX "%s needs the option frames, and cannot be inside another", tag);
+    decoder->frames = false;
+    PyObject *content = decode(decoder, json);
+    decoder->frames = true;
+    PyObject *value = content ? unpack(decoder, tag, content) : NULL;
+    if (content && !value)
+        blame(tag);
+    Py_XDECREF(content);
+    return value;
 }
 
-static PyObject *to_series(struct decoder *decoder, PyObject *content)
+static PyObject *read_array(struct decoder *decoder, yyjson_val *json)
 {
-    return unpack(decoder, "series", content);
+    return read_columns(decoder, "array", json);
 }
 
-static PyObject *to_frame(struct decoder *decoder, PyObject *content)
+static PyObject *read_series(struct decoder *decoder, yyjson_val *json)
 {
-    return unpack(decoder, "frame", content);
+    return read_columns(decoder, "series", json);
+}
+
+static PyObject *read_frame(struct decoder *decoder, yyjson_val *json)
+{
+    return read_columns(decoder, "frame", json);
 }
 
 /* ---- Tags ---- */
@@ -311,24 +363,10 @@ static const struct tag {
     {"date", STRING, NULL, to_date},
     {"time", STRING | OBJECT, NULL, to_time},
     {"timedelta", ARRAY, NULL, to_timedelta},
-    {"array", OBJECT, NULL, to_array},
-    {"series", OBJECT, NULL, to_series},
-    {"frame", OBJECT, NULL, to_frame},
+    {"array", OBJECT, read_array, NULL},
+    {"series", OBJECT, read_series, NULL},
+    {"frame", OBJECT, read_frame, NULL},
 };
-
-/* Whatever Python made of hostile content becomes a short ValueError that starts with `context`. */
-static void blame(const char *context)
-{
-    if (PyErr_ExceptionMatches(PyExc_MemoryError) || !PyErr_ExceptionMatches(PyExc_Exception))
-        return;
-    PyObject *type, *error, *traceback;
-    PyErr_Fetch(&type, &error, &traceback);
-    PyErr_NormalizeException(&type, &error, &traceback);
-    PyErr_Format(PyExc_ValueError, "bad " TAG_PREFIX "%s: %.200S", context, error);
-    Py_XDECREF(traceback);
-    Py_XDECREF(error);
-    Py_XDECREF(type);
-}
 
 static PyObject *decode_content(struct decoder *decoder, const struct tag *tag, yyjson_val *json)
 {

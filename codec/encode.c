@@ -316,12 +316,16 @@ static int encode_converted(struct encoder *encoder, const struct place *place)
     struct plain plain = {0};
     if (encoder->text->frames && codec_pack(&encoder->library, place->value, &plain) < 0)
         return -1;
-    if (!plain.data && codec_plain(&encoder->library, place->value, &plain) < 0)
+    bool is_packed = plain.data != NULL;
+    if (!is_packed && codec_plain(&encoder->library, place->value, &plain) < 0)
         return -1;
     if (!plain.data)
         return refuse(encoder, place, PyExc_TypeError,
                       "%U is of type %S, which cannot cross the sandbox; convert it to plain data first");
+    bool frames = encoder->text->frames;
+    encoder->text->frames = frames && !is_packed; /* an array inside another is plain data */
     int status = encode_plain(encoder, place, &plain);
+    encoder->text->frames = frames;
     Py_DECREF(plain.data);
     return status;
 }

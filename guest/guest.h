@@ -30,6 +30,7 @@ extern struct guest {
     uint32_t seeds_drawn;
     enum { RETURNS_VALUE, RETURNS_TEXT, RETURNS_BRIEF, RETURNS_NOTHING } returns; /* as in isolet.h */
     bool scout, frames;
+    bool is_silenced; /* the value is to be text, and its expression is followed by a semicolon */
     bool is_frozen;   /* the image is made: the rehearsal is over */
     bool ending;      /* a final tool has answered */
     bool needs_close; /* `_isolet.turn.close` has work to do */

@@ -320,18 +320,9 @@ static uint64_t encode_whole(PyObject *value)
     return reply;
 }
 
-/* In a notebook, a semicolon at the end keeps a value from being shown. */
-static bool ends_in_semicolon(void)
-{
-    size_t size = guest.source_size;
-    while (size && Py_ISSPACE(guest.source[size - 1]))
-        size--;
-    return size && guest.source[size - 1] == ';';
-}
-
 uint64_t reply_value(PyObject *value)
 {
-    if (guest.returns == RETURNS_NOTHING || (guest.returns == RETURNS_TEXT && ends_in_semicolon()))
+    if (guest.returns == RETURNS_NOTHING || guest.is_silenced)
         value = Py_None;
     bool is_text = guest.returns == RETURNS_TEXT && !Py_IsNone(value);
     uint64_t reply = is_text ? 0 : encode_whole(value);

@@ -64,6 +64,7 @@ static int apply_header(const char *json, size_t size, struct turn_request *requ
     guest.message_limit = (size_t)Py_MIN(limit, INT32_MAX);
     guest.turn = yyjson_get_uint(yyjson_obj_get(header, "turn"));
     guest.returns = yyjson_get_int(yyjson_obj_get(header, "returns"));
+    guest.is_silenced = false;
     guest.frames = yyjson_get_bool(yyjson_obj_get(header, "frames"));
     guest.scout = yyjson_get_bool(yyjson_obj_get(header, "scout"));
     int is_file = yyjson_get_bool(yyjson_obj_get(header, "file"));
@@ -155,6 +156,17 @@ static PyObject *program_result(void)
     return PyDict_GetItemRef(guest.namespace, program.result_name, &result) ? result : Py_None;
 }
 
+static bool has_semicolon_after(stmt_ty statement)
+{
+    const char *line = guest.source;
+    for (int number = 1; line && number < statement->end_lineno; number++)
+        line = strchr(line, '\n') ? strchr(line, '\n') + 1 : NULL;
+    if (!line || strlen(line) < (size_t)statement->end_col_offset)
+        return false;
+    line += statement->end_col_offset;
+    return line[strspn(line, " \t")] == ';';
+}
+
 /* Makes a last statement that is an expression return its value. */
 static int return_last_value(asdl_stmt_seq *body, PyArena *arena)
 {
@@ -162,6 +174,7 @@ static int return_last_value(asdl_stmt_seq *body, PyArena *arena)
     stmt_ty last = count ? asdl_seq_GET(body, count - 1) : NULL;
     if (!last || last->kind != Expr_kind)
         return 0;
+    guest.is_silenced = guest.returns == RETURNS_TEXT && has_semicolon_after(last);
     _PyCompile_ModuleReturn = _PyAST_Return(last->v.Expr.value, PLACE_OF(last), arena);
     asdl_seq_SET(body, count - 1, _PyCompile_ModuleReturn);
     return _PyCompile_ModuleReturn ? 0 : -1;

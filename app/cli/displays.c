@@ -4,10 +4,12 @@
 #include "cli/cli.h"
 #include "cli/files.h"
 
+#include <fcntl.h>
 #include <resolv.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static yyjson_doc *parse(isolet_bytes json)
 {
@@ -39,12 +41,14 @@ void displays_print_text(isolet_bytes json)
     yyjson_doc_free(text);
 }
 
-static bool program_wrote(const isolet_result *result, const char *path)
+/* By an earlier command, or by a file or a folder of this program. */
+static bool is_taken(int folder, const isolet_result *result, const char *name)
 {
+    size_t size = strlen(name);
     for (size_t i = 0; i < result->file_count; i++)
-        if (strcmp(result->files[i].path, path) == 0)
+        if (strncmp(result->files[i].path, name, size) == 0 && strcspn(result->files[i].path, "/") == size)
             return true;
-    return false;
+    return faccessat(folder, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
 static bool write_content(int folder, const char *path, yyjson_val *content)
@@ -74,10 +78,10 @@ static bool write_bundle(int folder, const isolet_result *result, yyjson_val *bu
         if (!content)
             continue;
         if (*number >= FILES_MAX)
-            return problem("only the first %d displays are saved", FILES_MAX);
+            return problem("displays are numbered only up to %d", FILES_MAX);
         do
             (void)snprintf(path, sizeof path, "display-%u.%s", ++*number, forms[i][1]);
-        while (program_wrote(result, path));
+        while (is_taken(folder, result, path));
         return write_content(folder, path, content);
     }
     return true;

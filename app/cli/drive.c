@@ -189,7 +189,11 @@ void drive_report(const isolet_result *result, const isolet_limits *limits)
         terminal_write_guest(ISOLET_STDERR, result->traceback);
         terminal_write_own(ISOLET_STDERR, isolet_text(""));
     }
-    if (result->truncated)
+    /* Output is cut in whole characters, so it may stop a few bytes short of its limit. */
+    if (result->truncated && result->out.size + result->err.size + 4 <= limits->output)
+        complain("a display past the limit of %" PRIu64 " bytes was dropped; see --max-message",
+                 limits->message);
+    else if (result->truncated)
         complain("output past the limit of %" PRIu64 " bytes was dropped; see --max-output", limits->output);
     switch (result->outcome) {
     case ISOLET_OUTCOME_OK:

@@ -11,10 +11,13 @@
 
 EMBED(fetch_script, "fetch.py");
 
-/* Of two with one name, the first is the one that is imported. */
+/* For each package, its version and the lines on its extras. Of two with one name, the first is imported. */
 static const char list_packages[] =
     "import importlib.metadata as m\n"
-    "{each.name: each.version for each in reversed([*m.distributions()]) if each.name}";
+    "def extras(each):\n"
+    "    return [f'{key}: {value}' for key, value in each.metadata.items()\n"
+    "            if key == 'Provides-Extra' or key == 'Requires-Dist' and 'extra ==' in value]\n"
+    "{each.name: [each.version, *extras(each)] for each in reversed([*m.distributions()]) if each.name}";
 
 static bool run_script(const char *const *arguments, uint64_t most, struct evbuffer *wheel)
 {

@@ -17,6 +17,13 @@ OPTIONALLY_NATIVE = {"markupsafe", "pyyaml", "simplejson", "wrapt"}
 # A package with only native wheels has to resolve, so that the error can name it.
 NATIVE_PLATFORMS = ["manylinux2014_x86_64", "manylinux_2_28_x86_64"]
 IN_BASE = "+isolet"
+# Even with --python-version, pip would judge a dependency's condition by the Python that runs it.
+PIP = """
+import platform, runpy
+platform.python_version = lambda: {0!r}
+platform.python_version_tuple = lambda: tuple({0!r}.split("."))
+runpy.run_module("pip", run_name="__main__")
+"""
 PURE = "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 
@@ -25,27 +32,27 @@ def normalized(name: str) -> str:
 
 
 def download(folder: Path, python: str, platforms: list[str], *arguments: str, quiet: bool = False) -> bool:
-    command = [sys.executable, "-m", "pip", "download", "--quiet", "--disable-pip-version-check"]
+    command = [sys.executable, "-c", PIP.format(python), "download", "--quiet", "--disable-pip-version-check"]
     command += ["--only-binary=:all:", f"--python-version={python}", f"--dest={folder}"]
     command += [f"--platform={platform}" for platform in platforms]
     errors = subprocess.DEVNULL if quiet else None
     return subprocess.call([*command, *arguments], cwd=folder.parent, stdout=sys.stderr, stderr=errors) == 0
 
 
-def stand_in_for(base: dict[str, str], folder: Path) -> list[str]:
+def stand_in_for(base: dict[str, list[str]], folder: Path) -> list[str]:
     """Writes an empty wheel for each package of the base, and returns the options that make pip choose those."""
     folder.mkdir()
-    for name, version in base.items():
-        stem = f"{normalized(name)}-{version.partition('+')[0]}{IN_BASE}"
+    pins = []
+    for name, (full_version, *extras) in base.items():
+        version = full_version.partition("+")[0]
+        stem = f"{normalized(name)}-{version}{IN_BASE}"
+        metadata = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}{IN_BASE}", *extras]
         with zipfile.ZipFile(folder / f"{stem}-py3-none-any.whl", "w") as wheel:
             wheel.writestr(f"{stem}.dist-info/WHEEL", PURE)
-            wheel.writestr(
-                f"{stem}.dist-info/METADATA",
-                f"Metadata-Version: 2.1\nName: {name}\nVersion: {stem.partition('-')[2]}\n",
-            )
-    pins = folder / "pins.txt"
-    pins.write_text("".join(f"{name}=={version.partition('+')[0]}\n" for name, version in base.items()))
-    return [f"--find-links={folder}", f"--constraint={pins}"]
+            wheel.writestr(f"{stem}.dist-info/METADATA", "\n".join(metadata))
+        pins.append(f"{name}=={version}\n")
+    (folder / "pins.txt").write_text("".join(pins))
+    return [f"--find-links={folder}", f"--constraint={folder / 'pins.txt'}"]
 
 
 def pure_wheel(wheel: Path, python: str) -> Path:

@@ -46,6 +46,19 @@ def test_what_an_object_displays(shown, bundle):
     assert pickle.loads(pickle.dumps(result)).displays == [bundle]
 
 
+def test_a_form_that_fails_leaves_the_others():
+    result = isolet.run(
+        f"from IPython.core.display import display\n{CHART}Chart._repr_svg_ = lambda _: 1 / 0\ndisplay(Chart())"
+    )
+    assert (result.displays, "_repr_svg_ raised ZeroDivisionError" in result.stderr) == ([BUNDLE], True)
+
+
+@pytest.mark.parametrize("bundle", ["{'a/b': b'\\xff'}", "{'image/png': '!!!'}"])
+def test_content_that_would_be_damaged_is_refused(bundle):
+    result = isolet.run(f"display({bundle}, raw=True)")
+    assert (result.ok, result.displays) == (False, [])
+
+
 def test_an_object_that_claims_every_attribute_is_only_text():
     [bundle] = isolet.run("import unittest.mock\ndisplay(unittest.mock.MagicMock())").displays
     assert list(bundle) == ["text/plain"]
@@ -93,6 +106,8 @@ def test_displays_outlast_a_limit_and_never_repeat():
         ("'a'", "'a'", "a"),
         ("None", None, None),
         ("[1];\n", None, [1]),
+        ("'é', 1;  # hidden", None, ("é", 1)),
+        ("0\n1  # shown;", "1", 1),
         ("result = {1: (2,)}", "{1: (2,)}", {1: (2,)}),
         ("len", "<built-in function len>", "<built-in function len>"),
         ("'x' * 50_000", "'" + "x" * 9996 + "...", "x" * 50_000),
@@ -142,6 +157,8 @@ def test_the_command(tmp_path):
         "display-2.png": PNG,
         "display-3.png": PNG,
     }
+    command("run", "-c", CHART + "display(Chart())", "--out", tmp_path)
+    assert (tmp_path / "display-4.png").read_bytes() == PNG
     assert json.loads(command("run", "--json", "-c", "display(1)").stdout)["displays"] == [
         {"text/plain": "1"}
     ]

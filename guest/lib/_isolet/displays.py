@@ -65,10 +65,13 @@ def _ask(value: object, method: str, **options: None) -> Any:
     """What the method gives, without any metadata. The class is asked, since some objects claim every attribute."""
     if not callable(getattr(type(value), method, None)):
         return None
-    with contextlib.suppress(NotImplementedError):
+    try:
         data = getattr(value, method)(**options)
-        return data[0] if isinstance(data, tuple) and len(data) == 2 else data
-    return None
+    except Exception as error:  # its other forms are still worth showing
+        if not isinstance(error, NotImplementedError):
+            print(f"display: {type(value).__name__}.{method} raised {error!r}", file=sys.stderr)
+        return None
+    return data[0] if isinstance(data, tuple) and len(data) == 2 else data
 
 
 def _bundle(value: Any) -> dict[str, Any]:
@@ -87,15 +90,23 @@ def _bundle(value: Any) -> dict[str, Any]:
     return bundle
 
 
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
 def _content(kind: str, data: Any) -> Any:
     """In the one form that the host takes for its kind."""
     if kind.endswith("json"):
-        return json.loads(data if isinstance(data, str) else json.dumps(data))
+        return json.loads(data if isinstance(data, str) else json.dumps(data, default=_plain))
     if kind in _BINARY:
-        return base64.b64decode(data) if isinstance(data, str) else bytes(memoryview(data))
+        return (
+            base64.b64decode("".join(data.split()), validate=True)
+            if isinstance(data, str)
+            else bytes(memoryview(data))
+        )
     if isinstance(data, str):
         return _valid(data)
-    return bytes(memoryview(data)).decode(errors="replace")
+    return bytes(memoryview(data)).decode()
 
 
 def publish(bundle: Mapping[str, Any]) -> None:

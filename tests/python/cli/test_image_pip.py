@@ -15,7 +15,12 @@ def add_wheel(name, version, *needs, tag="py3-none-any"):
     with zipfile.ZipFile(f"index/{name}-{version}-{tag}.whl", "w") as wheel:
         wheel.writestr(f"{name}.py", f"version = {version!r}")
         wheel.writestr(f"{info}/WHEEL", f"Wheel-Version: 1.0\nTag: {tag}\n")
-        lines = [f"Name: {name}", f"Version: {version}", *(f"Requires-Dist: {need}" for need in needs)]
+        lines = [
+            f"Name: {name}",
+            f"Version: {version}",
+            "Provides-Extra: more",
+            *(f"Requires-Dist: {need}" for need in needs),
+        ]
         wheel.writestr(f"{info}/METADATA", "\n".join(["Metadata-Version: 2.1", *lines]))
         if tag == NATIVE:
             wheel.writestr(f"_{name}.so", "native")
@@ -30,7 +35,8 @@ def index(in_empty_folder, monkeypatch):
     add_wheel("both", "1.0")
     add_wheel("both", "1.0", tag=NATIVE)
     add_wheel("markupsafe", "1.0", tag=NATIVE)
-    add_wheel("shared", "1.0")
+    add_wheel("shared", "1.0", "extension; extra == 'more' and python_version == '3.13'")
+    add_wheel("extension", "1.0")
     add_wheel("shared", "2.0")
     add_wheel("strict", "1.0", "shared>=2")
     add_wheel("fast", "1.0", tag=NATIVE)
@@ -44,6 +50,9 @@ def test_it_adds_what_the_base_lacks():
     assert (
         output("run", "--image", "./top", "-c", "import app, both, markupsafe, shared; shared.version")
         == '"1.0"\n'
+    )
+    assert (
+        "adding extension 1.0\n" in isolet("image", "top", "--base", "./base", "--pip", "shared[more]").stderr
     )
     refused = isolet("image", "other", "--base", "./base", "--pip", "strict")
     assert (refused.returncode, "conflict" in refused.stderr) == (2, True)

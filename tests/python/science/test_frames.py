@@ -36,6 +36,8 @@ VALUES = [
     "pd.Series(range(3), pd.date_range('2024', periods=3, freq='W', name='week'), name=('a', 1))",
     "pd.Series(0, pd.MultiIndex([range(999, 0, -1), ['x']], [range(999), [0] * 999]))",
     "pd.Series(pd.Categorical.from_codes([0, 2], range(3)))",
+    "pd.DataFrame({'a': pd.Categorical([f'k{n}' for n in range(300)]), 'b': 1, 'c': 2}).groupby(['a', 'b']).sum()",
+    "pd.Series(0, pd.MultiIndex.from_product([[*range(300), 'All'], ['x']]))",
     "np.arange(24).reshape(2, 3, 4)[::-1, :, ::2].T",
     "np.array(1.5, 'f2')",
     "np.array([['é', 'long text']])",
@@ -114,10 +116,32 @@ FORGE = "import numpy, _isolet.columns as c\nc.pack = lambda tag, value: forged\
         {"dtype": "<f8", "shape": [2**40], "data": bytes(8)},
         {"dtype": "<f8", "shape": [1], "data": 2**40},
         {"dtype": "object", "shape": [1]},
+        {"dtype": "<m8[0fs]", "shape": [1], "data": bytes(8)},
+        {"dtype": "<f8", "shape": [2**39, 0], "data": b""},
     ],
 )
 def test_a_forged_array_is_the_programs_error(science, pd, forged):
     assert "bad $py:array" in science.run(FORGE, inputs={"forged": forged}, frames=True).error.message
+
+
+def test_an_array_inside_another_is_plain_data(science, np):
+    """As an array, the host would take it for a buffer and give its own addresses away."""
+    outer = "import numpy\nouter = numpy.empty(1, object)\nouter[0] = numpy.arange(2)\nouter"
+    assert [type(item) for item in science.run(outer, frames=True).value] == [list]
+    inner = {"$py:array": {"dtype": "object", "shape": [1], "values": [None]}}
+    forged = json.dumps({"$py:array": {"dtype": "<u4", "shape": [1], "data": inner}})
+    done = command("run", "--image", "science", "--frames", "--input", f"x={forged}", "-c", "x")
+    assert "cannot be inside another" in done.stderr
+
+
+def test_a_message_has_a_limit_on_columns(science, pd):
+    source = "import pandas\n[pandas.DataFrame(columns=range(2000))] * 6"
+    assert "10,000 columns" in science.run(source, frames=True).error.message
+
+
+def test_the_zone_of_another_library_keeps_its_summer_time(science, pd):
+    noon = pd.Series(pd.date_range("2024-07-01 12:00", periods=1, tz="dateutil/America/New_York"))
+    assert science.run("int(noon[0].hour)", inputs={"noon": noon}, frames=True).value == 12
 
 
 def test_a_program_cannot_send_a_frame_unasked(science):
@@ -126,13 +150,24 @@ def test_a_program_cannot_send_a_frame_unasked(science):
         isolet._native.decode(b'{"$py:array":{}}')
 
 
-def test_categories_that_could_collide_are_refused(pd):
+def test_the_host_hashes_no_numbers_that_could_collide(pd, np):
     from isolet import _columns
 
-    plain = _columns.pack("series", pd.Series(pd.Categorical(range(1000))))
-    plain["column"]["categories"] = _columns.pack("series", pd.Series(0, [1, 0, *range(2, 1000)]))["index"]
-    with pytest.raises(ValueError, match="must be text, or sorted"):
-        _columns.unpack("series", plain)
+    plain = _columns.pack(
+        "series", pd.Series(pd.Categorical(range(1000)), pd.MultiIndex.from_arrays([range(1000)]))
+    )
+    series = _columns.unpack("series", plain)
+    assert not any(
+        each._engine.is_mapping_populated for each in (series.array.categories, *series.index.levels)
+    )
+    numbers = np.arange(1000)
+    masked = pd.arrays.IntegerArray(numbers, numbers % 2 == 0)
+    for labels in numbers[::-1], numbers * 1j, masked, numbers.astype(object), pd.interval_range(0, 1000):
+        plain["column"]["categories"] = _columns.pack(
+            "series", pd.Series(0, pd.Index(labels, dtype=labels.dtype))
+        )["index"]
+        with pytest.raises(ValueError, match="must be text, or sorted"):
+            _columns.unpack("series", plain)
 
 
 def test_damaged_frames_fail_cleanly(pd, np):
