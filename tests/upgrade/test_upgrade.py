@@ -146,7 +146,8 @@ def test_a_state_opens_whole(released, engines, name, route):
     case, saved = CASES[name], released(route[0])[1][name]
     seen, named = open_case(case, saved, *map(engines, route[1:]))
     assert comparable(seen) == comparable(saved[2])
-    assert named <= case.unsteady
+    # Format 1 does not say which random bytes an image of the user's own gave to a first turn.
+    assert named <= case.unsteady | ({1} if route[0] in CUSTOM else set())
 
 
 @pytest.mark.parametrize(
