@@ -25,6 +25,7 @@ science-wheel: science
 
 # The image that also has matplotlib, Pillow, seaborn and the packages for file formats.
 analysis: all
+	@deps/system analysis
 	@ninja -C build analysis
 
 analysis-wheel: analysis

@@ -4,6 +4,7 @@ title="the pure-Python packages of the analysis image"
 wheels=(cycler fonttools packaging pyparsing seaborn
     beautifulsoup4 defusedxml et_xmlfile html5lib jinja2 mpmath networkx openpyxl pypdf python_docx pytz six soupsieve
     sympy tabulate typing_extensions webencodings xlrd xlsxwriter)
+wheels+=(annotated_types pydantic typing_inspection)
 sources=("${wheels[@]}" markupsafe pyyaml)
 needs=(native-python)
 files=(deps/analysis/site.sh)

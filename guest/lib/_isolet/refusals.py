@@ -35,6 +35,7 @@ _ANALYSIS = (
 _IN_ANALYSIS = """
     PIL bs4 docx html5lib jinja2 lxml matplotlib mpl_toolkits mpmath networkx openpyxl pylab pypdf pytz seaborn sympy
     tabulate xlrd xlsxwriter yaml
+    pydantic pydantic_core
 """.split()
 
 _ABSENT_MODULES = {
@@ -67,6 +68,8 @@ def explain(error: BaseException) -> str | None:
     for each in (error, error.__context__) if isinstance(error, ImportError) else ():
         if isinstance(each, ModuleNotFoundError) and each.name in _IN_ANALYSIS:
             return _ANALYSIS
+    if isinstance(error, ImportError) and "is required for parquet support" in str(error.msg):
+        return _ANALYSIS
     if isinstance(error, ModuleNotFoundError) and error.name and error.name not in _ABSENT_MODULES:
         if error.name in sys.stdlib_module_names:
             return _SYSTEM

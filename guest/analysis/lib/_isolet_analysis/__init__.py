@@ -13,6 +13,7 @@ _PRELOADED = """
     PIL.Image PIL.ImageChops PIL.ImageDraw PIL.ImageEnhance PIL.ImageFilter PIL.ImageFont PIL.ImageOps PIL.ImageStat
     pandas.plotting._matplotlib seaborn seaborn.objects
     bs4 docx html5lib jinja2 lxml.html networkx openpyxl pypdf pytz sympy tabulate xlrd xlsxwriter yaml
+    pydantic.dataclasses pydantic.functional_serializers pydantic.networks pydantic.root_model pydantic.validate_call_decorator
     pandas.io.formats.excel pandas.io.formats.style
 """
 _ROUNDS = 2
@@ -38,12 +39,14 @@ def prepare() -> None:
     for name in (*native, *_PRELOADED.split()):
         importlib.import_module(name)
     sys.modules["PIL.Image"].init()
-    from . import backend, rehearsal
+    from . import backend, parquet, rehearsal
 
+    parquet.install()
     with warnings.catch_warnings(action="error"):
         for _ in range(_ROUNDS):
             rehearsal.charts()
             rehearsal.documents()
+            rehearsal.records()
         for _ in range(_ROUNDS_OF_COMMONEST):
             rehearsal.commonest()
     backend.install()

@@ -6,6 +6,7 @@ import bs4
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+import pydantic
 import seaborn as sns
 import sympy
 import yaml
@@ -44,6 +45,17 @@ def charts() -> None:
     _save("png")
     plt.plot([1, 2])
     _save("svg", "pdf")
+
+
+def records() -> object:
+    class Sale(pydantic.BaseModel):
+        shop: str = pydantic.Field(min_length=1)
+        count: int
+        price: float | None = None
+
+    table = pd.read_parquet(io.BytesIO(_TABLE.to_parquet()))
+    sales = pydantic.TypeAdapter(list[Sale]).validate_python(table.to_dict("records"))
+    return Sale.model_validate_json(sales[0].model_dump_json()), Sale.model_json_schema()
 
 
 def documents() -> object:
