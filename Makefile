@@ -8,7 +8,7 @@ CONFIGURE := cmake -G Ninja -S . --log-level=WARNING -DISOLET_TESTS=ON -DISOLET_
 
 .PHONY: all c demo test test-quick test-c test-threads test-python test-integrations fuzz soak conformance profile lint format bench dev wheel clean
 .PHONY: science science-wheel test-science test-upgrade conformance-python conformance-science
-.PHONY: analysis analysis-wheel test-analysis test-analysis-if-cached
+.PHONY: analysis analysis-wheel test-analysis test-analysis-if-cached conformance-analysis
 
 all: build/build.ninja
 	@ninja -C build
@@ -23,7 +23,7 @@ science: all
 science-wheel: science
 	cmake/make-image-wheel science build/science $(DIST)
 
-# The image that also has matplotlib, Pillow, seaborn and the packages for file formats.
+# The image that also has matplotlib, SciPy, scikit-learn, statsmodels and the packages for file formats.
 analysis: all
 	@ninja -C build analysis
 
@@ -89,7 +89,11 @@ conformance-python: all
 
 # For example: make conformance-science SCIENCE="numpy/linalg pandas/tests/reshape --resume"
 conformance-science: all
-	$(BIN)/python -m tests.conformance.science $(SCIENCE)
+	$(BIN)/python -m tests.conformance.packages science $(SCIENCE)
+
+# For example: make conformance-analysis ANALYSIS="scipy/stats sklearn/tree --sample 10"
+conformance-analysis: all
+	$(BIN)/python -m tests.conformance.packages analysis $(ANALYSIS)
 
 profile: all
 	guest/profile/make-profile

@@ -1,9 +1,11 @@
 # site/ holds the Python files of the analysis image's native packages, compiled.
+# The patches in deps/analysis/patches/python/ are applied here, so that they need no compiler.
 source "$root/deps/analysis/packages.sh"
 source "$root/deps/analysis/site.sh"
 title="the Python files of the analysis image's native packages"
 needs=(native-python "${packages[@]}")
-files=(deps/analysis/{packages,site}.sh)
+mapfile -t patches < <(cd "$root" && LC_ALL=C && printf '%s\n' deps/analysis/patches/python/*.patch)
+files=(deps/analysis/{packages,site}.sh "${patches[@]}")
 
 build() {
     local path
@@ -14,5 +16,6 @@ build() {
         mkdir -p _isolet_analysis/licenses
         cp -r "$path" "_isolet_analysis/licenses/$(basename "${path%-*}")"
     done
+    for path in "${patches[@]}"; do patch -p1 --no-backup-if-mismatch <"$root/$path"; done
     compile_site
 }

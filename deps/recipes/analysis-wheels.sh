@@ -2,6 +2,7 @@
 source "$root/deps/analysis/site.sh"
 title="the pure-Python packages of the analysis image"
 wheels=(cycler fonttools packaging pyparsing seaborn
+    cloudpickle formulaic interface_meta joblib narwhals patsy wrapt
     beautifulsoup4 defusedxml et_xmlfile html5lib jinja2 mpmath networkx openpyxl pypdf python_docx pytz six soupsieve
     sympy tabulate typing_extensions webencodings xlrd xlsxwriter)
 sources=("${wheels[@]}" markupsafe pyyaml)
@@ -25,7 +26,7 @@ build() {
     without_extension pyyaml lib/yaml
     cd "$out/site"
     rm -r ./*.data
-    find networkx sympy mpmath -name tests -prune -exec rm -r {} +
+    find joblib networkx sympy mpmath \( -name tests -o -name test \) -prune -exec rm -r {} +
     # The guest cannot map files, and has no ctypes.
     sed -i 's/use_mmap=True/use_mmap=False/' xlrd/__init__.py
     sed -i "s/^from ctypes import c_long, sizeof/from struct import calcsize as sizeof; c_long = 'l'/" sympy/external/gmpy.py

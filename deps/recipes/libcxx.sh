@@ -15,7 +15,7 @@ build() {
         "$lib"/libcxx/src/{algorithm,call_once,chrono,condition_variable{,_destructor},error_category,exception}.cpp \
         "$lib"/libcxx/src/{functional,future,hash,ios,ios.instantiations,iostream,locale,memory,mutex{,_destructor}}.cpp \
         "$lib"/libcxx/src/{new,new_helpers,optional,stdexcept,string,system_error,thread,typeinfo,variant}.cpp \
-        "$lib"/libcxx/src/{vector,verbose_abort}.cpp \
+        "$lib"/libcxx/src/{any,fstream,random,regex,shared_mutex,valarray,vector,verbose_abort}.cpp \
         -std=c++23 -w -D_LIBCPP_BUILDING_LIBRARY -D_LIBCXXABI_{BUILDING_LIBRARY,HAS_NO_THREADS} \
         -DLIBCXX_BUILDING_LIBCXXABI -DLIBCXXABI_SILENT_TERMINATE -I"$lib"/{libcxx/src,libunwind/include}
     archive c++ objects/*.o

@@ -33,8 +33,8 @@ _ANALYSIS = (
     "with Engine(image='analysis') or --image analysis."
 )
 _IN_ANALYSIS = """
-    PIL bs4 docx html5lib jinja2 lxml matplotlib mpl_toolkits mpmath networkx openpyxl pylab pypdf pytz seaborn sympy
-    tabulate xlrd xlsxwriter yaml
+    PIL bs4 docx html5lib jinja2 joblib lxml matplotlib mpl_toolkits mpmath networkx openpyxl patsy pylab pypdf pytz
+    scipy seaborn sklearn statsmodels sympy tabulate xlrd xlsxwriter yaml
 """.split()
 
 _ABSENT_MODULES = {

@@ -13,6 +13,12 @@ _PRELOADED = """
     PIL.Image PIL.ImageChops PIL.ImageDraw PIL.ImageEnhance PIL.ImageFilter PIL.ImageFont PIL.ImageOps PIL.ImageStat
     pandas.plotting._matplotlib seaborn seaborn.objects
     bs4 docx html5lib jinja2 lxml.html networkx openpyxl pypdf pytz sympy tabulate xlrd xlsxwriter yaml
+    scipy.cluster scipy.constants scipy.fft scipy.integrate scipy.interpolate scipy.io scipy.ndimage scipy.optimize
+    scipy.signal scipy.spatial scipy.stats
+    sklearn.cluster sklearn.compose sklearn.datasets sklearn.decomposition sklearn.ensemble
+    sklearn.feature_extraction.text sklearn.feature_selection sklearn.impute sklearn.inspection sklearn.manifold
+    sklearn.mixture sklearn.naive_bayes sklearn.neural_network sklearn.pipeline
+    statsmodels.api statsmodels.formula.api statsmodels.stats.multicomp
     pandas.io.formats.excel pandas.io.formats.style
 """
 _ROUNDS = 2
@@ -38,12 +44,14 @@ def prepare() -> None:
     for name in (*native, *_PRELOADED.split()):
         importlib.import_module(name)
     sys.modules["PIL.Image"].init()
+    vars(sys.modules["scipy.io._fast_matrix_market"])["PARALLELISM"] = 1
     from . import backend, rehearsal
 
     with warnings.catch_warnings(action="error"):
         for _ in range(_ROUNDS):
             rehearsal.charts()
             rehearsal.documents()
+            rehearsal.models()
         for _ in range(_ROUNDS_OF_COMMONEST):
             rehearsal.commonest()
     backend.install()

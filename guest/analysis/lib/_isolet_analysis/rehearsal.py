@@ -7,9 +7,12 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import seaborn as sns
+import statsmodels.formula.api as smf
 import sympy
 import yaml
 from PIL import Image
+from scipy import stats
+from sklearn import linear_model, model_selection, pipeline, preprocessing
 
 _TABLE = pd.DataFrame({"shop": list("abc") * 4, "count": range(12), "price": np.linspace(1, 3, 12) ** 2})
 
@@ -57,4 +60,14 @@ def documents() -> object:
         bs4.BeautifulSoup(_TABLE.style.to_html(), "html5lib").select("td"),
         yaml.safe_load(yaml.safe_dump({"shops": ["a", 1]})),
         str(sympy.solve(sympy.simplify(sympy.integrate(x, x)) - 2, x)),
+    )
+
+
+def models() -> object:
+    steps = pipeline.make_pipeline(preprocessing.StandardScaler(), linear_model.Ridge())
+    return (
+        stats.pearsonr(_TABLE["count"], _TABLE["price"]),
+        stats.norm.ppf(0.9),
+        model_selection.cross_val_score(steps, _TABLE[["count"]], _TABLE["price"], cv=3),
+        smf.ols("price ~ count + shop", _TABLE).fit().conf_int(),
     )

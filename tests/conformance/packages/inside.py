@@ -3,6 +3,7 @@
 import os
 import site
 import sys
+import zlib
 
 import pytest
 
@@ -29,13 +30,21 @@ def explain(error):
     return " ".join([repr(error)[:1000], *map(explain, getattr(error, "exceptions", ()))])
 
 
+def compares_images(item):
+    code = getattr(getattr(item, "function", None), "__code__", None)
+    return code and code.co_qualname.startswith("_pytest_image_comparison")
+
+
 class Reporter:
-    def __init__(self, finished):
-        self.finished = set(finished)
+    def __init__(self, finished, sample):
+        self.finished, self.sample = set(finished), sample
 
     def pytest_collection_modifyitems(self, items):
         items[:] = [item for item in items if item.nodeid not in self.finished]
+        items[:] = [item for item in items if zlib.crc32(item.nodeid.encode()) % self.sample == 0]
         for item in items:
+            if compares_images(item):
+                item.add_marker(pytest.mark.skip("it compares with a picture that another FreeType drew"))
             if "capfd" in item.fixturenames:
                 item.add_marker(pytest.mark.skip("pytest's capfd needs os.dup"))
 
@@ -70,21 +79,23 @@ class Reporter:
         report("end", done.nodeid, done.outcome, detail)
 
 
-def main(paths, finished):
+def main(paths, finished, sample):
     root = site.getsitepackages()[0]
     options = "--assert=plain --capture=sys --tb=no -qq -p no:cacheprovider -p no:faulthandler".split()
     if paths[0].startswith("pandas"):
         options += ["-c", f"{root}/pandas/pyproject.toml", "-o", "addopts=", "--no-strict-data-files"]
-    else:
+    elif paths[0].startswith("Tests"):
+        os.chdir(root)  # Pillow's tests name their pictures from there
+    elif paths[0].startswith("numpy"):
         options += ["-W", "error", "-W", "ignore::PendingDeprecationWarning"]
         # Hypothesis asks the collector who holds a generator, and that does not see the image's objects.
         options += ["-W", "ignore:It looks like `register_random`"]
     sys.modules["ctypes"] = Absent("ctypes", (), {})
-    options += ["--basetemp=/tmp/pytest", "-m", "not slow and not network", "--continue-on-collection-errors"]
+    options += ["--basetemp=/tmp/pytest", "-m", "not slow and not xslow and not network", "--continue-on-collection-errors"]
     paths = [f"{root}/{path}" for path in paths]
-    code = pytest.main([*options, f"--rootdir={root}", *paths], [Reporter(finished)])
+    code = pytest.main([*options, f"--rootdir={root}", *paths], [Reporter(finished, sample)])
     if code not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED):
         raise RuntimeError(f"pytest ended with {code!r}")
 
 
-main(inputs["paths"], inputs["finished"])  # noqa: F821
+main(**inputs)  # noqa: F821

@@ -1,0 +1,10 @@
+# scikit-learn, without OpenMP.
+source "$root/deps/analysis/meson.sh"
+title="scikit-learn for WebAssembly (about ten minutes)"
+sources=(scikit_learn)
+needs+=(package-scipy)
+files+=(deps/analysis/patches/scikit_learn/default-int64.patch)
+
+prepare() { declarations_of "$(folder_of package-scipy)"; }
+
+build() { meson_package scikit_learn sklearn; }

@@ -1,0 +1,17 @@
+# SciPy. Without Fortran it lacks only scipy.odr, which is deprecated.
+source "$root/deps/analysis/meson.sh"
+title="SciPy for WebAssembly (about twenty minutes)"
+sources=(scipy)
+needs+=(blas lapack)
+files+=(deps/analysis/patches/scipy/{no-ctypes,signatures}.patch)
+
+prepare() {
+    describe openblas 0.3.31
+    describe pybind11 3.1.0
+}
+
+build() {
+    meson_package scipy scipy -Doptimization=s -D_without-fortran=true -Duse-pythran=false \
+        -Dc_args=-D_WASI_EMULATED_PROCESS_CLOCKS \
+        -Dcpp_args="-D_WASI_EMULATED_PROCESS_CLOCKS -DDUCC0_NO_LOWLEVEL_THREADING"
+}
