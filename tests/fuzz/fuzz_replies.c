@@ -1,5 +1,5 @@
 /* The JSON of the command and the service. The input is a guest's output, the content of its file and, if the
- * library would take it, its value and its call. Whatever it holds, the result is one line of JSON with the
+ * library would take it, its value, its displays and its call. Whatever it holds, the result is one line of JSON with the
  * members that it should have, each once, and each says what the guest said. */
 #include "base/base.h"
 #include "base/json.h"
@@ -79,11 +79,12 @@ static void check(const isolet_result *result, isolet_bytes input)
     yyjson_val *root = yyjson_doc_get_root(document);
     yyjson_val *shown_call = yyjson_arr_get_first(yyjson_obj_get(root, "calls"));
     yyjson_val *content = yyjson_obj_get(yyjson_obj_get(root, "files"), "file");
-    assert_int_equal(yyjson_obj_size(root), 13);
+    assert_int_equal(yyjson_obj_size(root), 14);
     assert_int_equal(yyjson_obj_size(shown_call), 9);
     assert_true(yyjson_is_true(yyjson_obj_get(root, "ok")));
     assert_true(yyjson_equals_str(yyjson_obj_get(shown_call, "name"), call->name));
     assert_is(yyjson_obj_get(root, "value"), result->value);
+    assert_is(yyjson_obj_get(root, "displays"), result->displays);
     assert_is(yyjson_obj_get(shown_call, "args"), call->args);
     assert_is(yyjson_obj_get(shown_call, "kwargs"), call->kwargs);
     assert_int_equal(yyjson_is_str(content), utf8_is_valid(input));
@@ -101,6 +102,7 @@ FUZZ_TARGET
     bool has_repeats = false;
     isolet_call call = {.name = "lookup", .args = LITERAL("[]"), .kwargs = LITERAL("{}")};
     isolet_result result = {.value = LITERAL("null"),
+                            .displays = LITERAL("[]"),
                             .out = input,
                             .files = &(isolet_file){"file", input},
                             .file_count = 1,
@@ -108,7 +110,7 @@ FUZZ_TARGET
                             .call_count = 1,
                             .stats = &(isolet_stats){0}};
     if (json_split(input, parts, 3, &has_repeats) == ISOLET_OK && !has_repeats) {
-        result.value = input;
+        result.value = result.displays = input;
         call.args = parts[1];
         call.kwargs = parts[2];
     }
