@@ -10,5 +10,5 @@ build() {
     rm -r "$out/site/pydantic_core/_pydantic_core"
     # It lets models nest only 49 deep on WebAssembly, for fear of a small stack. The guest's is large.
     sed -i 's/target_family = "wasm", //' pydantic_core/src/recursion_guard.rs
-    rust_extension pydantic_core._pydantic_core pydantic_core
+    rust_extensions pydantic_core pydantic_core._pydantic_core
 }

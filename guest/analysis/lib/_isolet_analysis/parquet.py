@@ -1,66 +1,55 @@
 """The engine behind `pd.read_parquet` and `DataFrame.to_parquet`, in the place of pyarrow.
 
-`_parquet` (deps/parquet) knows the format, and `columns` converts the values. This module adds what belongs to a whole
-table: the index and the labels, which pandas describes in JSON under the key "pandas", folders of files, and filters.
+arro3 turns a file into Arrow arrays and back. This module converts those to and from pandas's, with the types that
+pyarrow picks. The index and the labels are described in JSON, under the key "pandas" of the file's metadata.
 """
 
 import ast
 import contextlib
-import functools
+import datetime
+import decimal
+import io
+import itertools
 import json
-import operator
-import os
 import re
-import urllib.parse
 import uuid
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from arro3 import core as arrow
+from arro3.core import Array, DataType, Field
+from arro3.io import read_parquet, write_parquet
+from pandas._libs.tslibs import timezones
 from pandas.io import parquet as pandas_parquet
-from pandas.io.common import get_handle, stringify_path
+from pandas.io.common import get_handle
 
-from . import _parquet, columns
-from .columns import Column
-
-_GROUP_ROWS = 1 << 20
-# The library's name for each, and the default level.
-_CODECS = {
-    "none": ("uncompressed", None),
-    "snappy": ("snappy", None),
-    "gzip": ("gzip", 6),
-    "lz4": ("lz4_raw", None),
-    "zstd": ("zstd", 1),
-}
+_BATCH_ROWS = 1 << 16
+_CODECS = {"none": "uncompressed", "snappy": "snappy", "gzip": "gzip(6)", "lz4": "lz4_raw", "zstd": "zstd(1)"}
 # These options of pyarrow's change no value.
-_HINTS = "memory_map pre_buffer use_dictionary use_pandas_metadata use_threads write_statistics".split()
-_COMPARISONS = {
-    "=": operator.eq,
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
+_HINTS = "compression_level memory_map pre_buffer use_dictionary use_threads write_statistics".split()
+_NUMBERS = {
+    getattr(DataType, name)(): name
+    for name in "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64".split()
 }
-_PANDAS_TYPES = {
-    "Null": "empty",
-    "Boolean": "bool",
-    "Utf8": "unicode",
-    "Binary": "bytes",
-    "Date32": "date",
-    "Time64": "time",
-    "Timestamp": "datetime",
-    "Duration": "object",
-    "Struct": "object",
-    **dict.fromkeys(("Decimal128", "Decimal256"), "decimal"),
-    **dict.fromkeys(("Dictionary", "OrderedDictionary"), "categorical"),
-}
-_NULLABLE_TYPE = re.compile(r"U?Int\d+|Float\d+|boolean|string|.*\[pyarrow\]")
-_UNNAMED_LEVEL = re.compile(r"__index_level_\d+__")
-_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_TEXTS = (DataType.string(), DataType.large_string(), DataType.string_view())
+_NULLABLE = re.compile(r"U?Int\d+|Float\d+|boolean|string|.*\[pyarrow\]")
+_EXTENSION, _EXTENSION_DETAILS = "ARROW:extension:name", "ARROW:extension:metadata"
+
+
+@contextlib.contextmanager
+def _trying(action: str) -> Iterator[None]:
+    """Names the action in an error. arro3 raises a bare Exception, or for a panic one that `except Exception` misses."""
+    try:
+        yield
+    except (TypeError, NotImplementedError) as error:
+        raise type(error)(f"cannot {action}: {error}") from None
+    except BaseException as error:
+        if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
+            raise
+        is_memory = isinstance(error, MemoryError) or str(error) == "out of memory"
+        raise (MemoryError if is_memory else ValueError)(f"cannot {action}: {error}") from None
 
 
 def _refuse(options: dict[str, object]) -> None:
@@ -69,268 +58,333 @@ def _refuse(options: dict[str, object]) -> None:
             raise NotImplementedError(f"Parquet works without pyarrow here, so {name}= is not supported")
 
 
-@contextlib.contextmanager
-def _naming(column: str) -> Iterator[None]:
-    try:
-        yield
-    except (TypeError, ValueError, OverflowError, NotImplementedError) as error:
-        cls = type(error) if type(error) in (TypeError, NotImplementedError) else ValueError
-        raise cls(f"cannot convert the Parquet column {column!r}: {error}") from None
+def _view(array: Array, kind: DataType) -> Array:
+    """The same bytes as another type, which must be of the same width."""
+    return Array.from_arrow_pycapsule(kind.__arrow_c_schema__(), array.__arrow_c_array__()[1])
 
 
-def _read_column(file: Any, position: int, about: dict[str, Any], nullable: bool) -> pd.Series:
-    pieces = [columns.from_fields(each) for each in file.read(position, False)]
-    if position in file.int96:  # such a timestamp may lie beyond the years that nanoseconds reach
-        coarse = [columns.from_fields(each) for each in file.read(position, True)]
-        if any(map(columns.has_wrapped, pieces, coarse)):
-            pieces = coarse
-    with _naming(file.names[position]):
-        array = columns.to_array(pieces, nullable=nullable or bool(_NULLABLE_TYPE.fullmatch(about.get("numpy_type", ""))))
-        # The library forgets the zone of a column that had seconds as its unit.
-        if isinstance(array.dtype, pd.DatetimeTZDtype) and (zone := (about.get("metadata") or {}).get("timezone")):
-            array = array.tz_convert(zone)
-    return pd.Series(array, dtype=array.dtype, copy=False)
+def _objects(values: Iterable[object]) -> np.ndarray:
+    return np.fromiter(values, object)
 
 
-def _restore_level(labels: pd.Index, about: dict[str, Any]) -> pd.Index:
-    """Labels are stored as text."""
+def _fits_float(integers: Any) -> bool:
+    return bool(((-(2**53) < integers) & (integers < 2**53)).all())
+
+
+def _read_numbers(chunks: list[Array], dtype: str) -> tuple[np.ndarray, np.ndarray]:
+    """The values, and which of them are null."""
+    values, missing = [np.empty(0, dtype)], [np.empty(0, bool)]
+    for chunk in chunks:
+        found = _objects(chunk.to_pylist()) if chunk.null_count else chunk.to_numpy()
+        missing.append(np.equal(found, None) if chunk.null_count else np.zeros(len(found), bool))
+        found[missing[-1]] = 0
+        values.append(found.astype(dtype, copy=False))
+    return np.concatenate(values), np.concatenate(missing)
+
+
+def _read_ticks(chunks: list[Array]) -> np.ndarray:
+    ticks, missing = _read_numbers([_view(chunk, DataType.int64()) for chunk in chunks], "int64")
+    ticks[missing] = pd.NaT.value
+    return ticks
+
+
+def _read_texts(chunks: list[Array]) -> Iterator[str | None]:
+    """Equal strings share one object, which saves much memory."""
+    for chunk in chunks:
+        texts = chunk.to_pylist() if chunk.null_count else chunk.to_numpy().tolist()
+        yield from map(dict[Any, Any]().setdefault, texts, texts)
+
+
+def _read_values(chunks: list[Array], kind: DataType, nullable: bool) -> Any:
+    if kind in _NUMBERS:
+        values, missing = _read_numbers(chunks, _NUMBERS[kind])
+        if values.dtype.kind in "iu" and missing.any():
+            nullable |= not _fits_float(values)
+        if nullable and values.dtype != "float16":
+            return type(pd.array(values[:0]))(values, missing | pd.isna(values))
+        if missing.any():
+            values = values.astype({"b": object, "f": values.dtype}.get(values.dtype.kind, float), copy=False)
+            values[missing] = None
+        return values
+    if kind in _TEXTS:
+        return pd.array(_objects(_read_texts(chunks)), "string" if nullable else "str")
+    if DataType.is_duration(kind):
+        return _read_ticks(chunks).view(f"m8[{kind.time_unit}]")
+    if DataType.is_timestamp(kind):
+        moments = pd.array(_read_ticks(chunks).view(f"M8[{kind.time_unit}]"))
+        return moments.tz_localize("UTC").tz_convert(kind.tz) if kind.tz else moments
+    if re.search(r"(Timestamp|Time64|Duration)\(ns|Interval\(|ListView\(|ARROW:extension", str(kind)):
+        raise NotImplementedError(f"{str(kind).strip()} is not supported; leave it out with columns=")
+    return _objects(itertools.chain.from_iterable(chunk.to_pylist() for chunk in chunks))
+
+
+def _read_column(chunks: list[Array], field: Field, about: dict[str, Any], nullable: bool) -> pd.Series:
+    kind, details = field.type, about.get("metadata") or {}
+    if DataType.is_dictionary(kind):
+        chunks = [arrow.dictionary_dictionary(each).take(arrow.dictionary_indices(each)) for each in chunks]
+        kind = kind.value_type
+    extension = field.metadata_str.get(_EXTENSION)
+    if extension == "pandas.period":
+        dtype = pd.PeriodDtype(json.loads(field.metadata_str[_EXTENSION_DETAILS])["freq"])
+        values = pd.arrays.PeriodArray(_read_ticks(chunks), dtype=dtype)
+    elif extension == "arrow.uuid":
+        values = _objects(each and uuid.UUID(bytes=each) for each in _read_values(chunks, kind, nullable))
+    elif extension not in (None, "arrow.json"):
+        raise NotImplementedError(f"{extension} is not supported; leave it out with columns=")
+    else:
+        values = _read_values(
+            chunks, kind, nullable or bool(_NULLABLE.fullmatch(about.get("numpy_type", "")))
+        )
+    if "categories" in details:
+        found = dict.fromkeys([*details["categories"], *values.dropna().tolist()])
+        values = pd.Categorical(values, pd.Index(list(found), dtype="str"), details.get("ordered", False))
+    elif "timezone" in details and isinstance(values.dtype, pd.DatetimeTZDtype):
+        values = values.tz_convert(details["timezone"])  # Arrow forgets it if the unit was changed on writing
+    return pd.Series(values, dtype=values.dtype, copy=False)
+
+
+def _read_categories(content: bytes, about: dict[str, Any]) -> None:
+    """Adds them to the columns' descriptions. Only a batch within one row group has the file's own, in their order."""
+    reader = read_parquet(content, batch_size=1)
+    fields = [
+        each for each in reader.schema if DataType.is_dictionary(each.type) and each.type.value_type in _TEXTS
+    ]
+    first = next(reader, None) if fields else None
+    for field in fields:
+        column = about.setdefault(field.name, {})
+        found = [] if first is None else arrow.dictionary_dictionary(first.column(field.name)).to_pylist()
+        column["metadata"] = (column.get("metadata") or {}) | {"categories": found}
+
+
+def _read_level(labels: pd.Index, about: dict[str, Any]) -> pd.Index:
     dtype = about["numpy_type"]
     if about["pandas_type"] == "datetimetz":
         labels = pd.to_datetime(labels, utc=True, format="ISO8601").astype(dtype.replace("]", ", UTC]"))
         return labels.tz_convert(about["metadata"]["timezone"])
     if dtype == "bool":
         return pd.Index(labels == "True")
-    if about["pandas_type"] != "categorical" and re.match(r"u?int|float|datetime64|timedelta64|period", dtype):
-        return labels.astype(dtype)
-    return labels
+    is_typed = about["pandas_type"] != "categorical" and re.match(
+        r"(?i)u?int|float|datetime64|timedelta64|period", dtype
+    )
+    return labels.astype(dtype) if is_typed else labels
 
 
-def _restore_labels(names: list[str], levels: list[dict[str, Any]]) -> pd.Index:
-    if not levels:
-        return pd.Index(names, dtype="str")
+def _read_labels(names: list[str], levels: list[dict[str, Any]]) -> pd.Index:
+    """Labels are stored as text."""
     rows = [ast.literal_eval(name) if len(levels) > 1 else (name,) for name in names]
-    restored = [
-        _restore_level(pd.Index([row[at] for row in rows], dtype="str"), level).rename(level["name"])
+    found = [
+        _read_level(pd.Index([row[at] for row in rows], dtype="str"), level).rename(level["name"])
         for at, level in enumerate(levels)
     ]
-    return pd.MultiIndex.from_arrays(restored) if len(levels) > 1 else restored[0]
+    return _join_levels(found or [pd.Index(names, dtype="str")])
 
 
-def _read_file(source: Any, wanted: set[str] | None, nullable: bool) -> tuple[pd.DataFrame, dict[str, Any]]:
-    """Returns the stored columns, with those of the index among them, and pandas's description."""
-    with get_handle(source, "rb", is_text=False) as handles:
-        file = _parquet.File(handles.handle.read())
-    about = json.loads(file.metadata.get("pandas", "{}"))
-    if "PANDAS_ATTRS" in file.metadata:
-        about["attributes"] = json.loads(file.metadata["PANDAS_ATTRS"])
-    about["columns"] = {each.get("field_name") or each["name"]: each for each in about.get("columns", ())}
-    names, levels = file.names, about.setdefault("index_columns", [])
-    found = {
-        at: _read_column(file, at, about["columns"].get(name, {}), nullable)
-        for at, name in enumerate(names)
-        if wanted is None or name in wanted or name in levels
-    }
-    table = pd.DataFrame(found, index=pd.RangeIndex(file.rows), copy=False)
-    table.columns = [names[at] for at in found]
-    about["stored"] = names
-    return table, about
+def _join_levels(levels: list[pd.Index]) -> pd.Index:
+    return pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else levels[0]
 
 
-def _read_partition(values: list[str | None]) -> pd.Categorical:
-    categories = pd.Index([each for each in dict.fromkeys(values) if each is not None], dtype="str")
-    column = pd.Categorical(values, categories)
-    if all(re.fullmatch(r"0|-?[1-9]\d{0,8}", each) for each in categories):
-        return column.rename_categories(categories.astype("int32"))
-    return column
-
-
-def _read_folder(folder: Path, wanted: set[str] | None, nullable: bool) -> tuple[pd.DataFrame, dict[str, Any]]:
-    """A folder named KEY=VALUE gives a column to the files in it. Names that start with . or _ are not data."""
-    found = (path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file())
-    paths = [path for path in found if not any(part.startswith((".", "_")) for part in path.parts)]
-    if not paths:
-        raise FileNotFoundError(f"there are no Parquet files in {str(folder)!r}")
-    tables, abouts = zip(*(_read_file(folder / path, wanted, nullable) for path in paths), strict=True)
-    table = pd.concat(tables, ignore_index=True)
-    for name in table.select_dtypes(exclude="category"):
-        parts = [each.get(name) for each in tables]
-        if all(isinstance(getattr(part, "dtype", None), pd.CategoricalDtype) for part in parts):
-            table[name] = pd.api.types.union_categoricals(parts, ignore_order=True)
-    keys = [
-        dict(map(urllib.parse.unquote, part.split("=", 1)) for part in path.parent.parts if "=" in part)
-        for path in paths
-    ]
-    for name in dict.fromkeys(name for each in keys for name in each):
-        values = [None if each.get(name) == _NULL_PARTITION else each.get(name) for each in keys]
-        if name not in table:
-            table[name] = _read_partition(values).repeat([len(each) for each in tables])
-            abouts[0]["stored"].append(name)
-    return table, abouts[0]
-
-
-def _matches(column: pd.Series, comparison: str, value: Any) -> np.ndarray:
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        column = column.astype(object)
-    if comparison in ("in", "not in"):
-        return np.asarray(column.isin(value), bool) == (comparison == "in")
-    if comparison not in _COMPARISONS:
-        raise ValueError(f"{comparison!r} is not an operator that filters= takes")
-    matches = column.notna().to_numpy(copy=True)
-    matches[matches] = _COMPARISONS[comparison](column[matches], value).to_numpy(bool, na_value=False)
-    return matches
-
-
-def _alternatives(filters: Any) -> list[list[tuple[str, str, Any]]]:
-    if filters is None:
-        return []
-    if not (isinstance(filters, list | tuple) and filters and all(filters)):
-        raise ValueError("filters= must be a list of (column, operator, value), or a list of such lists")
-    return [filters] if isinstance(filters[0][0], str) else filters
-
-
-def _restore_index(table: pd.DataFrame, about: dict[str, Any]) -> pd.Index:
-    levels = []
-    for level in about["index_columns"]:
+def _read(content: bytes, wanted: list[str] | None, nullable: bool) -> pd.DataFrame:
+    with _trying("read the Parquet file"):
+        reader = read_parquet(content, batch_size=_BATCH_ROWS)
+        schema, rows = reader.schema, 0
+        about = json.loads(schema.metadata_str.get("pandas", "{}"))
+        described = {each.get("field_name") or each["name"]: each for each in about.get("columns", ())}
+        levels = about.get("index_columns", [])
+        names = [name for name in (schema.names if wanted is None else wanted) if name not in levels]
+        for name in names:
+            if (count := schema.names.count(name)) != 1:
+                raise ValueError(f"it has {count or 'no'} columns named {name!r}, among {schema.names}")
+        chunks: dict[str, list[Array]] = {
+            name: [] for name in schema.names if name in names or name in levels
+        }
+        for batch in reader:
+            rows += batch.num_rows
+            for name, found in chunks.items():
+                found.append(batch.column(name))
+        _read_categories(content, described)
+    columns = {}
+    for name in list(chunks):
+        with _trying(f"read the Parquet column {name!r}"):
+            columns[name] = _read_column(
+                chunks.pop(name), schema.field(name), described.get(name, {}), nullable
+            )
+    index = []
+    for level in levels:
         if isinstance(level, dict):
             numbers = pd.RangeIndex(level["start"], level["stop"], level["step"], name=level["name"])
-            if len(numbers) == len(table) or not about["stored"]:
-                levels.append(numbers)
-        elif level in table:
-            name = about["columns"].get(level, {}).get("name", level)
-            is_unnamed = name == level and _UNNAMED_LEVEL.fullmatch(level)
-            levels.append(pd.Index(table[level]).rename(None if is_unnamed else name))
-    if len(levels) > 1:
-        return pd.MultiIndex.from_arrays(levels)
-    return levels[0] if levels else pd.RangeIndex(len(table))
-
-
-def _read(source: Any, names: list[str] | None, filters: Any, nullable: bool) -> pd.DataFrame:
-    alternatives = _alternatives(filters)
-    needed = [*(names or ()), *(name for tests in alternatives for name, _, _ in tests)]
-    is_folder = isinstance(source, str) and os.path.isdir(source)
-    wanted = None if names is None else set(needed)
-    table, about = _read_folder(Path(source), wanted, nullable) if is_folder else _read_file(source, wanted, nullable)
-    for name in needed:
-        if name not in table:
-            raise ValueError(f"the Parquet file has no column {name!r}; it has {about['stored']}")
-    if alternatives:
-        met = (np.all([_matches(table[name], *test) for name, *test in tests], axis=0) for tests in alternatives)
-        table = table[functools.reduce(operator.or_, met)]
-    index = _restore_index(table, about)
-    table = table if names is None else table[names]
-    table = table.drop(columns=[name for name in table if name in about["index_columns"]])
-    table = table.set_axis(index) if about["stored"] else pd.DataFrame(index=index)
-    table.columns = _restore_labels(list(table), about.get("column_indexes", []))
-    table.attrs = about.get("attributes", {})
+            index += [numbers] if len(numbers) == rows else []  # another program may have cut the table
+        elif level in columns:
+            name = described[level]["name"]
+            index.append(
+                pd.Index(columns[level]).rename(None if str(name).startswith("__index_level_") else name)
+            )
+    table = pd.DataFrame(dict(enumerate(map(columns.get, names))), pd.RangeIndex(rows), copy=False)
+    table.index = _join_levels(index or [table.index])
+    table.columns = _read_labels(names, about.get("column_indexes", []))
+    table.attrs = json.loads(schema.metadata_str.get("PANDAS_ATTRS", "{}"))
     return table
 
 
-def _label_text(label: object) -> str:
-    if isinstance(label, tuple):
-        return str(tuple(map(_label_text, label)))
-    return label.decode() if isinstance(label, bytes) else str(label)
+def _zone_name(zone: datetime.tzinfo) -> str:
+    name = "UTC" if timezones.is_utc(zone) else timezones.get_timezone(zone)
+    if isinstance(name, str):
+        return re.sub(r"^dateutil/(.*zoneinfo/)?", "", name)
+    if not re.fullmatch(r"[+-]\d\d:\d\d", name := datetime.time(tzinfo=zone).isoformat()[8:]):
+        raise ValueError(f"the time zone {zone!r} has neither a name nor an offset in whole minutes")
+    return name
 
 
-def _pandas_type(column: Column) -> str:
-    kind, *_ = columns.parse_kind(column)
-    return f"list[{_pandas_type(column.children[0])}]" if kind == "List" else _PANDAS_TYPES.get(kind, kind.lower())
+def _write_decimals(values: list[decimal.Decimal]) -> Array:
+    if not all(each.is_finite() for each in values):
+        raise ValueError("a decimal is infinite")
+    scale = max(0, *(-int(each.as_tuple().exponent) for each in values))
+    units = [int(each.scaleb(scale, decimal.Context(decimal.MAX_PREC))) for each in values]
+    if (precision := max(scale, len(str(max(map(abs, units)))))) > 38:
+        raise ValueError(f"its decimals need {precision} digits, and the most is 38")
+    data = Array([each.to_bytes(16, "little", signed=True) for each in units], DataType.binary(16))
+    return _view(data, DataType.decimal128(precision, scale))
 
 
-def _describe(values: Any, name: object, field_name: object, pandas_type: str) -> dict[str, object]:
-    dtype, details = values.dtype, None
+def _write_objects(values: list[Any]) -> Array:
+    classes = set(map(type, values))
+
+    def are(*bases: type) -> bool:
+        return all(issubclass(each, bases) for each in classes)
+
+    if are(str) or are(bytes):
+        return Array(values, DataType.string() if are(str) else DataType.binary())
+    if are(decimal.Decimal):
+        return _write_decimals(values)
+    if classes == {datetime.date}:
+        return _view(Array.from_numpy(np.array(values, "M8[D]").astype("int32")), DataType.date32())
+    if are(datetime.time) and not any(each.tzinfo for each in values):
+        spans = pd.to_timedelta([each.isoformat() for each in values]).as_unit("us")
+        return _view(Array.from_numpy(spans.asi8), DataType.time64("us"))
+    if are(list, tuple, np.ndarray):
+        items = _write_values(_objects(itertools.chain.from_iterable(values)))
+        offsets = Array.from_numpy(np.cumsum([0, *map(len, values)], dtype="int32"))
+        return arrow.list_array(offsets, items, type=DataType.list(Field("element", items.type)))
+    if are(dict) and (keys := dict.fromkeys(itertools.chain(*values))) and set(map(type, keys)) == {str}:
+        members = {key: _write_values(_objects(each.get(key) for each in values)) for key in keys}
+        return arrow.struct_array([*members.values()], fields=[Field(key, members[key].type) for key in keys])
+    typed = pd.Series(values)
+    if (
+        typed.dtype.kind in "biumM"
+        or are(float, np.floating)
+        or (typed.dtype.kind == "f" and _fits_float(typed))
+    ):
+        return _write_values(typed.array)
+    names = " and ".join(sorted(each.__name__ for each in classes))
+    raise TypeError(f"no one type holds these values of {names}; convert them first, as with .astype(str)")
+
+
+def _write_values(values: Any) -> Array:
+    """Takes an array of NumPy's or pandas's. NaN counts as null."""
+    dtype = values.dtype
+    if (missing := pd.isna(values)).any():
+        places = np.where(missing, None, np.cumsum(~missing) - 1).tolist()
+        return _write_values(values[~missing]).take(Array(places, DataType.int32()))
     if isinstance(dtype, pd.CategoricalDtype):
-        details = {"num_categories": len(dtype.categories), "ordered": dtype.ordered}
-        pandas_type, dtype = "categorical", values.array.codes.dtype
+        return _write_values(values.categories.array).take(Array.from_numpy(values.codes.astype("int32")))
+    if dtype.kind in "mM":
+        zone = _zone_name(dtype.tz) if isinstance(dtype, pd.DatetimeTZDtype) else None
+        unit = (
+            "ms" if dtype.kind == "M" and values.unit == "s" else values.unit
+        )  # Parquet has no such timestamp
+        kind = DataType.duration(unit) if dtype.kind == "m" else DataType.timestamp(unit, tz=zone)
+        return _view(_write_values(values.as_unit(unit).asi8), kind)
+    if dtype.kind in "biuf":
+        return Array.from_numpy(np.ascontiguousarray(values, np.asarray(values).dtype.name))
+    return _write_objects(np.asarray(values, object).tolist())
+
+
+def _label_text(label: object) -> str:
+    return str(tuple(map(str, label)) if isinstance(label, tuple) else label)
+
+
+def _describe(dtype: Any, name: object, field_name: object) -> dict[str, object]:
+    """A categorical is stored as its values, since arro3 would reorder a dictionary. Its categories are kept here."""
+    kind, details = "object", None
+    if isinstance(dtype, pd.CategoricalDtype):
+        if dtype.categories.inferred_type == "string":
+            details = {"categories": dtype.categories.tolist(), "ordered": dtype.ordered}
+        dtype = np.dtype(object)
     elif isinstance(dtype, pd.DatetimeTZDtype):
-        details = {"timezone": columns.zone_name(dtype.tz)}
-        pandas_type, dtype = "datetimetz", dtype.base
+        kind, dtype, details = "datetimetz", dtype.base, {"timezone": _zone_name(dtype.tz)}
+    elif isinstance(dtype, pd.StringDtype):
+        kind = "unicode"
+    elif dtype.kind in "biufM":
+        kind = "datetime" if dtype.kind == "M" else dtype.name.lower().replace("boolean", "bool")
     return {
         "name": name,
         "field_name": field_name,
-        "pandas_type": pandas_type,
+        "pandas_type": kind,
         "numpy_type": str(dtype),
         "metadata": details,
     }
 
 
-def _describe_labels(labels: pd.Index) -> Iterator[dict[str, object]]:
-    for at in range(labels.nlevels):
-        level = labels.get_level_values(at)
-        if level.dtype.kind not in "iufM" or not isinstance(level.dtype, np.dtype | pd.DatetimeTZDtype):
-            level = pd.Index([], dtype="str", name=level.name)
-        yield _describe(level, level.name, level.name, "unicode" if level.dtype == "str" else str(level.dtype))
+def _write_column(name: str, values: Any) -> tuple[Field, Array]:
+    metadata = {}
+    if isinstance(values.dtype, pd.PeriodDtype):
+        metadata = {_EXTENSION: "pandas.period", _EXTENSION_DETAILS: json.dumps({"freq": values.freqstr})}
+        values = pd.arrays.IntegerArray(values.asi8, values.isna())
+    with _trying(f"write the Parquet column {name!r}"):
+        array = _write_values(values)
+    return Field(name, array.type, metadata=metadata), array
 
 
-def _encode(table: pd.DataFrame, index: bool | None, compression: str, group_rows: int) -> bytes:
-    # By the name in the file: the name that pandas gets back, and the values.
-    stored: dict[str, tuple[str | None, Any]] = {
-        _label_text(label): (_label_text(label), values) for label, values in table.items()
-    }
-    if len(stored) < table.shape[1]:
+def _write(table: pd.DataFrame, index: bool | None, **options: Any) -> bytes:
+    columns = {_label_text(label): values.array for label, values in table.items()}
+    if len(columns) < table.shape[1]:
         raise ValueError(f"Duplicate column names found: {list(table.columns)}")
+    described = [_describe(values.dtype, name, name) for name, values in columns.items()]
     levels: list[object] = []
     if index is None and isinstance(numbers := table.index, pd.RangeIndex):
-        steps = {"start": numbers.start, "stop": numbers.stop, "step": numbers.step}
-        levels.append({"kind": "range", "name": numbers.name, **steps})
+        levels = [
+            {"kind": "range"} | {key: getattr(numbers, key) for key in ("name", "start", "stop", "step")}
+        ]
     elif index is None or index:
+        numbered = table.index.set_names(range(table.index.nlevels))
         for at, label in enumerate(table.index.names):
             name = None if label is None else _label_text(label)
-            spare = (f"__index_level_{number}__" for number in range(at, at + len(stored) + 1))
-            field = next(each for each in (name, *spare) if each is not None and each not in stored)
-            stored[field] = name, table.index.set_names(range(table.index.nlevels)).get_level_values(at)
+            spare = (f"__index_level_{number}__" for number in itertools.count(at))
+            field = next(
+                each for each in itertools.chain([name], spare) if each is not None and each not in columns
+            )
+            columns[field] = numbered.get_level_values(at).array
+            described.append(_describe(columns[field].dtype, name, field))
             levels.append(field)
-    converted, described = [], []
-    for field, (name, values) in stored.items():
-        with _naming(field):
-            converted.append(columns.from_array(values)._replace(name=field))
-        described.append(_describe(values, name, field, _pandas_type(converted[-1])))
+    labels = getattr(table.columns, "levels", [table.columns])
     about = {
         "index_columns": levels,
-        "column_indexes": list(_describe_labels(table.columns)) if levels else [],
+        "column_indexes": [_describe(each.dtype, each.name, each.name) for each in labels] if levels else [],
         "columns": described,
-        "creator": {"library": "isolet"},
         "pandas_version": pd.__version__,
     }
-    metadata = {"pandas": json.dumps(about, default=str)}
-    if table.attrs:
-        metadata["PANDAS_ATTRS"] = json.dumps(table.attrs)
-    return _parquet.write(converted, metadata, compression, group_rows)
-
-
-def _codec(compression: str | None, level: int | None) -> str:
-    if str(compression).lower() not in _CODECS:
-        raise NotImplementedError(f"compression={compression!r} is not supported; use one of {', '.join(_CODECS)}")
-    name, default = _CODECS[str(compression).lower()]
-    return name if default is None else f"{name}({default if level is None else level})"
-
-
-def _partitions(table: pd.DataFrame, folder: Path, keys: list[str]) -> Iterator[tuple[Path, pd.DataFrame]]:
-    if set(table) <= set(keys):
-        raise ValueError("partition_cols= leaves no column to store")
-    name = f"{uuid.uuid4().hex}-0.parquet"
-    for values, rows in table.groupby(keys, dropna=False, observed=True):
-        texts = (_NULL_PARTITION if pd.isna(each) else urllib.parse.quote(str(each), safe="") for each in values)
-        place = folder.joinpath(*(f"{key}={text}" for key, text in zip(keys, texts, strict=True)))
-        place.mkdir(parents=True, exist_ok=True)
-        yield place / name, rows.drop(columns=keys)
+    metadata = {"pandas": json.dumps(about, default=str), "PANDAS_ATTRS": json.dumps(table.attrs)}
+    written = list(itertools.starmap(_write_column, columns.items()))
+    with _trying("write the Parquet file"):
+        schema = arrow.Schema([field for field, _ in written], metadata=metadata)
+        batches = [arrow.RecordBatch([array for _, array in written], schema=schema)] if written else []
+        data = arrow.Table.from_batches(batches, schema=schema)
+        write_parquet(data, file := io.BytesIO(), key_value_metadata=metadata, **options)
+    return file.getvalue()
 
 
 class Engine(pandas_parquet.BaseImpl):
     def read(
-        self,
-        path: Any,
-        columns: Sequence[str] | None = None,
-        filters: Any = None,
-        dtype_backend: object = None,
-        **options: object,
+        self, path: Any, columns: Sequence[str] | None = None, dtype_backend: object = None, **options: object
     ) -> pd.DataFrame:
         _refuse(options)
         if dtype_backend == "pyarrow":
             raise NotImplementedError("there is no pyarrow here; use dtype_backend='numpy_nullable'")
         if isinstance(columns, str):
             raise TypeError("columns= must be a list of names")
+        with get_handle(path, "rb", is_text=False) as handles:
+            content = handles.handle.read()
         names = None if columns is None else [_label_text(each) for each in columns]
-        return _read(stringify_path(path), names, filters, dtype_backend == "numpy_nullable")
+        return _read(content, names, dtype_backend == "numpy_nullable")
 
     def write(
         self,
@@ -338,22 +392,18 @@ class Engine(pandas_parquet.BaseImpl):
         path: Any,
         compression: str | None = "snappy",
         index: bool | None = None,
-        partition_cols: Sequence[str] | None = None,
-        compression_level: int | None = None,
         row_group_size: int | None = None,
         **options: object,
     ) -> None:
         self.validate_dataframe(df)
         _refuse(options)
-        codec = _codec(compression, compression_level)
-        if row_group_size is not None and row_group_size < 1:
-            raise ValueError("row_group_size= must be positive")
-        if partition_cols and index is None and isinstance(df.index, pd.RangeIndex):
-            index = False
-        for place, rows in _partitions(df, Path(path), list(partition_cols)) if partition_cols else [(path, df)]:
-            content = _encode(rows, index, codec, min(row_group_size or _GROUP_ROWS, _GROUP_ROWS))
-            with get_handle(place, "wb", is_text=False) as handles:
-                handles.handle.write(content)
+        if (codec := _CODECS.get(str(compression).lower())) is None:
+            raise NotImplementedError(
+                f"compression={compression!r} is not supported; use one of {', '.join(_CODECS)}"
+            )
+        content = _write(df, index, compression=codec, max_row_group_size=row_group_size)
+        with get_handle(path, "wb", is_text=False) as handles:
+            handles.handle.write(content)
 
 
 def install() -> None:
