@@ -68,7 +68,7 @@ def _objects(values: Iterable[object]) -> np.ndarray:
 
 
 def _fits_float(integers: Any) -> bool:
-    return bool(((-(2**53) < integers) & (integers < 2**53)).all())
+    return bool(((integers > -(2**53)) & (integers < 2**53)).all())
 
 
 def _read_numbers(chunks: list[Array], dtype: str) -> tuple[np.ndarray, np.ndarray]:
