@@ -326,6 +326,7 @@ def test_what_cannot_be_done_is_named(failure, source, words):
         ("written([10**7], pa.date32())", "out of range"),
         ("written([2**31 - 1], pa.date32())", "out of range"),
         ("one(pd.interval_range(0, 2)).to_parquet()", "pandas.interval is not supported"),
+        ("one([True], 'category').to_parquet()", "ValueError: cannot read the Parquet file"),
     ],
 )
 def test_what_cannot_be_read_is_named(peer, failure, writing, words):
