@@ -8,6 +8,9 @@ files+=(deps/analysis/patches/scipy/{lapack,no-ctypes,signatures}.patch)
 prepare() {
     describe openblas 0.3.31
     describe pybind11 3.1.0
+    # These serve only SciPy's tests, and one sets the mode of rounding, which WebAssembly cannot.
+    sed -i -E "/extension_module\('_(test_(ccallback|deprecation_\w+|internal)|cy?test)'/,/^\)/d" \
+        scipy/scipy/{_lib,ndimage,special}/meson.build
 }
 
 build() {

@@ -1,9 +1,9 @@
-"""Fails if NumPy or pandas casts a function to a type through which a call would trap.
+"""Fails if a native package casts a function to a type through which a call would trap.
 
 Usage: casts.py WARNINGS...
 
 WebAssembly checks the signature of every indirect call. The compiler warns of each cast that changes one;
-deps/science/meson.sh collects the warnings, and this lets through those that are cast back before the call.
+the package's recipe collects the warnings, and this lets through those that are cast back before the call.
 """
 
 import re
@@ -15,6 +15,8 @@ HARMLESS_TARGETS = {
     "PyArray_FillWithScalarFunc *",  # never called
     "PyArray_MaskedStridedUnaryOp *",  # cast back to what it was
     "PyArrayMethod_StridedLoop *",  # the same, on its way there
+    "f2py_init_func",  # how f2py keeps any routine
+    "fortranfunc",  # and what it casts that back to
 }
 
 
