@@ -309,7 +309,7 @@ static bool is_text(isolet_bytes content)
 }
 
 /* A string if `content` is text, and otherwise the tagged form of bytes. */
-static void json_put_content(struct sink out, isolet_bytes content)
+void json_put_content(struct sink out, isolet_bytes content)
 {
     if (is_text(content)) {
         json_put_string(out, content);

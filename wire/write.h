@@ -29,6 +29,9 @@ void json_put_arguments(struct sink out, isolet_bytes arguments);
 void base64_put(struct sink out, isolet_bytes content);
 void json_put_base64(struct sink out, isolet_bytes content);
 
+/* Writes a file's content: a string if it is text, and otherwise tagged Base64. */
+void json_put_content(struct sink out, isolet_bytes content);
+
 /* These three write members of an object, without the braces around them: a result's, then `pending`, which
  * lists the calls that a paused run waits for, and then a call's `name`, `args` and `kwargs`. */
 void result_put_members(struct sink out, const isolet_result *result);

@@ -112,7 +112,7 @@ static void add_import(struct job_request *asked)
         http_refuse(asked->exchange, status, JSON_HEADERS);
 }
 
-/* An export is how state gets out, so it is never too large. Past the bound, they go one at a time. */
+/* Exports and reads are how state gets out, so none is too large. Past the bound, they go one at a time. */
 static void export_entry(struct job_request *asked)
 {
     if (memory_excess() && http_holds_large_reply())
@@ -213,6 +213,8 @@ static const struct route {
     {"GET", "/v1/sessions/{session}", show_session, NULL},
     {"DELETE", "/v1/sessions/{session}", delete_entry, NULL},
     {"POST", "/v1/sessions/{session}/run", add_work, action_turn},
+    {"GET", "/v1/sessions/{session}/files", continue_work, action_list_files},
+    {"POST", "/v1/sessions/{session}/read", export_entry, action_read_file},
     {"POST", "/v1/sessions/{session}/fork", add_work, action_fork},
     {"GET", "/v1/sessions/{session}/export", export_entry, action_export},
     {"POST", "/v1/isolated-run", add_work, action_isolated_run},

@@ -222,6 +222,45 @@ enum status action_isolated_run(struct work *work, yyjson_val *body)
     return status;
 }
 
+/* ---- Actions that look at a session's files ---- */
+
+static void put_found(struct work *work, const char *name, void (*put)(struct sink, isolet_bytes),
+                      isolet_buffer *found)
+{
+    struct evbuffer *out = reply_text(work->reply);
+    evbuffer_add_printf(out, "{\"%s\":", name);
+    put(sink_for(out), (isolet_bytes){found->data, found->size});
+    put_text(out, "}\n");
+    isolet_buffer_free(found);
+}
+
+enum status action_list_files(struct work *work, yyjson_val *body UNUSED)
+{
+    isolet_buffer list;
+    enum status status = state_unshelve(&work->entry->state);
+    if (status == STATUS_OK)
+        status = status_of(isolet_session_files(work->entry->state.session, &list));
+    if (status == STATUS_OK)
+        put_found(work, "files", json_put_text, &list);
+    return status;
+}
+
+enum status action_read_file(struct work *work, yyjson_val *body)
+{
+    yyjson_val *path;
+    isolet_buffer content;
+    if (!json_fields(body, "", (struct json_field[]){{"path", JSON_NAME, &path, true}, {0}}))
+        return STATUS_BAD_REQUEST;
+    enum status status = state_unshelve(&work->entry->state);
+    if (status != STATUS_OK)
+        return status;
+    isolet_status outcome = isolet_session_read(work->entry->state.session, yyjson_get_str(path), &content);
+    status = status_of(outcome);
+    if (status == STATUS_OK)
+        put_found(work, "content", json_put_content, &content);
+    return outcome == ISOLET_E_ARGUMENT ? STATUS_NOT_FOUND : status;
+}
+
 /* ---- Actions that keep, copy and move state ---- */
 
 /* A copy that is paused goes on until it pauses again, which gives its pending calls and an id for them. */

@@ -40,6 +40,10 @@ work_action action_turn;
 work_action action_answer;
 work_action action_isolated_run;
 
+/* These look at a session's files. */
+work_action action_list_files;
+work_action action_read_file;
+
 /* These keep, copy and move state. */
 work_action action_create;
 work_action action_fork;

@@ -23,6 +23,19 @@ def test_state_lasts_and_a_limit_rolls_back(server):
     assert "no such session" in server.post(f"{session}/run", source="1").refusal(404)
 
 
+def test_files_are_listed_and_read_between_turns_and_in_a_pause(server):
+    session = server.session(tools=tools("f"))
+    server.turn(session, "import os; os.symlink('/usr', 'link')", files={'a/"é".txt': "tea"})
+    waiting = server.turn(session, r"open('b', 'wb').write(b'\xff'); f()")
+    assert server.request("GET", f"{session}/files").json(200, "FileSizes")["files"] == {'a/"é".txt': 3, "b": 1}
+    for path, content in (('a/"é".txt', "tea"), ("b", {"$py:bytes": "/w=="})):
+        assert server.post(f"{session}/read", path=path).json(200, "FileContent")["content"] == content
+    for path in ("", "a", "absent", "link", "../usr"):
+        assert "has no file" in server.post(f"{session}/read", path=path).refusal(404)
+    assert "path" in server.post(f"{session}/read", path="b\0").refusal(400)
+    assert server.answer(waiting, 1)["value"] == 1
+
+
 def test_the_tools_of_a_turn_are_for_that_turn(server):
     session = server.session(tools=tools("f"))
     assert server.answer(server.turn(session, "g()", tools=tools("g")), 1)["value"] == 1
@@ -113,4 +126,5 @@ def test_sessions_that_gave_up_their_isolates_go_on(server):
     sessions = [server.session() for _ in range(200)]
     for number, session in enumerate(sessions):
         server.post(f"{session}/run", source=f"numbers = iter(range({number}, 999)); next(numbers)")
+    assert server.request("GET", f"{sessions[0]}/files").json(200, "FileSizes") == {"files": {}}
     assert [server.turn(session, "next(numbers)")["value"] for session in sessions] == list(range(1, 201))
