@@ -1,6 +1,7 @@
 """The analysis image does what the others do, in C++ code too."""
 
 import os
+import re
 import subprocess
 import sys
 import zipfile
@@ -67,8 +68,10 @@ def test_each_run_has_new_random_numbers(evaluate):
     [
         THROW + "while True: throw()",
         "from matplotlib import _path\n_path.points_in_path(np.zeros((10**5, 2)), 0, plt.Polygon(np.random.rand(10**6, 2)).get_path(), None)",
+        "import scipy.linalg\nscipy.linalg.eig(np.random.rand(1500, 1500))",
+        "import sklearn.svm\nsklearn.svm.SVC(C=1e9, cache_size=1).fit(np.random.rand(9999, 2), np.arange(9999) % 2)",
     ],
-    ids=["throws", "one call"],
+    ids=["throws", "one call", "LAPACK", "libsvm"],
 )
 def test_the_cpu_limit_holds_in_native_code(run, source):
     result = run(source, limits=isolet.Limits(cpu=1))
@@ -106,7 +109,7 @@ def test_the_wheel_holds_the_image_its_code_and_its_licences(tmp_path):
         wheel.extractall(tmp_path)
         licences = " ".join(name for name in wheel.namelist() if ".dist-info/licenses/" in name)
     assert [
-        name for name in ("pandas", "matplotlib", "FTL", "harfbuzz", "sympy") if name not in licences
+        name for name in ("pandas", "matplotlib", "FTL", "harfbuzz", "sympy", "scipy", "openblas", "parquet") if name not in licences
     ] == []
     places = {"ISOLET_HOME": f"{tmp_path}/isolet/lib/isolet", "ISOLET_CACHE": f"{tmp_path}/cache"}
     command = [
@@ -126,3 +129,15 @@ def test_no_method_has_a_signature_that_would_trap():
     subprocess.run(
         [sys.executable, "-B", ROOT / "deps/science/methods.py", f"{guest}/guest.wasm"], check=True
     )
+
+
+def test_the_example_does_a_whole_job_and_goes_on_in_another_process(analysis, tmp_path):
+    printed = subprocess.check_output([sys.executable, ROOT / "examples/analysis/chat.py", tmp_path], text=True)
+    hot = {place: float(cups) for place, cups in re.findall(r"30 +(\w+) +([\d.]+)", printed.split("30 degrees")[1])}
+    assert hot == pytest.approx({"harbour": 120 + 9 * 30, "station": 120 + 3 * 30}, rel=0.01)
+    source = """
+import pandas, PIL.Image
+{name: len(sheet) for name, sheet in pandas.read_excel("report.xlsx", None).items()}, PIL.Image.open("chart.png").format
+"""
+    files = {name: (tmp_path / name).read_bytes() for name in ("report.xlsx", "chart.png")}
+    assert value_of(analysis.run(source, files=files)) == ({"Months": 12, "Model": 3}, "PNG")
