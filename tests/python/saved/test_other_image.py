@@ -131,7 +131,7 @@ def test_the_order_of_a_set_of_objects_is_not_silently_changed(other_engine):
     session = session_after(
         FLAVOUR + "class A:\n    def __init__(self, n): self.n = n",
         # Two images may give out the same addresses by chance, so one of them gives out some beforehand.
-        "A.spare = [A(0) for _ in range(7 * (f() == 'other'))]\nall = {A(n) for n in range(300)}",
+        "sys.spare = [A(0) for _ in range(7 * (f() == 'other'))]\nall = {A(n) for n in range(300)}",
         "order = [a.n for a in all]",
     )
     with pytest.raises(isolet.DivergenceError, match="differs in the variable order;"):

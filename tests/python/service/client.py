@@ -99,7 +99,7 @@ class Server:
     def request(self, method, path, body=None, headers=None):
         return finish(self.begin(method, path, body, headers))
 
-    def post(self, path, **body):
+    def post(self, path, /, **body):
         return self.request("POST", path, body)
 
     def run(self, source, **fields):
