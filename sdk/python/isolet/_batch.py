@@ -77,7 +77,7 @@ def run_row(engine: Runner, row: dict[str, Any], shared: dict[str, Any]) -> Resu
 
 def failed(kind: str, name: str, message: str) -> Result:
     """The result of a program that left none."""
-    return Result((kind, (name, message, ""), "", "", False, False, False, 1, {}, [], [], b""), None)
+    return Result((kind, (name, message, ""), "", "", False, False, False, 1, {}, [], [], b"", None), None)
 
 
 class _Bar:

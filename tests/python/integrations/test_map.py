@@ -31,7 +31,7 @@ def test_a_program_that_fails_or_is_refused_fails_alone():
     raised, refused, long, fine = isolet.map(programs, limits=isolet.Limits(message=4096))
     assert (raised.error.type, refused.error.type, fine.value) == ("ZeroDivisionError", "TypeError", "fine")
     assert "message" in str(long.error)
-    assert (refused.ok, refused.stats.calls, refused.calls) == (False, 0, [])
+    assert (refused.ok, refused.stats.calls, refused.calls, refused.displays) == (False, 0, [], [])
 
 
 @pytest.mark.parametrize(
