@@ -15,7 +15,7 @@ _PRELOADED = """
     bs4 docx html5lib jinja2 lxml.html networkx openpyxl pypdf pytz sympy tabulate xlrd xlsxwriter yaml
     pydantic.dataclasses pydantic.functional_serializers pydantic.networks pydantic.root_model pydantic.validate_call_decorator
     scipy.cluster scipy.constants scipy.fft scipy.integrate scipy.interpolate scipy.io scipy.ndimage scipy.optimize
-    scipy.signal scipy.spatial scipy.stats
+    scipy.linalg._matfuncs_inv_ssq scipy.signal scipy.spatial scipy.stats
     sklearn.cluster sklearn.compose sklearn.datasets sklearn.decomposition sklearn.ensemble
     sklearn.feature_extraction.text sklearn.feature_selection sklearn.impute sklearn.inspection sklearn.manifold
     sklearn.mixture sklearn.naive_bayes sklearn.neural_network sklearn.pipeline
@@ -42,7 +42,7 @@ def prepare() -> None:
     native = [
         name for name in sys.builtin_module_names if "." in name and not name.startswith(("numpy", "pandas"))
     ]
-    for name in (*native, *_PRELOADED.split()):
+    for name in (*_PRELOADED.split(), *native):
         importlib.import_module(name)
     sys.modules["PIL.Image"].init()
     vars(sys.modules["scipy.io._fast_matrix_market"])["PARALLELISM"] = 1
