@@ -57,7 +57,7 @@ test-python: all dev
 test-science: science dev
 	$(BIN)/python -m pytest tests/python/science
 
-test-analysis: analysis dev
+test-analysis: analysis science dev
 	$(BIN)/python -m pytest tests/python/analysis
 
 test-analysis-if-cached:

@@ -28,7 +28,8 @@ def take_turn(session: isolet.Session, cell: str, folder: Path) -> None:
 
 def begin(engine: isolet.Engine, folder: Path) -> None:
     uploads = engine.run((HERE / "uploads.py").read_text()).files
-    with engine.session(files=uploads) as session:
+    with engine.session() as session:
+        session.run("", files=uploads)
         for cell in FIRST_TURNS:
             take_turn(session, cell, folder)
         (folder / "report.xlsx").write_bytes(session.read("report.xlsx"))

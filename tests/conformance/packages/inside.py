@@ -1,6 +1,8 @@
 """Runs in the guest: pytest on some files, telling the host of each test, so that a crash loses only one."""
 
+import importlib
 import os
+import pickle
 import site
 import sys
 import zlib
@@ -24,6 +26,14 @@ class Absent(type):
         return cls
 
     __mul__ = __rmul__ = __call__
+
+
+def read_only_copy(data, return_folder=False, **_options):
+    """scikit-learn's tests map a file to get read-only arrays."""
+    buffers = []
+    pickled = pickle.dumps(data, 5, buffer_callback=buffers.append)
+    copy = pickle.loads(pickled, buffers=[bytes(each.raw()) for each in buffers])
+    return (copy, "/tmp") if return_folder else copy
 
 
 def explain(error):
@@ -84,13 +94,17 @@ def main(paths, finished, sample):
     options = "--assert=plain --capture=sys --tb=no -qq -p no:cacheprovider -p no:faulthandler".split()
     if paths[0].startswith("pandas"):
         options += ["-c", f"{root}/pandas/pyproject.toml", "-o", "addopts=", "--no-strict-data-files"]
+    elif paths[0].startswith("sklearn"):
+        importlib.import_module("sklearn.utils._testing").create_memmap_backed_data = read_only_copy
+    elif paths[0].startswith("statsmodels"):
+        options += ["-o", "addopts="]
     elif paths[0].startswith("Tests"):
         os.chdir(root)  # Pillow's tests name their pictures from there
     elif paths[0].startswith("numpy"):
         options += ["-W", "error", "-W", "ignore::PendingDeprecationWarning"]
         # Hypothesis asks the collector who holds a generator, and that does not see the image's objects.
         options += ["-W", "ignore:It looks like `register_random`"]
-    sys.modules["ctypes"] = Absent("ctypes", (), {})
+    sys.modules["ctypes"] = sys.modules["ctypes.util"] = Absent("ctypes", (), {})
     options += ["--basetemp=/tmp/pytest", "-m", "not slow and not xslow and not network", "--continue-on-collection-errors"]
     paths = [f"{root}/{path}" for path in paths]
     code = pytest.main([*options, f"--rootdir={root}", *paths], [Reporter(finished, sample)])

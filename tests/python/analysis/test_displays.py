@@ -45,8 +45,9 @@ def test_each_turn_shows_its_own_figures(analysis):
         assert [inches(session.run(source + "\nNone")) for source in sources] == [[2], [], [3], [2]]
 
 
-def test_a_figure_that_cannot_be_drawn_fails_its_turn_and_no_later_one(analysis):
+def test_a_figure_that_cannot_be_drawn_says_why_and_spoils_no_later_turn(analysis):
     with analysis.session() as session:
         result = session.run("import matplotlib.pyplot as plt\n_ = plt.title('$x^^$')")
-        assert result.error.type == "ValueError"
+        assert "raised ValueError" in result.stderr
+        assert [list(bundle) for bundle in result.displays] == [["text/plain"]]
         assert inches(session.run("import matplotlib.pyplot as plt\n" + DRAW.format(3) + "None")) == [3]

@@ -341,21 +341,21 @@ def test_damage_raises_an_exception_and_never_ends_the_run(peer, guest, codec):
         f"(pq.write_table({table}, f := io.BytesIO(), compression={codec!r}, store_schema=False), f.getvalue())[1]"
     )
     source = """
-        kinds = set()
+        kinds, before = set(), read(content)
         for at in range(len(content)):
             for damage in (b"\\0", b"\\x7f", b"\\xfe\\xff\\xff\\xff\\x07"):
                 try:
                     pd.read_parquet(io.BytesIO(content[:at] + damage + content[at + len(damage):]))
                 except Exception as error:
                     kinds.add(type(error).__name__)
-        kinds, read(content)
+        kinds, before, read(content)
     """
-    kinds, afterwards = guest(source, content=content)
+    kinds, before, afterwards = guest(source, content=content)
     assert {"ValueError"} <= kinds <= {"ValueError", "MemoryError", "NotImplementedError"}
-    assert afterwards == peer("read(content)", content=content)
+    assert afterwards == before
 
 
 def test_the_science_image_points_here():
     with isolet.Engine(image="science") as engine:
         error = engine.run("import pandas as pd\npd.DataFrame().to_parquet()").error
-    assert "the image 'analysis'" in error.traceback
+    assert "the image 'analysis'" in error.message

@@ -96,4 +96,4 @@ def test_a_model_outlasts_a_dump(analysis):
 
 
 def test_another_image_points_here():
-    assert "the image 'analysis'" in isolet.run("import pydantic").error.traceback
+    assert "the image 'analysis'" in isolet.run("import pydantic").error.message
