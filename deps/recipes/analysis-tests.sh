@@ -9,7 +9,6 @@ build() {
     for name in "${needs[@]}"; do cp -r "$(folder_of "$name")/tests" "$out"; done
     unpack matplotlib
     unpack pillow
-    rm -r matplotlib/lib/matplotlib/tests/baseline_images
     (cd matplotlib/lib && cp -r --parents matplotlib/tests "$out/tests")
     cp -r pillow/Tests "$out/tests"
 }
