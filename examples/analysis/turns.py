@@ -21,7 +21,9 @@ import statsmodels.formula.api as smf
 
 model = smf.ols("cups ~ celsius : place", sales).fit()
 dots = {"s": 8, "alpha": 0.4}
-chart = sns.lmplot(sales, x="celsius", y="cups", hue="place", ci=None, height=3.6, aspect=1.7, scatter_kws=dots)
+chart = sns.lmplot(
+    sales, x="celsius", y="cups", hue="place", ci=None, height=3.6, aspect=1.7, scatter_kws=dots
+)
 chart.set(title="Iced tea sells with the heat, most of all at the harbour", xlabel="°C", ylabel="Cups a day")
 model.params.round(1)
 

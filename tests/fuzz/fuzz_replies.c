@@ -1,6 +1,6 @@
 /* The JSON of the command and the service. The input is a guest's output, the content of its file and, if the
- * library would take it, its value, its displays and its call. Whatever it holds, the result is one line of JSON with the
- * members that it should have, each once, and each says what the guest said. */
+ * library would take it, its value, its displays and its call. Whatever it holds, the result is one line of
+ * JSON with the members that it should have, each once, and each says what the guest said. */
 #include "base/base.h"
 #include "base/json.h"
 #include "target.h"

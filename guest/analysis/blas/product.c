@@ -47,7 +47,8 @@ int CNAME(BLASLONG height, BLASLONG width, BLASLONG depth, FLOAT alpha, FLOAT *a
             }
             for (BLASLONG j = 0; j < columns; j++)
                 for (BLASLONG i = 0; i < rows; i++)
-                    tile[j * step + i] += alpha * sum_of_products(depth, band_a + i, rows, band_b + j, columns);
+                    tile[j * step + i] +=
+                        alpha * sum_of_products(depth, band_a + i, rows, band_b + j, columns);
         }
     }
     return 0;

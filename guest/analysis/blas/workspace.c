@@ -1,5 +1,5 @@
-/* The room in which OpenBLAS packs matrices. Its own allocator maps memory, and keeps a buffer for each thread.
- * The guest has one thread, and no BLAS routine calls another while it holds the buffer. */
+/* The room in which OpenBLAS packs matrices. Its own allocator maps memory, and keeps a buffer for each
+ * thread. The guest has one thread, and no BLAS routine calls another while it holds the buffer. */
 #include "common.h"
 
 void *blas_memory_alloc(int processor)

@@ -151,7 +151,9 @@ def main():
     parser.add_argument("image", choices=PLANS)
     parser.add_argument("prefixes", nargs="*", default=[""], help="such as numpy/fft; by default, all")
     parser.add_argument("--resume", action="store_true", help="keep results that have nothing unexpected")
-    parser.add_argument("--sample", type=int, default=1, metavar="N", help="only one test in N, always the same")
+    parser.add_argument(
+        "--sample", type=int, default=1, metavar="N", help="only one test in N, always the same"
+    )
     options = parser.parse_intermixed_args()
     plan = PLANS[options.image]
     tests = output("deps/get", plan.recipe) / "tests"

@@ -42,7 +42,8 @@ def explain(error):
 
 def compares_images(item):
     code = getattr(getattr(item, "function", None), "__code__", None)
-    return code and code.co_qualname.startswith("_pytest_image_comparison")
+    is_wrapped = code and code.co_qualname.startswith("_pytest_image_comparison")
+    return is_wrapped or "baseline_images" in item.fixturenames
 
 
 class Reporter:
@@ -105,7 +106,12 @@ def main(paths, finished, sample):
         # Hypothesis asks the collector who holds a generator, and that does not see the image's objects.
         options += ["-W", "ignore:It looks like `register_random`"]
     sys.modules["ctypes"] = sys.modules["ctypes.util"] = Absent("ctypes", (), {})
-    options += ["--basetemp=/tmp/pytest", "-m", "not slow and not xslow and not network", "--continue-on-collection-errors"]
+    options += [
+        "--basetemp=/tmp/pytest",
+        "-m",
+        "not slow and not xslow and not network",
+        "--continue-on-collection-errors",
+    ]
     paths = [f"{root}/{path}" for path in paths]
     code = pytest.main([*options, f"--rootdir={root}", *paths], [Reporter(finished, sample)])
     if code not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED):

@@ -109,7 +109,9 @@ def test_the_wheel_holds_the_image_its_code_and_its_licences(tmp_path):
         wheel.extractall(tmp_path)
         licences = " ".join(name for name in wheel.namelist() if ".dist-info/licenses/" in name)
     assert [
-        name for name in ("pandas", "matplotlib", "FTL", "harfbuzz", "sympy", "scipy", "openblas", "parquet") if name not in licences
+        name
+        for name in ("pandas", "matplotlib", "FTL", "harfbuzz", "sympy", "scipy", "openblas", "parquet")
+        if name not in licences
     ] == []
     places = {"ISOLET_HOME": f"{tmp_path}/isolet/lib/isolet", "ISOLET_CACHE": f"{tmp_path}/cache"}
     command = [
@@ -132,8 +134,13 @@ def test_no_method_has_a_signature_that_would_trap():
 
 
 def test_the_example_does_a_whole_job_and_goes_on_in_another_process(analysis, tmp_path):
-    printed = subprocess.check_output([sys.executable, ROOT / "examples/analysis/chat.py", tmp_path], text=True)
-    hot = {place: float(cups) for place, cups in re.findall(r"30 +(\w+) +([\d.]+)", printed.split("30 degrees")[1])}
+    printed = subprocess.check_output(
+        [sys.executable, ROOT / "examples/analysis/chat.py", tmp_path], text=True
+    )
+    hot = {
+        place: float(cups)
+        for place, cups in re.findall(r"30 +(\w+) +([\d.]+)", printed.split("30 degrees")[1])
+    }
     assert hot == pytest.approx({"harbour": 120 + 9 * 30, "station": 120 + 3 * 30}, rel=0.01)
     source = """
 import pandas, PIL.Image

@@ -35,7 +35,10 @@ def test_blas_agrees_with_plain_sums_at_every_edge_of_a_tile(evaluate, kind):
         # Two means: the range is Student's t, times the root of two. It integrates a callback with data.
         ("stats.studentized_range.sf(2 * 2**0.5, 2, 10) / stats.t.sf(2, 10)", 2),
         ("integrate.quad(np.sin, 0, np.pi)[0]", 2),
-        ("integrate.solve_ivp(lambda t, y: -y, (0, 1), [1], 'LSODA', rtol=1e-9, atol=1e-9).y[0, -1]", 1 / math.e),
+        (
+            "integrate.solve_ivp(lambda t, y: -y, (0, 1), [1], 'LSODA', rtol=1e-9, atol=1e-9).y[0, -1]",
+            1 / math.e,
+        ),
         ("optimize.curve_fit(lambda x, a: a * x, [1, 2, 3], [2, 4, 6.1])[0][0]", 28.3 / 14),
         ("optimize.milp([-1, -1], integrality=1, constraints=([[2, 3]], 0, 7.5)).fun", -3),
         ("linalg.schur([[0, 2], [3, 1]], sort='lhp')[0][0, 0]", -2),

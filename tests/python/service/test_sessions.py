@@ -27,7 +27,10 @@ def test_files_are_listed_and_read_between_turns_and_in_a_pause(server):
     session = server.session(tools=tools("f"))
     server.turn(session, "import os; os.symlink('/usr', 'link')", files={'a/"é".txt': "tea"})
     waiting = server.turn(session, r"open('b', 'wb').write(b'\xff'); f()")
-    assert server.request("GET", f"{session}/files").json(200, "FileSizes")["files"] == {'a/"é".txt': 3, "b": 1}
+    assert server.request("GET", f"{session}/files").json(200, "FileSizes")["files"] == {
+        'a/"é".txt': 3,
+        "b": 1,
+    }
     for path, content in (('a/"é".txt', "tea"), ("b", {"$py:bytes": "/w=="})):
         assert server.post(f"{session}/read", path=path).json(200, "FileContent")["content"] == content
     for path in ("", "a", "absent", "link", "../usr"):
