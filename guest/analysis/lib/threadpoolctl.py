@@ -6,7 +6,7 @@ from typing import Any
 __version__ = "3.8.0"
 
 
-class threadpool_limits(contextlib.ContextDecorator, contextlib.nullcontext[None]):  # noqa: N801
+class threadpool_limits(contextlib.ContextDecorator, contextlib.nullcontext[None]):
     def __init__(self, limits: object = None, user_api: object = None) -> None:
         super().__init__()
 

@@ -95,6 +95,8 @@ def main(paths, finished, sample):
     options = "--assert=plain --capture=sys --tb=no -qq -p no:cacheprovider -p no:faulthandler".split()
     if paths[0].startswith("pandas"):
         options += ["-c", f"{root}/pandas/pyproject.toml", "-o", "addopts=", "--no-strict-data-files"]
+    elif paths[0].startswith("scipy"):
+        importlib.import_module("scipy._lib._ccallback_c").sine_ctypes = None
     elif paths[0].startswith("sklearn"):
         importlib.import_module("sklearn.utils._testing").create_memmap_backed_data = read_only_copy
     elif paths[0].startswith("statsmodels"):

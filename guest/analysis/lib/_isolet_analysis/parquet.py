@@ -76,7 +76,7 @@ def _read_numbers(chunks: list[Array], dtype: str) -> tuple[np.ndarray, np.ndarr
     values, missing = [np.empty(0, dtype)], [np.empty(0, bool)]
     for chunk in chunks:
         found = _objects(chunk.to_pylist()) if chunk.null_count else chunk.to_numpy()
-        missing.append(np.equal(found, None) if chunk.null_count else np.zeros(len(found), bool))
+        missing.append(pd.isna(found) if chunk.null_count else np.zeros(len(found), bool))
         found[missing[-1]] = 0
         values.append(found.astype(dtype, copy=False))
     return np.concatenate(values), np.concatenate(missing)
@@ -103,7 +103,8 @@ def _read_values(chunks: list[Array], kind: DataType, nullable: bool) -> Any:
         if nullable and values.dtype != "float16":
             return type(pd.array(values[:0]))(values, missing | pd.isna(values))
         if missing.any():
-            values = values.astype({"b": object, "f": values.dtype}.get(values.dtype.kind, float), copy=False)
+            if values.dtype.kind != "f":
+                values = values.astype(object if values.dtype == bool else float)
             values[missing] = None
         return values
     if kind in _TEXTS:
@@ -282,7 +283,7 @@ def _write_values(values: Any) -> Array:
     """Takes an array of NumPy's or pandas's. NaN counts as null."""
     dtype = values.dtype
     if (missing := pd.isna(values)).any():
-        places = np.where(missing, None, np.cumsum(~missing) - 1).tolist()
+        places = np.where(missing, np.array(None), np.cumsum(~missing) - 1).tolist()
         return _write_values(values[~missing]).take(Array(places, DataType.int32()))
     if isinstance(dtype, pd.CategoricalDtype):
         return _write_values(values.categories.array).take(Array.from_numpy(values.codes.astype("int32")))
