@@ -40,10 +40,8 @@ PLANS = {
     ),
     "analysis": Plan(
         "analysis-tests",
-        [
-            f"scipy/{name}"
-            for name in "stats optimize linalg integrate interpolate signal sparse spatial".split()
-        ]
+        [f"scipy/{name}" for name in "stats optimize linalg integrate interpolate signal sparse".split()]
+        + [f"scipy/{name}" for name in "spatial special ndimage cluster fft io".split()]
         + ["sklearn", "statsmodels", "matplotlib", "Tests"],  # the last is Pillow's
         0.97,
     ),
