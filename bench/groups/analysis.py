@@ -2,6 +2,7 @@
 
 import functools
 import importlib.util
+import tempfile
 from collections.abc import Iterator
 
 import isolet
@@ -45,6 +46,17 @@ class Analysis(Isolet):
             raise UnavailableError(f"{error}; run make analysis") from error
 
 
+class WasiPythonWithCache(WasiPython):
+    """matplotlib needs a folder to write to. This one lasts, so its list of fonts is made only once."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.options = {
+            "root": self.enter_context(tempfile.TemporaryDirectory()),
+            "env": {"MPLCONFIGDIR": "/cache"},
+        }
+
+
 def native(program: Program) -> Iterator[float]:
     if not importlib.util.find_spec("sklearn"):
         raise UnavailableError("these packages need Python 3.12 or later as the host")
@@ -54,7 +66,7 @@ def native(program: Program) -> Iterator[float]:
 
 def row(title: str, source: str, expected: object) -> Row:
     program = Program(source, expected, {})
-    columns = {make.name: functools.partial(fresh, make, program) for make in (Analysis, WasiPython)}
+    columns = {make.name: functools.partial(fresh, make, program) for make in (Analysis, WasiPythonWithCache)}
     return Row(title, {**columns, WARM: functools.partial(native, program)}, Faster(1 / 3, WARM))
 
 
