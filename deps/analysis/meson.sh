@@ -1,7 +1,8 @@
 # What the recipes of the packages that meson builds share. Each also leaves tests/, to lay over site/.
 source "$root/deps/analysis/build.sh"
 needs+=(numpy)
-files+=(deps/analysis/{meson.sh,patches/cython/narrow-indices.patch} deps/requirements-analysis-build.txt)
+files+=(deps/analysis/{meson.sh,patches/cython/narrow-indices.patch} deps/requirements-analysis-build.txt
+    guest/analysis/allocation.c)
 resumes=yes
 
 # Usage: describe NAME VERSION   Lets meson find a library whose headers and archive are given in other ways.
@@ -42,6 +43,10 @@ meson_package() {
     fi
     ninja -C "$1/build" -j"$jobs" -k0 | tee -a ninja.log
     meson install -C "$1/build" --no-rebuild --quiet --destdir "$out"
+    analysis-cc -O2 -fno-builtin -c "$root/guest/analysis/allocation.c"
+    # SuperLU asks for much, and then for less if that is refused.
+    find "$out/site" -name '*.so' ! -name _superlu.so -print0 |
+        xargs -0 -P"$jobs" -I{} wasm-ld --relocatable {} allocation.o -o {}
     sed -n '/\[-Wcast-function-type/p' ninja.log | sort -u | while IFS=: read -r file line rest; do
         printf '%s\t%s\n' "${file#../}:$line:$rest" "$(cd "$1/build" && sed -n "$line,+2p" "$file" | tr -d '\n\t')"
     done >"$out/warnings.txt"

@@ -4,6 +4,12 @@ sources=(openblas)
 needs=(zig)
 files=(guest/analysis/blas/{product,workspace}.c)
 
+# Usage: size_workspace LENGTH FILE...   Those routines copy vectors, and take for granted that they fit.
+size_workspace() {
+    sed -i "/#include \"common.h\"/a void *blas_memory_for(unsigned long long);\\
+#define blas_memory_alloc(unused) blas_memory_for(($1) * COMPSIZE * sizeof(FLOAT))" "${@:2}"
+}
+
 build() {
     PATH=$(folder_of zig)/bin:$PATH
     unpack openblas
@@ -18,6 +24,8 @@ build() {
     # The workspace counts towards every run's memory, so it and the blocks that go into it are smaller.
     sed -i -E '/^#ifdef RISCV64_GENERIC/,/^#endif/ { s/([SD]GEMM_DEFAULT_UNROLL_. +)2/\14/; s/(_R\s+)[0-9]+/\12048/; }' param.h
     sed -i -E 's/(BUFFER_SIZE +\( )32/\116/' common_riscv64.h
+    size_workspace '1ULL * m + n' interface/{,z}{gbmv,ger}.c
+    size_workspace '2ULL * n' interface/{,z}{sbmv,tbmv,tbsv}.c interface/zhbmv.c
     sed -i 's/^COMMONOBJS\t =.*/COMMONOBJS = memory.o xerbla.o/' driver/others/Makefile
     sed -i -E 's/^int +(BLASFUNC\(xerbla)/void \1/; /return 0;/d' common_interface.h driver/others/xerbla.c
     make -j"$jobs" libs CC=wasi-cc AR=wasi-ar RANLIB=wasi-ranlib HOSTCC=cc TARGET=RISCV64_GENERIC NOFORTRAN=1 \

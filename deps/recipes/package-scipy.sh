@@ -3,7 +3,7 @@ source "$root/deps/analysis/meson.sh"
 title="SciPy for WebAssembly (about twenty minutes)"
 sources=(scipy)
 needs+=(blas lapack)
-files+=(deps/analysis/patches/scipy/{keep-lock,lapack,no-ctypes,signatures}.patch)
+files+=(deps/analysis/patches/scipy/{keep-lock,lapack,no-ctypes,signatures,wide-integers}.patch)
 
 prepare() {
     describe openblas 0.3.31
