@@ -1,9 +1,9 @@
 # The images, and the native code for them.
 
 file(GLOB_RECURSE analysis_inputs CONFIGURE_DEPENDS guest/* codec/* deps/recipes/* deps/patches/* deps/science/*
-     deps/analysis/*)
+     deps/analysis/* deps/rust/* deps/requirements-*-build.txt)
 set(science_inputs ${analysis_inputs})
-list(FILTER science_inputs EXCLUDE REGEX "/(guest|deps)/analysis/|/recipes/(analysis|package)-")
+list(FILTER science_inputs EXCLUDE REGEX "/(guest|deps)/(analysis|rust)/|/recipes/(analysis|package)-")
 set(inputs ${science_inputs})
 list(FILTER inputs EXCLUDE REGEX "/(guest|deps|recipes|patches)/(science|numpy|pandas)")
 add_custom_command(

@@ -7,6 +7,7 @@
 #include "os/process.h"
 #include "server/config.h"
 
+#include <pthread.h>
 #include <resolv.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -254,10 +255,14 @@ enum status action_read_file(struct work *work, yyjson_val *body)
     enum status status = state_unshelve(&work->entry->state);
     if (status != STATUS_OK)
         return status;
+    /* A file is copied whole, and its holes cost nothing until then, so only one is copied at a time. */
+    static pthread_mutex_t copying = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&copying);
     isolet_status outcome = isolet_session_read(work->entry->state.session, yyjson_get_str(path), &content);
     status = status_of(outcome);
     if (status == STATUS_OK)
         put_found(work, "content", json_put_content, &content);
+    pthread_mutex_unlock(&copying);
     return outcome == ISOLET_E_ARGUMENT ? STATUS_NOT_FOUND : status;
 }
 

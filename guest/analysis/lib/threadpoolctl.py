@@ -6,9 +6,9 @@ from typing import Any
 __version__ = "3.8.0"
 
 
-class threadpool_limits(contextlib.ContextDecorator, contextlib.nullcontext[None]):
+class threadpool_limits(contextlib.ContextDecorator, contextlib.nullcontext["threadpool_limits"]):
     def __init__(self, limits: object = None, user_api: object = None) -> None:
-        super().__init__()
+        super().__init__(self)
 
     @classmethod
     def wrap(cls, limits: object = None, user_api: object = None) -> "threadpool_limits":

@@ -138,6 +138,7 @@ def install() -> None:
     for owner, name, value in (
         (threading.Thread, "start", _start),
         (threading.Thread, "is_alive", _is_alive),
+        (threading, "get_native_id", threading.get_ident),
         (ThreadPoolExecutor, "submit", _submit),
         (_thread, "start_new_thread", _start_new_thread),
         # The C class parks without a lock, where no waiting thread could be run.

@@ -103,14 +103,14 @@ def run_files(engine, paths, sample) -> Outcomes:
     return outcomes
 
 
-def saved(path):
-    return RESULTS / (path.replace("/", ".") + ".json")
+def saved(path, sample):
+    return RESULTS / f"{path.replace('/', '.')}{'' if sample == 1 else f'.{sample}'}.json"
 
 
 def tally(outcomes):
     counts = collections.Counter(outcome for outcome, _ in outcomes.values())
     applied = counts["passed"] + counts["failed"]
-    share = counts["passed"] / applied if applied else 1
+    share = counts["passed"] / applied if applied else 0
     return share, ", ".join(f"{counts[name]:,} {name}" for name in ("passed", "failed", "skipped"))
 
 
@@ -119,7 +119,7 @@ def run_batch(engine, sample, paths):
     outcomes = run_files(engine, paths, sample)
     for path in paths:
         own = {test: each for test, each in outcomes.items() if test.split("::")[0] == path}
-        saved(path).write_text(json.dumps(own))
+        saved(path, sample).write_text(json.dumps(own))
     print(f"{paths[0]} and on: {tally(outcomes)[1]} in {time.monotonic() - start:.0f} s", flush=True)
 
 
@@ -129,9 +129,11 @@ def run_suite(engine, paths, sample):
         list(threads.map(functools.partial(run_batch, engine, sample), batches))
 
 
-def check(suite, paths, enough):
+def check(suite, paths, sample, enough):
     """Prints the suite's outcome, and returns whether it is good enough."""
-    outcomes = {test: each for path in paths for test, each in json.loads(saved(path).read_text()).items()}
+    outcomes = {
+        test: each for path in paths for test, each in json.loads(saved(path, sample).read_text()).items()
+    }
     share, counts = tally(outcomes)
     print(f"{suite}: {counts}; {share:.2%} of those that apply")
     causes = collections.Counter(
@@ -155,16 +157,19 @@ def main():
     options = parser.parse_intermixed_args()
     plan = PLANS[options.image]
     tests = output("deps/get", plan.recipe) / "tests"
-    good = True
+    verdicts = []
     with isolet.Engine(image=make_image(options.image, tests)) as engine:
         for suite in plan.suites:
             paths = sorted(str(path.relative_to(tests)) for path in (tests / suite).rglob("test_*.py"))
             paths = [path for path in paths if path.startswith(tuple(options.prefixes))]
-            kept = [path for path in paths if options.resume and saved(path).exists()]
-            kept = [path for path in kept if not unexpected(json.loads(saved(path).read_text()))]
+            kept = [path for path in paths if options.resume and saved(path, options.sample).exists()]
+            kept = [
+                path for path in kept if not unexpected(json.loads(saved(path, options.sample).read_text()))
+            ]
             run_suite(engine, [path for path in paths if path not in kept], options.sample)
-            good &= not paths or check(suite, paths, plan.enough)
-    return not good
+            if paths or not any(options.prefixes):
+                verdicts.append(check(suite, paths, options.sample, plan.enough))
+    return not all(verdicts) if verdicts else "no file of tests starts with any of those prefixes"
 
 
 sys.exit(main())

@@ -45,6 +45,11 @@ def test_each_turn_shows_its_own_figures(analysis):
         assert [inches(session.run(source + "\nNone")) for source in sources] == [[2], [], [3], [2]]
 
 
+@pytest.mark.parametrize("place", [300, 10**6])
+def test_a_label_far_outside_leaves_the_figure_its_own_size(run, place):
+    assert inches(run(f"plt.figure(figsize=(3, 2))\n_ = plt.text({place}, {place}, 'far')")) == [3]
+
+
 def test_a_figure_that_cannot_be_drawn_says_why_and_spoils_no_later_turn(analysis):
     with analysis.session() as session:
         result = session.run("import matplotlib.pyplot as plt\n_ = plt.title('$x^^$')")

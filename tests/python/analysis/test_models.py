@@ -4,6 +4,8 @@ import math
 
 import pytest
 
+import isolet
+
 
 @pytest.mark.parametrize("kind", "fdFD")
 def test_blas_agrees_with_plain_sums_at_every_edge_of_a_tile(evaluate, kind):
@@ -46,12 +48,44 @@ def test_blas_agrees_with_plain_sums_at_every_edge_of_a_tile(evaluate, kind):
         ("sparse.linalg.spsolve(sparse.csc_array([[2.0, 1], [1, 3]]), [3, 4])[0]", 1),
         ("spatial.ConvexHull([[0, 0], [2, 0], [0, 2], [2, 2], [1, 1]]).volume", 4),
         ("fft.fft(np.ones(12), workers=-1)[0].real", 12),
+        ("optimize.brute(lambda x: (x - 1) ** 2, [(-1, 3)], 5, finish=None, workers=-1)", 1),
+        ("stats.qmc.discrepancy([[0.5]], workers=8)", 1 / 12),
+        ("signal.peak_prominences([0, 1, 0, 2, 0], [1, 3])[0][1]", 2),
+        ("special.eval_hermite(3, 2.0)", 40),
+        # These would wrap at 2**31.
+        ("(tree := spatial.cKDTree(np.random.rand(50000, 1))).count_neighbors(tree, 2)", 50000**2),
+        ("neighbors.KDTree(x := np.random.rand(70000, 1)).two_point_correlation(x, 2, True)[0]", 70000**2),
+        # These vectors are longer than BLAS's workspace.
+        ("linalg.lstsq(np.eye(2, 2_200_000) + 1, [1, 1])[0].sum()", 1),
+        ("linalg.blas.dtbsv(0, np.full((1, 2_300_000), 2.0), np.ones(4_600_000), incx=2)[-2]", 0.5),
         ("stats.qmc.Sobol(2, scramble=False).random(2)[1, 0]", 0.5),
     ],
 )
 def test_scipy(evaluate, expression, expected):
-    imports = "from scipy import fft, integrate, linalg, optimize, sparse, spatial, stats\n"
+    imports = "from scipy import fft, integrate, linalg, optimize, signal, sparse, spatial, special, stats\n"
+    imports += "from sklearn import neighbors\n"
     assert evaluate(f"{imports}float({expression})") == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "scipy.spatial.distance.pdist(np.ones((66000, 1)))",
+        "plt.figure(figsize=(327.68, 327.68)).savefig('a.png')",
+        # Its cache does not check for NULL.
+        "sklearn.svm.SVC().fit(np.random.rand(8000, 2), np.arange(8000) % 2)",
+    ],
+)
+def test_too_little_memory_is_neither_a_crash_nor_a_wrong_answer(analysis, run, source):
+    limits = isolet.Limits(memory=analysis.info.initial_memory + (32 << 20))
+    assert run(f"import scipy, sklearn\n{source}", limits=limits).error.kind == "memory"
+
+
+def test_a_statistic_of_many_ties(run):
+    result = run(
+        "from scipy import stats\nfloat(stats.anderson_ksamp([np.arange(60000) % n for n in (2, 3)], variant='midrank').statistic)"
+    )
+    assert result.value == pytest.approx(15008.668)  # from native SciPy
 
 
 def test_matrix_market_needs_no_threads(evaluate):

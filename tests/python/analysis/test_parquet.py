@@ -355,6 +355,13 @@ def test_damage_raises_an_exception_and_never_ends_the_run(peer, guest, codec):
     assert afterwards == before
 
 
+def test_a_damaged_description_is_named(peer, failure):
+    content = peer("shops.to_parquet()").replace(b'"step"', b'"stop"')
+    assert "ValueError: cannot read the Parquet file's description" in failure(
+        "read(content)", content=content
+    )
+
+
 def test_the_science_image_points_here():
     with isolet.Engine(image="science") as engine:
         error = engine.run("import pandas as pd\npd.DataFrame().to_parquet()").error

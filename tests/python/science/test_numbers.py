@@ -25,12 +25,27 @@ from support import ROOT
         ("np.random.binomial(2**40, 1, 2)", [2**40] * 2),
         ("np.random.multinomial(2**40, [1, 0])", [2**40, 0]),
         ("np.repeat([1, 2], np.array([2, 1]))", [1, 1, 2]),
+        ("np.random.default_rng(0).choice(10**10, 2, replace=False)", [2697867137, 6369616872]),
+        ("pd.Series([1] * 65536).rank().iloc[0]", 32768.5),
         ("pd.Series([2**30] * 4).sum()", 2**32),
         ("pd.Series(range(3)).iloc[np.array([2, -3])]", [2, 0]),
     ],
 )
 def test_the_default_integer_has_64_bits(evaluate, source, expected):
     assert evaluate(source) == expected
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "np.repeat(np.arange(65536), 65536)",
+        "np.repeat(np.arange(4), [2**30] * 4)",
+        *(f"table.merge(table, '{how}', 'key')" for how in ("inner", "left", "outer")),
+    ],
+)
+def test_a_result_of_2_to_the_32_items_is_refused(science, source):
+    table = "import numpy as np, pandas as pd\ntable = pd.DataFrame({'key': np.arange(93000) % 2})\n"
+    assert science.run(table + source).error.type == "MemoryError"
 
 
 @pytest.mark.parametrize(

@@ -47,6 +47,17 @@ def test_a_hole_in_a_file_costs_nothing(small):
     assert peak(small) < 128 * MIB
 
 
+def test_reads_of_a_hole_take_turns():
+    with Server("--total-memory", 256, "--workers", 4) as server:
+        sessions = [server.session() for _ in range(4)]
+        for session in sessions:
+            server.turn(session, "open('f', 'wb').truncate(64 << 20)")
+        before = peak(server)
+        reads = [server.begin("POST", f"{session}/read", {"path": "f"}) for session in sessions]
+        assert [finish(read).status for read in reads] == [200] * 4
+        assert peak(server) - before < 100 * MIB
+
+
 def test_a_kept_reply_is_one_copy_however_many_take_it(small):
     waiting = small.run(NOISE.format(30) + "f(hashlib.sha256(data).hexdigest())", tools=tools("f"))
     assert waiting["pending"][0]["args"] == [hashlib.sha256(content(waiting)).hexdigest()]

@@ -43,8 +43,10 @@ class FigureCanvas(FigureCanvasAgg):
 
 
 def _repr_png_(figure: Figure) -> bytes:
-    stream = io.BytesIO()
-    figure.savefig(stream, format="png", bbox_inches="tight")
+    try:
+        figure.savefig(stream := io.BytesIO(), format="png", bbox_inches="tight")
+    except (MemoryError, ValueError):  # a label far outside the figure makes that box huge
+        figure.savefig(stream := io.BytesIO(), format="png")
     return stream.getvalue()
 
 

@@ -48,7 +48,9 @@ def _trying(action: str) -> Iterator[None]:
     except BaseException as error:
         if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
             raise
-        is_memory = isinstance(error, MemoryError) or str(error) == "out of memory"
+        is_memory = isinstance(error, MemoryError) or re.search(
+            "^out of memory$|kind: OutOfMemory", str(error)
+        )
         raise (MemoryError if is_memory else ValueError)(f"cannot {action}: {error}") from None
 
 
@@ -209,6 +211,17 @@ def _read(content: bytes, wanted: list[str] | None, nullable: bool) -> pd.DataFr
             columns[name] = _read_column(
                 chunks.pop(name), schema.field(name), described.get(name, {}), nullable
             )
+    with _trying("read the Parquet file's description of its table"):
+        table = pd.DataFrame(dict(enumerate(map(columns.get, names))), pd.RangeIndex(rows), copy=False)
+        table.index = _join_levels(_read_index(levels, columns, described, rows) or [table.index])
+        table.columns = _read_labels(names, about.get("column_indexes", []))
+        table.attrs = json.loads(schema.metadata_str.get("PANDAS_ATTRS", "{}"))
+    return table
+
+
+def _read_index(
+    levels: list[Any], columns: dict[str, pd.Series], described: dict[str, Any], rows: int
+) -> list[pd.Index]:
     index = []
     for level in levels:
         if isinstance(level, dict):
@@ -219,11 +232,7 @@ def _read(content: bytes, wanted: list[str] | None, nullable: bool) -> pd.DataFr
             index.append(
                 pd.Index(columns[level]).rename(None if str(name).startswith("__index_level_") else name)
             )
-    table = pd.DataFrame(dict(enumerate(map(columns.get, names))), pd.RangeIndex(rows), copy=False)
-    table.index = _join_levels(index or [table.index])
-    table.columns = _read_labels(names, about.get("column_indexes", []))
-    table.attrs = json.loads(schema.metadata_str.get("PANDAS_ATTRS", "{}"))
-    return table
+    return index
 
 
 def _zone_name(zone: datetime.tzinfo) -> str:
