@@ -46,7 +46,7 @@ meson_package() {
     analysis-cc -O2 -fno-builtin -c "$root/guest/analysis/allocation.c"
     # SuperLU asks for much, and then for less if that is refused.
     find "$out/site" -name '*.so' ! -name _superlu.so -print0 |
-        xargs -0 -P"$jobs" -I{} wasm-ld --relocatable {} allocation.o -o {}
+        xargs -0 -P"$jobs" -I{} wasm-ld --relocatable --strip-all {} allocation.o -o {}
     sed -n '/\[-Wcast-function-type/p' ninja.log | sort -u | while IFS=: read -r file line rest; do
         printf '%s\t%s\n' "${file#../}:$line:$rest" "$(cd "$1/build" && sed -n "$line,+2p" "$file" | tr -d '\n\t')"
     done >"$out/warnings.txt"
