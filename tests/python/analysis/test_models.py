@@ -48,7 +48,7 @@ def test_blas_agrees_with_plain_sums_at_every_edge_of_a_tile(evaluate, kind):
         ("sparse.linalg.spsolve(sparse.csc_array([[2.0, 1], [1, 3]]), [3, 4])[0]", 1),
         ("spatial.ConvexHull([[0, 0], [2, 0], [0, 2], [2, 2], [1, 1]]).volume", 4),
         ("fft.fft(np.ones(12), workers=-1)[0].real", 12),
-        ("optimize.brute(lambda x: (x - 1) ** 2, [(-1, 3)], 5, finish=None, workers=-1)", 1),
+        ("optimize.brute(lambda x: (x - 1) ** 2, [(-1, 3)], Ns=5, finish=None, workers=-1)", 1),
         ("stats.qmc.discrepancy([[0.5]], workers=8)", 1 / 12),
         ("signal.peak_prominences([0, 1, 0, 2, 0], [1, 3])[0][1]", 2),
         ("special.eval_hermite(3, 2.0)", 40),
