@@ -46,6 +46,8 @@ PLANS = {
         0.97,
     ),
 }
+# Over a tenth of its tests map a file. It is run for its traps and its unexpected failures.
+WITHOUT_A_SHARE = "scipy/io"
 
 
 def output(*command):
@@ -143,7 +145,7 @@ def check(suite, paths, sample, enough):
         print(f"    {count}: {why or 'UNEXPECTED'}")
     for test in unexpected(outcomes):
         print(f"{test} failed: {outcomes[test][1]}")
-    return share >= enough and None not in causes
+    return (share >= enough or suite == WITHOUT_A_SHARE) and None not in causes
 
 
 def main():
