@@ -3,7 +3,7 @@ source "$root/deps/analysis/meson.sh"
 title="scikit-learn for WebAssembly (about ten minutes)"
 sources=(scikit_learn)
 needs+=(package-scipy)
-files+=(deps/analysis/patches/scikit_learn/{default-int64,wide-counts}.patch)
+files+=(deps/analysis/patches/scikit_learn/{default-int64,own-generator,wide-counts}.patch)
 
 prepare() { declarations_of "$(folder_of package-scipy)"; }
 
