@@ -88,19 +88,23 @@ def test_a_statistic_of_many_ties(run):
     assert result.value == pytest.approx(15008.668)  # from native SciPy
 
 
-def test_a_seed_reaches_the_generator_of_each_kind_of_svm(evaluate):
-    source = """
+@pytest.mark.parametrize(
+    "fit",
+    [
+        "svm.LinearSVC(dual=True, random_state=seed).fit(rows, labels).coef_[0, 0]",
+        "svm.SVC(probability=True, random_state=seed).fit(rows, labels)._probA[0]",
+        "svm.SVC(probability=True, random_state=seed).fit(sparse.csr_array(rows), labels)._probA[0]",
+    ],
+)
+def test_a_seed_reaches_the_generator_of_each_kind_of_svm(run, fit):
+    source = f"""
     from scipy import sparse
     from sklearn import svm
-    rows = np.random.rand(60, 2)
-    def fit(seed):
-        linear = svm.LinearSVC(dual=True, random_state=seed).fit(rows, np.arange(60) % 2).coef_[0, 0]
-        kernel = svm.SVC(probability=True, random_state=seed)
-        return linear, *(kernel.fit(x, np.arange(60) % 2)._probA[0] for x in (rows, sparse.csr_array(rows)))
-    __import__("warnings").simplefilter("ignore")
-    np.equal(fit(1), fit(1)).tolist(), np.equal(fit(1), fit(2)).tolist()
+    rows, labels = np.random.rand(60, 2), np.arange(60) % 2
+    [float({fit}) for seed in (1, 1, 2)]
     """
-    assert evaluate(source) == ([True] * 3, [False] * 3)
+    first, again, other = run(source).value
+    assert first == again != other
 
 
 def test_matrix_market_needs_no_threads(evaluate):
