@@ -20,7 +20,7 @@ from ..suite import Outcomes, known
 HERE = Path(__file__).parent
 ROOT = HERE.parents[2]
 RESULTS = ROOT / "build/conformance/packages"
-LIMITS = isolet.Limits(cpu=300, wall=float("inf"), memory=2 << 30, files=1 << 30, calls=1 << 20)
+LIMITS = isolet.Limits(cpu=300, wall=1800, memory=2 << 30, files=1 << 30, calls=1 << 20)
 FILES_IN_A_RUN = 12
 
 
@@ -100,7 +100,9 @@ def run_files(engine, paths, sample) -> Outcomes:
             sys.exit(
                 f"pytest failed on {left}:\n{result.stdout[-3000:]}{result.stderr[-3000:]}{result.error}"
             )
-        if result.error.kind != "cpu" or len(outcomes) == before:  # or else others used its time
+        if (
+            result.error.kind not in ("cpu", "wall") or len(outcomes) == before
+        ):  # or else others used its time
             outcomes[running[0]] = "failed", str(result.error)
     return outcomes
 

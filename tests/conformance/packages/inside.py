@@ -56,6 +56,8 @@ class Reporter:
         for item in items:
             if compares_images(item):
                 item.add_marker(pytest.mark.skip("it compares with a picture that another FreeType drew"))
+            if item.name in ("test_ginput", "test_waitforbuttonpress"):
+                item.add_marker(pytest.mark.skip("it waits for a click from another thread"))
             if "capfd" in item.fixturenames:
                 item.add_marker(pytest.mark.skip("pytest's capfd needs os.dup"))
 
