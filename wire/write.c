@@ -308,7 +308,6 @@ static bool is_text(isolet_bytes content)
     return true;
 }
 
-/* A string if `content` is text, and otherwise the tagged form of bytes. */
 void json_put_content(struct sink out, isolet_bytes content)
 {
     if (is_text(content)) {

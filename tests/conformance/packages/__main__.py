@@ -100,15 +100,18 @@ def run_files(engine, paths, sample) -> Outcomes:
             sys.exit(
                 f"pytest failed on {left}:\n{result.stdout[-3000:]}{result.stderr[-3000:]}{result.error}"
             )
-        if (
-            result.error.kind not in ("cpu", "wall") or len(outcomes) == before
-        ):  # or else others used its time
+        others_used_its_time = result.error.kind in ("cpu", "wall") and len(outcomes) != before
+        if not others_used_its_time:
             outcomes[running[0]] = "failed", str(result.error)
     return outcomes
 
 
 def saved(path, sample):
     return RESULTS / f"{path.replace('/', '.')}{'' if sample == 1 else f'.{sample}'}.json"
+
+
+def load(path, sample) -> Outcomes:
+    return json.loads(saved(path, sample).read_text())
 
 
 def tally(outcomes):
@@ -135,9 +138,7 @@ def run_suite(engine, paths, sample):
 
 def check(suite, paths, sample, enough):
     """Prints the suite's outcome, and returns whether it is good enough."""
-    outcomes = {
-        test: each for path in paths for test, each in json.loads(saved(path, sample).read_text()).items()
-    }
+    outcomes = {test: each for path in paths for test, each in load(path, sample).items()}
     share, counts = tally(outcomes)
     print(f"{suite}: {counts}; {share:.2%} of those that apply")
     causes = collections.Counter(
@@ -167,9 +168,7 @@ def main():
             paths = sorted(str(path.relative_to(tests)) for path in (tests / suite).rglob("test_*.py"))
             paths = [path for path in paths if path.startswith(tuple(options.prefixes))]
             kept = [path for path in paths if options.resume and saved(path, options.sample).exists()]
-            kept = [
-                path for path in kept if not unexpected(json.loads(saved(path, options.sample).read_text()))
-            ]
+            kept = [path for path in kept if not unexpected(load(path, options.sample))]
             run_suite(engine, [path for path in paths if path not in kept], options.sample)
             if paths or not any(options.prefixes):
                 verdicts.append(check(suite, paths, options.sample, plan.enough))
