@@ -40,6 +40,7 @@ typedef enum isolet_status {
     ISOLET_E_SAVED,    /* saved bytes are truncated, altered, too large or too new */
     ISOLET_E_DIVERGED, /* replaying saved state went another way than the original */
     ISOLET_E_MODULE,   /* a compiled program is not valid, or was refused by the compiler */
+    ISOLET_E_CONFLICT, /* a file that was to be replaced has changed on the host */
 } isolet_status;
 
 /* Borrowed bytes; not NUL-terminated. */
@@ -177,6 +178,58 @@ ISOLET_API isolet_status isolet_tools_add(isolet_tools *tools, const isolet_tool
 /* Runs and sessions that use the set keep it alive. */
 ISOLET_API void isolet_tools_free(isolet_tools *tools);
 
+/* ---- Mounts ---- */
+
+/* Folders of the host that a program may read. What it writes there stays in memory, until
+ * isolet_mounts_apply. A set never changes, and threads may share it. */
+typedef struct isolet_mounts isolet_mounts;
+
+typedef struct isolet_mount {
+    size_t size;
+    const char *name; /* where the program finds it: absolute, or below the working directory, or "." */
+    const char *path; /* of the folder on the host */
+    bool read_only;
+} isolet_mount;
+
+#define ISOLET_MOUNT_INIT {.size = sizeof(isolet_mount)}
+
+/* Refuses a path that is no folder, and one name inside another. */
+ISOLET_API isolet_status isolet_mounts_new(const isolet_mount *list, size_t count, isolet_mounts **out);
+
+/* Runs and sessions that use the set keep it alive. */
+ISOLET_API void isolet_mounts_free(isolet_mounts *mounts);
+
+/* ---- The network ---- */
+
+/* The URLs that a program may ask for. Each request is a call in the result, but is no event: the run
+ * makes it, a step at each isolet_run_next. A policy never changes, and threads may share it. */
+typedef struct isolet_network isolet_network;
+
+/* A header that the host adds to each request below `prefix`, and that the program never sees. */
+typedef struct isolet_header {
+    const char *prefix, *name, *value;
+} isolet_header;
+
+typedef struct isolet_network_options {
+    size_t size;
+    const char *const *allow; /* prefixes of URLs, such as "https://api.example.com/v1/" */
+    size_t allow_count;
+    const char *const *methods; /* none for GET and HEAD */
+    size_t method_count;
+    const isolet_header *headers;
+    size_t header_count;
+    bool early;          /* GET and HEAD are as ISOLET_TOOL_EARLY says */
+    double timeout;      /* seconds for one request */
+    const char *ca_file; /* the certificates to trust, in PEM; NULL for the system's */
+} isolet_network_options;
+
+#define ISOLET_NETWORK_OPTIONS_INIT {.size = sizeof(isolet_network_options), .timeout = 30}
+
+ISOLET_API isolet_status isolet_network_new(const isolet_network_options *options, isolet_network **out);
+
+/* Runs and sessions that use it keep it alive. */
+ISOLET_API void isolet_network_free(isolet_network *network);
+
 /* ---- Runs ---- */
 
 /* One run of a program, or one turn of a session. Any thread may use it, one at a time. */
@@ -197,6 +250,7 @@ enum {
     ISOLET_RUN_SEEDED = 1 << 5,           /* derive all randomness from `seed` */
     ISOLET_RUN_ALLOW_DIVERGENCE = 1 << 6, /* for isolet_run_resume; see ISOLET_SESSION_ALLOW_DIVERGENCE */
     ISOLET_RUN_FRAMES = 1 << 7, /* arrays, Series and DataFrames cross by columns, under tags of their own */
+    ISOLET_RUN_WIDE_MAXSIZE = 1 << 8, /* the program finds 2**63 - 1 in sys.maxsize */
 };
 
 /* What a run gives as its value. A text is at most 10,000 characters, and sets `value_is_repr`. */
@@ -230,7 +284,12 @@ typedef struct isolet_run_options {
      * read a number. It and its context must outlive the run. */
     int64_t (*clock)(void *context);
     void *clock_context;
-    uint64_t returns; /* an isolet_returns */
+    uint64_t returns;       /* an isolet_returns */
+    isolet_bytes input;     /* stdin */
+    const char *const *env; /* each "NAME=value" */
+    size_t env_count;
+    isolet_mounts *mounts;   /* or NULL */
+    isolet_network *network; /* or NULL */
 } isolet_run_options;
 
 #define ISOLET_RUN_OPTIONS_INIT {.size = sizeof(isolet_run_options), .slice = 0.002}
@@ -302,7 +361,9 @@ typedef struct isolet_result {
     bool truncated;                                    /* output, or a display, was dropped at its limit */
     isolet_bytes error_type, error_message, traceback; /* empty when OK or PAUSED */
     int64_t exit_code;
-    const isolet_file *files; /* made or changed below the working directory; no path has a ".." part */
+    /* Made or changed below the working directory or a mount. A path is absolute only below a mount that
+     * is elsewhere, and none has a ".." part. */
+    const isolet_file *files;
     size_t file_count;
     const char *const *deleted;
     size_t deleted_count;
@@ -316,6 +377,7 @@ typedef struct isolet_result {
     /* What the program displayed: a JSON array of Jupyter's bundles, within the `message` limit. The keys of
      * each are media types. docs/results.md gives the form of their contents. */
     isolet_bytes displays;
+    isolet_bytes changes; /* below mounts, for isolet_mounts_apply */
 } isolet_result;
 
 /* Prepares a run of Python source. No guest code executes before isolet_run_next. */
@@ -379,6 +441,10 @@ typedef struct isolet_session_options {
     isolet_tools *tools;         /* for turns that name none; or NULL */
     const isolet_limits *limits; /* likewise */
     uint32_t flags;
+    const char *const *env; /* these too are for turns that name none */
+    size_t env_count;
+    isolet_mounts *mounts;
+    isolet_network *network;
 } isolet_session_options;
 
 #define ISOLET_SESSION_OPTIONS_INIT {.size = sizeof(isolet_session_options)}
@@ -401,6 +467,20 @@ ISOLET_API isolet_status isolet_session_files(isolet_session *session, isolet_bu
 /* The content of one of those. ISOLET_E_ARGUMENT if there is none at `path`. */
 ISOLET_API isolet_status isolet_session_read(isolet_session *session, const char *path, isolet_buffer *out);
 
+/* All that its turns have changed below mounts and that has not been applied, as a result's `changes`. */
+ISOLET_API isolet_status isolet_session_changes(isolet_session *session, isolet_buffer *out);
+
+enum {
+    ISOLET_APPLY_FORCE = 1 << 0, /* replace files that have changed on the host too */
+};
+
+/* Writes `changes` to the host's folders, and replaces each file in one step. If any has changed there since
+ * the program read it, this is ISOLET_E_CONFLICT, and writes none. After any other failure some files may have
+ * been written, and calling it again goes on. Give the `session` that made the changes, or NULL if there is
+ * none: its later turns then read those files from the host again. */
+ISOLET_API isolet_status isolet_mounts_apply(isolet_mounts *mounts, isolet_bytes changes,
+                                             isolet_session *session, uint32_t flags);
+
 /* An unfinished turn keeps the session alive until it is freed. */
 ISOLET_API void isolet_session_free(isolet_session *session);
 
@@ -408,8 +488,8 @@ ISOLET_API void isolet_session_free(isolet_session *session);
 
 /* A run ends as PAUSED when all that it waits for are tools that pause. To go on, resume it, answer the
  * open calls by their ids, and ask for events as usual. Calls left unanswered are reported again, or pause
- * it again. No answered call and no output repeats. Resuming reads only the tools, limits, flags, slice
- * and clock of its options. Tools are matched by name, and one that is not given again pauses.
+ * it again. No answered call and no output repeats. Resuming reads only the tools, mounts, network, limits,
+ * flags, slice and clock of its options. Tools are matched by name, and one that is not given again pauses.
  *
  * Saved bytes may be hostile. No turn to come gets higher limits than those given, or else than the
  * defaults. Past turns are replayed under their own, at a cost that the given ones bound. */

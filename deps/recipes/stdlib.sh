@@ -12,7 +12,7 @@ build() {
     make -C build --old-file={config.status,Makefile.pre,Makefile} pybuilddir.txt
 
     rm -r cpython/Lib/{test,idlelib,tkinter,turtle.py,turtledemo,ensurepip,venv}
-    mkdir -p "$lib" "${zones%/*}"
+    mkdir -p "$lib" "${zones%/*}" "$out/root/mnt/data" # the host shows the working directory there
     cp -r cpython/Lib/. build/build/lib.*/_sysconfigdata_*.py "$lib"
     cp cpython/LICENSE "$lib/LICENSE.txt"
     python3.13 -m compileall -q --invalidation-mode unchecked-hash -s "$out/root" -p / "$lib"

@@ -9,7 +9,7 @@ import types
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from . import calls, refusals, replace, threads
+from . import calls, network, refusals, replace, threads
 
 _NO_DEADLINE = -1
 _LATEST_DEADLINE = 2**62
@@ -60,7 +60,7 @@ class EventLoop(asyncio.BaseEventLoop):
     async def shutdown_default_executor(self, timeout: float | None = None) -> None:
         """Its jobs ran as they were submitted."""
 
-    create_connection = create_server = create_datagram_endpoint = refusals.refusing(refusals.NETWORK)
+    create_connection = create_server = create_datagram_endpoint = refusals.refusing(network.NETWORK)
     create_unix_connection = create_unix_server = create_connection
     subprocess_exec = subprocess_shell = refusals.refusing(refusals.PROCESSES)
 

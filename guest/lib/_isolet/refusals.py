@@ -2,21 +2,19 @@
 
 import concurrent.futures.process
 import errno
-import http.client
 import multiprocessing.connection
 import multiprocessing.process
 import os
 import re
 import signal
-import socket
 import subprocess
 import sys
-import urllib.request
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+from . import network
+
 _USE_TOOLS = "Use the tools that the host provides."
-NETWORK = f"this sandbox has no network. {_USE_TOOLS}"
 PROCESSES = f"this sandbox cannot start processes. {_USE_TOOLS}"
 PACKAGES = f"this sandbox cannot install packages. {_USE_TOOLS}"
 _NATIVE_CODE = f"this sandbox cannot load native code. {_USE_TOOLS}"
@@ -39,7 +37,7 @@ _IN_ANALYSIS = """
 
 _ABSENT_MODULES = {
     **dict.fromkeys(("numpy", "pandas"), _SCIENCE),
-    **dict.fromkeys(("_ssl", "aiohttp", "httpx", "requests", "urllib3"), NETWORK),
+    **network.ABSENT_MODULES,
     **dict.fromkeys(("_multiprocessing", "_posixshmem", "_posixsubprocess"), PROCESSES),
     **dict.fromkeys(("pip", "ensurepip", "micropip", "venv"), PACKAGES),
     **dict.fromkeys(("_ctypes", "cffi"), _NATIVE_CODE),
@@ -96,12 +94,6 @@ def refusing(reason: str) -> Callable[..., NoReturn]:
 
 def install() -> None:
     refused: list[tuple[Any, str, str]] = [
-        (
-            socket,
-            "create_connection getaddrinfo gethostbyaddr gethostbyname gethostbyname_ex socketpair",
-            NETWORK,
-        ),
-        (socket.socket, "__init__", NETWORK),
         (subprocess.Popen, "__init__", PROCESSES),
         (multiprocessing.process.BaseProcess, "start", PROCESSES),
         (multiprocessing.connection, "Pipe", PROCESSES),
@@ -111,10 +103,4 @@ def install() -> None:
     for owner, names, reason in refused:
         for name in names.split():
             setattr(owner, name, refusing(reason))
-    vars(http.client)["HTTPSConnection"] = type(
-        "HTTPSConnection", (http.client.HTTPConnection,), {"__init__": refusing(NETWORK)}
-    )
-    vars(urllib.request)["HTTPSHandler"] = type(
-        "HTTPSHandler", (urllib.request.HTTPHandler,), {"https_open": urllib.request.HTTPHandler.http_open}
-    )
     sys.meta_path.append(_AbsentModules)
