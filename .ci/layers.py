@@ -9,7 +9,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 # A folder may include only those before it.
-LIBRARY = "src/base src/os wire src/wasm src/engine src/memory src/fs src/wasi src/run src/session src/program src/api"
+LIBRARY = (
+    "src/base src/os wire src/wasm src/engine src/memory src/fs src/wasi src/run src/net src/session"
+    " src/program src/api"
+)
 # Outside the library, each may include only these. All else of the library reaches them through isolet.h.
 SHARED = "src/base src/os wire"
 CLIENTS = {
