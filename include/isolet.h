@@ -475,9 +475,9 @@ enum {
 };
 
 /* Writes `changes` to the host's folders, and replaces each file in one step. If any has changed there since
- * the program read it, this is ISOLET_E_CONFLICT, and writes none. After any other failure some files may have
- * been written, and calling it again goes on. Give the `session` that made the changes, or NULL if there is
- * none: its later turns then read those files from the host again. */
+ * the program read it, this is ISOLET_E_CONFLICT, and writes none. After any other failure some files may
+ * have been written, and calling it again goes on. Give the `session` that made the changes, or NULL if there
+ * is none: its later turns then read those files from the host again. */
 ISOLET_API isolet_status isolet_mounts_apply(isolet_mounts *mounts, isolet_bytes changes,
                                              isolet_session *session, uint32_t flags);
 

@@ -165,7 +165,7 @@ static bool write_below(int folder, char *path, const isolet_file *file)
 
 bool files_write(int folder, const isolet_file *file)
 {
-    char *path = must(strdup(file->path));
+    char *path = must(strdup(file->path + (*file->path == '/'))); /* of a mount that is elsewhere */
     bool done = write_below(folder, path, file) ||
                 problem("cannot write a file of the program: %s: '%s'",
                         errno == ENOTDIR ? "a link or a file is in the place of its folder" : strerror(errno),
@@ -226,6 +226,8 @@ static int start_session(struct session_file *file, isolet_bytes saved, const st
     isolet_session_options options = ISOLET_SESSION_OPTIONS_INIT;
     options.limits = &settings->limits;
     options.tools = settings->tools ? settings->tools->declared : NULL;
+    options.mounts = settings->grants.mounts;
+    options.network = settings->grants.network;
     options.flags = file->allows_divergence ? ISOLET_SESSION_ALLOW_DIVERGENCE : 0;
     isolet_status status = saved.size ? isolet_session_load(settings->engine, saved, &options, &file->session)
                                       : isolet_session_new(settings->engine, &options, &file->session);

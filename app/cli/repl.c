@@ -251,6 +251,7 @@ int command_repl(char **args)
     const struct option_group groups[] = {
         {"Options", repl_options, &self},
         {"Tools", tool_options, &self.settings},
+        {"Folders and URLs", grant_options, &self.settings},
         {"Limits, for each statement", limit_options(), &self.settings},
         {"Engine", engine_options, &self.settings},
         {0},

@@ -19,17 +19,17 @@ struct seed {
 
 struct run_command {
     struct settings settings;
-    const char *code, *out_path, *session_path;
+    const char *code, *out_path, *session_path, *stdin_path;
     struct words operands, input_words, file_words, env;
     struct seed seed;
     uint64_t returns;
-    bool json, trace, frames;
+    bool json, trace, frames, is_wide, applies, forces;
 
     const char *path; /* of the program; NULL for -c and stdin */
     bool streamed, is_wasm;
     struct words args;
     struct evbuffer *program;
-    struct evbuffer *input; /* the inputs of Python, or the stdin of a WASI program */
+    struct evbuffer *inputs, *input; /* the second is stdin */
     struct file_list files;
     int out_folder;
     struct session_file session;
@@ -44,24 +44,23 @@ static bool option_seed(const char *text, void *target)
     return option_count(text, &seed->value);
 }
 
-static bool option_assignment(const char *text, void *target)
-{
-    return *text != '=' && strchr(text, '=') ? option_repeated(text, target) : problem("NAME=VALUE");
-}
-
 #define AT(member) offsetof(struct run_command, member)
 
 static const struct option run_options[] = {
     {"-c", "CODE", option_text, AT(code), "Run this Python, in place of a file"},
     {"--input", "NAME=JSON", option_assignment, AT(input_words), "Set a global; NAME=@FILE reads the JSON"},
     {"--file", "PATH", option_repeated, AT(file_words), "Copy in a file or folder; NAME=PATH renames it"},
+    {"--stdin", "FILE", option_text, AT(stdin_path), "The program's standard input; - for this command's"},
+    {"--env", "NAME=VALUE", option_assignment, AT(env), "Set an environment variable"},
+    {"--apply", NULL, option_switch, AT(applies), "If the program succeeds, write its changes to the mounts"},
+    {"--force", NULL, option_switch, AT(forces), "Apply over files that have changed meanwhile"},
     {"--out", "DIR", option_text, AT(out_path), "Copy out the files that the program wrote or displayed"},
     {"--session", "FILE", option_text, AT(session_path), "Keep Python's state in FILE from run to run"},
     ALLOW_DIVERGENCE_OPTION(AT(session.allows_divergence)),
     {"--returns", "WHAT", option_returns, AT(returns), "The last expression's value, text, brief or nothing"},
     {"--frames", NULL, option_switch, AT(frames), "Let arrays and DataFrames cross by columns"},
     {"--seed", "N", option_seed, AT(seed), "Make Python's random numbers repeatable"},
-    {"--env", "NAME=VALUE", option_assignment, AT(env), "Set an environment variable of a WASI program"},
+    {"--wide-maxsize", NULL, option_switch, AT(is_wide), "Have sys.maxsize be 2**63 - 1"},
     {"--json", NULL, option_switch, AT(json), "Print the whole result as one line of JSON"},
     {"--trace", NULL, option_switch, AT(trace), "Draw a timeline of the tool calls on stderr"},
     {0},
@@ -72,6 +71,7 @@ static int parse_arguments(struct run_command *self, char **args)
     const struct option_group groups[] = {
         {"Options", run_options, self},
         {"Tools", tool_options, &self->settings},
+        {"Folders and URLs", grant_options, &self->settings},
         {"Limits", limit_options(), &self->settings},
         {"Engine", engine_options, &self->settings},
         {0},
@@ -130,23 +130,27 @@ static bool read_program(struct run_command *self)
 
 static bool check_options_apply(const struct run_command *self)
 {
+    const struct grants *grants = &self->settings.grants;
     const struct {
         const char *name;
-        bool given, for_wasm;
-    } rules[] = {
-        {"--input", self->input_words.count > 0, false},
-        {"--tools", self->settings.tools_path != NULL, false},
-        {"--session", self->session_path != NULL, false},
-        {"--seed", self->seed.given, false},
-        {"--returns", self->returns != ISOLET_RETURNS_VALUE, false},
-        {"--frames", self->frames, false},
-        {"--env", self->env.count > 0, true},
+        bool given;
+    } for_python[] = {
+        {"--input", self->input_words.count > 0},
+        {"--tools", self->settings.tools_path != NULL},
+        {"--session", self->session_path != NULL},
+        {"--seed", self->seed.given},
+        {"--returns", self->returns != ISOLET_RETURNS_VALUE},
+        {"--frames", self->frames},
+        {"--wide-maxsize", self->is_wide},
+        {"--mount", grants->writable.count || grants->read_only.count},
+        {"--allow", grants->allow.count > 0},
     };
-    for (size_t i = 0; i < COUNT_OF(rules); i++)
-        if (rules[i].given && rules[i].for_wasm != self->is_wasm)
-            return problem("%s is only for %s", rules[i].name,
-                           rules[i].for_wasm ? "WASI programs" : "Python");
-    return true;
+    for (size_t i = 0; i < COUNT_OF(for_python); i++)
+        if (for_python[i].given && self->is_wasm)
+            return problem("%s is only for Python", for_python[i].name);
+    if (self->applies && !grants->writable.count)
+        return problem("--apply needs --mount NAME=PATH");
+    return !self->forces || self->applies || problem("--force needs --apply");
 }
 
 static bool add_input(struct run_command *self, const char *word)
@@ -159,24 +163,33 @@ static bool add_input(struct run_command *self, const char *word)
         return problem("--input %.*s: %s%s", length, word, problem_text(),
                        *value && strchr("@[{\"", *value) ? ""
                                                          : "; a string needs quotes, as in name='\"text\"'");
-    json_put_string(sink_for(self->input), (isolet_bytes){word, (size_t)length});
-    put_text(self->input, ":");
-    json_put_parsed(sink_for(self->input), yyjson_doc_get_root(document));
+    json_put_string(sink_for(self->inputs), (isolet_bytes){word, (size_t)length});
+    put_text(self->inputs, ":");
+    json_put_parsed(sink_for(self->inputs), yyjson_doc_get_root(document));
     yyjson_doc_free(document);
     return true;
 }
 
-static bool read_input(struct run_command *self)
+/* A WASI program gets this command's stdin unless it is given another. */
+static bool read_stdin(struct run_command *self)
 {
-    if (self->is_wasm)
-        return isatty(STDIN_FILENO) ||
-               read_all(STDIN_FILENO, "stdin", self->settings.limits.message, self->input);
+    uint64_t most = self->settings.limits.message;
+    if (self->stdin_path && strcmp(self->stdin_path, "-") != 0)
+        return read_file(self->stdin_path, most, self->input);
+    if (self->stdin_path && self->streamed)
+        return problem("the program and --stdin cannot both be -");
+    bool reads = self->stdin_path || (self->is_wasm && !isatty(STDIN_FILENO));
+    return !reads || read_all(STDIN_FILENO, "stdin", most, self->input);
+}
+
+static bool read_inputs(struct run_command *self)
+{
     for (size_t i = 0; i < self->input_words.count; i++) {
-        put_text(self->input, i ? "," : "{");
+        put_text(self->inputs, i ? "," : "{");
         if (!add_input(self, self->input_words.items[i]))
             return false;
     }
-    put_text(self->input, self->input_words.count ? "}" : "");
+    put_text(self->inputs, self->input_words.count ? "}" : "");
     return true;
 }
 
@@ -185,7 +198,7 @@ static int prepare(struct run_command *self)
     self->files.room = self->settings.limits.files;
     errno = 0;
     if (!read_program(self) || !check_options_apply(self) ||
-        !files_add_all(&self->files, &self->file_words) || !read_input(self)) {
+        !files_add_all(&self->files, &self->file_words) || !read_inputs(self) || !read_stdin(self)) {
         bool at_limit = errno == EFBIG;
         complain("%s", problem_text());
         return at_limit ? EXIT_LIMIT : EXIT_USAGE;
@@ -226,18 +239,23 @@ static isolet_status start_python(struct run_command *self, isolet_run **run)
     options.name = self->path ? basename(self->path) : NULL;
     options.args = self->args.items;
     options.arg_count = self->args.count;
-    options.inputs = bytes_of(self->input);
+    options.inputs = bytes_of(self->inputs);
+    options.input = bytes_of(self->input);
+    options.env = self->env.items;
+    options.env_count = self->env.count;
+    options.mounts = self->settings.grants.mounts;
+    options.network = self->settings.grants.network;
     options.files = self->files.items;
     options.file_count = self->files.count;
     options.tools = self->settings.tools ? self->settings.tools->declared : NULL;
     options.limits = &self->settings.limits;
     options.seed = self->seed.value;
     options.returns = self->returns;
-    options.flags = (self->json ? 0 : ISOLET_RUN_OUTPUT_EVENTS) |
-                    (self->code ? 0 : ISOLET_RUN_SOURCE_IS_FILE) |
-                    (self->streamed ? ISOLET_RUN_STREAMED_SOURCE : 0) |
-                    (self->seed.given ? ISOLET_RUN_SEEDED : 0) | (self->frames ? ISOLET_RUN_FRAMES : 0) |
-                    (self->settings.no_early_reads ? ISOLET_RUN_NO_EARLY_READS : 0);
+    options.flags =
+        (self->json ? 0 : ISOLET_RUN_OUTPUT_EVENTS) | (self->code ? 0 : ISOLET_RUN_SOURCE_IS_FILE) |
+        (self->streamed ? ISOLET_RUN_STREAMED_SOURCE : 0) | (self->seed.given ? ISOLET_RUN_SEEDED : 0) |
+        (self->frames ? ISOLET_RUN_FRAMES : 0) | (self->is_wide ? ISOLET_RUN_WIDE_MAXSIZE : 0) |
+        (self->settings.no_early_reads ? ISOLET_RUN_NO_EARLY_READS : 0);
     return self->session.session ? isolet_session_start(self->session.session, &options, run)
                                  : isolet_run_start(self->settings.engine, &options, run);
 }
@@ -284,11 +302,30 @@ static int exit_for_outcome(isolet_outcome outcome)
     return outcome == ISOLET_OUTCOME_OK ? EXIT_DONE : EXIT_FAILED;
 }
 
+/* With a session, that is all that its turns have changed. */
+static int apply_changes(const struct run_command *self, const isolet_result *result)
+{
+    isolet_session *session = self->session.session;
+    isolet_buffer all = {0};
+    if (result->outcome != ISOLET_OUTCOME_OK) {
+        complain("nothing was applied, since the program did not succeed");
+        return EXIT_DONE;
+    }
+    isolet_status status = session ? isolet_session_changes(session, &all) : ISOLET_OK;
+    if (status == ISOLET_OK)
+        status = isolet_mounts_apply(self->settings.grants.mounts,
+                                     session ? (isolet_bytes){all.data, all.size} : result->changes, session,
+                                     self->forces ? ISOLET_APPLY_FORCE : 0);
+    isolet_buffer_free(&all);
+    return status == ISOLET_OK ? EXIT_DONE : exit_for_status(status, NULL);
+}
+
 /* What lasts is written first, so that whoever reads the result finds the files there. */
 static int finish(struct run_command *self, const isolet_result *result)
 {
     bool changed = !result->rolled_back && result->outcome != ISOLET_OUTCOME_PAUSED;
-    int saved = changed ? session_file_save(&self->session) : EXIT_DONE;
+    int applied = self->applies ? apply_changes(self, result) : EXIT_DONE;
+    int saved = (changed ? session_file_save(&self->session) : EXIT_DONE) ?: applied;
     bool written = write_files(self, result);
     show_result(self, result);
     return saved != EXIT_DONE ? saved
@@ -318,6 +355,7 @@ static void release(struct run_command *self)
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         free((void *)lists[i]->items);
     evbuffer_free(self->program);
+    evbuffer_free(self->inputs);
     evbuffer_free(self->input);
     files_clear(&self->files);
     session_file_close(&self->session);
@@ -326,7 +364,10 @@ static void release(struct run_command *self)
 
 int command_run(char **args)
 {
-    struct run_command self = {.settings = SETTINGS_INIT, .program = evbuffer_new(), .input = evbuffer_new()};
+    struct run_command self = {.settings = SETTINGS_INIT,
+                               .program = evbuffer_new(),
+                               .inputs = evbuffer_new(),
+                               .input = evbuffer_new()};
     int code = parse_arguments(&self, args);
     if (code == OPTIONS_GO_ON)
         code = execute(&self);

@@ -255,6 +255,8 @@ int exit_for_status(isolet_status status, const char *subject)
     switch (status) {
     case ISOLET_E_LIMIT:
         return EXIT_LIMIT;
+    case ISOLET_E_CONFLICT:
+        return EXIT_FAILED;
     case ISOLET_E_NOMEM:
     case ISOLET_E_SYSTEM:
     case ISOLET_E_VERIFY:

@@ -34,6 +34,11 @@ bool option_repeated(const char *text, void *target)
     return true;
 }
 
+bool option_assignment(const char *text, void *target)
+{
+    return *text != '=' && strchr(text, '=') ? option_repeated(text, target) : problem("NAME=VALUE");
+}
+
 bool option_count(const char *text, void *target)
 {
     char *end;
@@ -191,6 +196,23 @@ const struct option tool_options[] = {
     {0},
 };
 
+const struct option grant_options[] = {
+    {"--mount", "NAME=PATH", option_assignment, AT(grants.writable),
+     "Show a folder at NAME; what is written there stays in memory"},
+    {"--mount-read-only", "NAME=PATH", option_assignment, AT(grants.read_only),
+     "The same, and refuse writes"},
+    {"--allow", "URL", option_repeated, AT(grants.allow), "Allow HTTP requests below this prefix"},
+    {"--allow-method", "NAME", option_repeated, AT(grants.methods),
+     "A method that they may use (GET and HEAD)"},
+    {"--allow-early", NULL, option_switch, AT(grants.is_early), "Let GET and HEAD start as early reads"},
+    {"--header", "TEXT", option_repeated, AT(grants.headers),
+     "'URL NAME: VALUE' adds a secret header; @FILE reads VALUE"},
+    {"--request-timeout", "SECONDS", option_seconds, AT(grants.timeout), "For one request (30)"},
+    {"--ca-file", "FILE", option_text, AT(grants.ca_file),
+     "The certificates to trust, in place of the system's"},
+    {0},
+};
+
 const struct option *limit_options(void)
 {
     static const struct option by_kind[] = {[LIMIT_SECONDS] = {.value = "SECONDS", .parse = option_seconds},
@@ -214,6 +236,8 @@ int settings_open(struct settings *settings)
 {
     if (settings->tools_path && !toolset_load(settings->tools_path, &settings->tools))
         return exit_for_problem();
+    if (!grants_open(&settings->grants))
+        return exit_for_problem();
     settings->engine_options.notice = show_notice;
     isolet_status status = isolet_engine_new(&settings->engine_options, &settings->engine);
     return status == ISOLET_OK ? EXIT_DONE : exit_for_status(status, NULL);
@@ -223,6 +247,7 @@ void settings_close(struct settings *settings)
 {
     isolet_engine_free(settings->engine);
     toolset_free(settings->tools);
+    grants_close(&settings->grants);
 }
 
 /* ---- The options of an isolated run ---- */

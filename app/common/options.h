@@ -1,6 +1,7 @@
 /* Command-line options as tables, and the options that several commands share. */
 #pragma once
 
+#include "common/grants.h"
 #include "common/tools.h"
 
 #include <event2/buffer.h>
@@ -22,11 +23,6 @@ struct option_group {
     void *target;
 };
 
-struct words {
-    const char **items;
-    size_t count;
-};
-
 struct usage {
     const char *command;
     const char *synopsis; /* what follows the command's name, then what it does */
@@ -36,14 +32,15 @@ struct usage {
 };
 
 /* The type of each one's target is beside it. */
-option_parser option_switch;    /* bool */
-option_parser option_text;      /* const char * */
-option_parser option_repeated;  /* struct words */
-option_parser option_returns;   /* uint64_t, an isolet_returns */
-option_parser option_count;     /* uint64_t */
-option_parser option_positive;  /* uint64_t */
-option_parser option_mebibytes; /* uint64_t, in bytes */
-option_parser option_seconds;   /* double */
+option_parser option_switch;     /* bool */
+option_parser option_text;       /* const char * */
+option_parser option_repeated;   /* struct words */
+option_parser option_assignment; /* struct words, each NAME=VALUE */
+option_parser option_returns;    /* uint64_t, an isolet_returns */
+option_parser option_count;      /* uint64_t */
+option_parser option_positive;   /* uint64_t */
+option_parser option_mebibytes;  /* uint64_t, in bytes */
+option_parser option_seconds;    /* double */
 
 enum { OPTIONS_GO_ON = -1 };
 
@@ -57,6 +54,7 @@ struct settings {
     isolet_limits limits;
     const char *tools_path;
     bool no_early_reads;
+    struct grants grants;
 
     /* From settings_open. */
     isolet_engine *engine;
@@ -68,9 +66,11 @@ struct settings {
 /* Each one's target is a struct settings. */
 extern const struct option engine_options[];
 extern const struct option tool_options[];
+extern const struct option grant_options[];
 const struct option *limit_options(void);
 
-/* Reads the tools file and makes the engine. Returns an exit code, having reported any failure. */
+/* Reads the tools file and the grants, and makes the engine. Returns an exit code, having reported any
+ * failure. */
 int settings_open(struct settings *settings);
 
 void settings_close(struct settings *settings);

@@ -68,6 +68,7 @@ static int parse_arguments(char **args)
         {"Options", serve_options, &config},
         {"Bounds of the service", bound_options, &config},
         {"Tools for every run", tool_options, &config.settings},
+        {"Folders and URLs for every run", grant_options, &config.settings},
         {"Limits of a run, which a caller may lower", limit_options(), &config.settings},
         {"Engine", engine_options, &config.settings},
         {0},

@@ -11,6 +11,7 @@
 #include <inttypes.h>
 #include <openssl/crypto.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -22,6 +23,31 @@ bool caller_limits_read(yyjson_val *object, isolet_limits *limits)
     return !object ||
            limits_from_json(object, &config.settings.limits,
                             isolet_engine_describe(config.settings.engine)->initial_memory, limits);
+}
+
+bool caller_env_read(yyjson_val *object, struct words *env)
+{
+    env->items = object ? (const char **)allocate_zeroed(yyjson_obj_size(object), sizeof *env->items) : NULL;
+    yyjson_obj_iter members = yyjson_obj_iter_with(object);
+    for (yyjson_val *key; (key = yyjson_obj_iter_next(&members));) {
+        const char *name = yyjson_get_str(key);
+        yyjson_val *value = yyjson_obj_iter_get_val(key);
+        char *entry = NULL;
+        if (!json_expect(key, JSON_NAME, "a name in env") || !json_expect(value, JSON_NAME, "a value in env"))
+            return false;
+        if (!*name || strchr(name, '='))
+            return problem("a name in env cannot be empty or hold '='");
+        env->items[env->count++] =
+            must(asprintf(&entry, "%s=%s", name, yyjson_get_str(value)) < 0 ? NULL : entry);
+    }
+    return true;
+}
+
+void caller_env_clear(struct words *env)
+{
+    for (size_t i = 0; i < env->count; i++)
+        free((char *)env->items[i]);
+    free((void *)env->items);
 }
 
 static void declared_clear(struct declared *declared)
@@ -51,11 +77,13 @@ static bool declared_copy(const struct declared *declared, struct declared *copy
 }
 
 /* The session gets the operator's limits, which bound what saved bytes may claim. Each turn gets its own. */
-static enum status open_session(struct state *state, const isolet_bytes *saved)
+static enum status open_session(struct state *state, struct words env, const isolet_bytes *saved)
 {
     isolet_engine *engine = config.settings.engine;
     isolet_session_options options = ISOLET_SESSION_OPTIONS_INIT;
     options.limits = &config.settings.limits;
+    options.env = env.items;
+    options.env_count = env.count;
     options.flags = ISOLET_SESSION_LAZY | (state->allows_divergence ? ISOLET_SESSION_ALLOW_DIVERGENCE : 0);
     isolet_status status = saved ? isolet_session_load(engine, *saved, &options, &state->session)
                                  : isolet_session_new(engine, &options, &state->session);
@@ -65,12 +93,16 @@ static enum status open_session(struct state *state, const isolet_bytes *saved)
     return STATUS_OK;
 }
 
-enum status state_open(struct state *state, yyjson_val *tools, yyjson_val *limits, const isolet_bytes *saved)
+enum status state_open(struct state *state, yyjson_val *tools, yyjson_val *limits, yyjson_val *env,
+                       const isolet_bytes *saved)
 {
     state->limits = config.settings.limits;
-    if (!declared_read(&state->tools, tools) || !caller_limits_read(limits, &state->limits))
-        return STATUS_BAD_REQUEST;
-    return open_session(state, saved);
+    struct words entries = {0};
+    bool is_read = declared_read(&state->tools, tools) && caller_limits_read(limits, &state->limits) &&
+                   caller_env_read(env, &entries);
+    enum status status = is_read ? open_session(state, entries, saved) : STATUS_BAD_REQUEST;
+    caller_env_clear(&entries);
+    return status;
 }
 
 static isolet_status dump(struct state *state, isolet_buffer *out)
@@ -91,7 +123,8 @@ enum status state_unshelve(struct state *state)
 {
     if (state->session)
         return STATUS_OK;
-    enum status status = open_session(state, &(isolet_bytes){state->shelved.data, state->shelved.size});
+    enum status status =
+        open_session(state, (struct words){0}, &(isolet_bytes){state->shelved.data, state->shelved.size});
     if (status == STATUS_OK)
         isolet_buffer_free(&state->shelved);
     return status;
@@ -147,6 +180,8 @@ isolet_run_options state_options(const struct state *state)
     options.tools = state->turn_tools.tools ? state->turn_tools.tools : state->tools.tools;
     if (!options.tools && config.settings.tools)
         options.tools = config.settings.tools->declared;
+    options.mounts = config.settings.grants.mounts;
+    options.network = config.settings.grants.network;
     options.flags = config.settings.no_early_reads ? ISOLET_RUN_NO_EARLY_READS : 0;
     return options;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/base.h"
+#include "common/grants.h"
 #include "server/reply.h"
 
 #include <sys/queue.h>
@@ -31,8 +32,14 @@ bool declared_read(struct declared *declared, yyjson_val *list);
 /* Sets the limits that `object` names, if it is not NULL. One above the operator's is a problem. */
 bool caller_limits_read(yyjson_val *object, isolet_limits *limits);
 
-/* Starts empty, or from `saved`. `tools` and `limits` are the caller's, or NULL. */
-enum status state_open(struct state *state, yyjson_val *tools, yyjson_val *limits, const isolet_bytes *saved);
+/* Lists the members of `object`, if it is not NULL, as NAME=value. Call caller_env_clear whatever the
+ * outcome. */
+bool caller_env_read(yyjson_val *object, struct words *env);
+void caller_env_clear(struct words *env);
+
+/* Starts empty, or from `saved`. `tools`, `limits` and `env` are the caller's, or NULL. */
+enum status state_open(struct state *state, yyjson_val *tools, yyjson_val *limits, yyjson_val *env,
+                       const isolet_bytes *saved);
 
 /* Gives up the isolate, and keeps a few compressed bytes instead. */
 void state_shelve(struct state *state);

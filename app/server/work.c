@@ -16,7 +16,7 @@
 /* ---- Actions that start a run ---- */
 
 struct run_fields {
-    yyjson_val *source, *inputs, *files, *limits, *tools, *seed, *returns, *frames;
+    yyjson_val *source, *inputs, *files, *limits, *tools, *seed, *returns, *frames, *input, *env, *is_wide;
 };
 
 static bool read_program(yyjson_val *body, struct run_fields *program)
@@ -30,6 +30,9 @@ static bool read_program(yyjson_val *body, struct run_fields *program)
         {"seed", JSON_NUMBER, &program->seed, false},
         {"returns", JSON_NAME, &program->returns, false},
         {"frames", JSON_BOOLEAN, &program->frames, false},
+        {"stdin", JSON_ANY, &program->input, false},
+        {"env", JSON_OBJECT, &program->env, false},
+        {"wide_maxsize", JSON_BOOLEAN, &program->is_wide, false},
         {0},
     };
     return json_fields(body, "", fields);
@@ -102,33 +105,55 @@ static enum status status_of_start(isolet_status failure)
     return status;
 }
 
+/* What a request's fields become. */
+struct run_parts {
+    isolet_limits limits;
+    struct file_list files;
+    struct words env;
+    struct evbuffer *inputs, *input;
+};
+
+static bool read_options(const struct run_fields *program, struct run_parts *parts,
+                         isolet_run_options *options)
+{
+    if (!caller_limits_read(program->limits, &parts->limits) ||
+        (program->seed && !json_count(program->seed, "seed", &options->seed)) ||
+        !read_returns(program->returns, &options->returns) || !read_files(program->files, &parts->files) ||
+        !caller_env_read(program->env, &parts->env) ||
+        (program->input && !yyjson_is_null(program->input) &&
+         !read_content(program->input, "stdin", parts->input)))
+        return false;
+    if (program->inputs)
+        json_put_parsed(sink_for(parts->inputs), program->inputs);
+    options->source = json_bytes(program->source);
+    options->inputs = bytes_of(parts->inputs);
+    options->input = bytes_of(parts->input);
+    options->env = parts->env.items;
+    options->env_count = parts->env.count;
+    options->files = parts->files.items;
+    options->file_count = parts->files.count;
+    options->limits = &parts->limits;
+    options->flags |= program->seed ? ISOLET_RUN_SEEDED : 0;
+    options->flags |= yyjson_is_true(program->frames) ? ISOLET_RUN_FRAMES : 0;
+    options->flags |= yyjson_is_true(program->is_wide) ? ISOLET_RUN_WIDE_MAXSIZE : 0;
+    return true;
+}
+
 /* A state without a session gives a run that is no turn. */
 static enum status start_run(struct work *work, struct state *state, const struct run_fields *program)
 {
-    isolet_limits limits = state->limits;
-    struct file_list files = {0};
+    struct run_parts parts = {.limits = state->limits, .inputs = evbuffer_new(), .input = evbuffer_new()};
     isolet_run_options options = options_for(work, state);
-    if (!caller_limits_read(program->limits, &limits) ||
-        (program->seed && !json_count(program->seed, "seed", &options.seed)) ||
-        !read_returns(program->returns, &options.returns) || !read_files(program->files, &files)) {
-        files_clear(&files);
-        return STATUS_BAD_REQUEST;
-    }
-    struct evbuffer *inputs = evbuffer_new();
-    if (program->inputs)
-        json_put_parsed(sink_for(inputs), program->inputs);
-    options.source = json_bytes(program->source);
-    options.inputs = bytes_of(inputs);
-    options.files = files.items;
-    options.file_count = files.count;
-    options.limits = &limits;
-    options.flags |= program->seed ? ISOLET_RUN_SEEDED : 0;
-    options.flags |= yyjson_is_true(program->frames) ? ISOLET_RUN_FRAMES : 0;
-    isolet_status status = state->session ? isolet_session_start(state->session, &options, &work->run)
-                                          : isolet_run_start(config.settings.engine, &options, &work->run);
-    evbuffer_free(inputs);
-    files_clear(&files);
-    return status_of_start(status);
+    enum status status = STATUS_BAD_REQUEST;
+    if (read_options(program, &parts, &options))
+        status =
+            status_of_start(state->session ? isolet_session_start(state->session, &options, &work->run)
+                                           : isolet_run_start(config.settings.engine, &options, &work->run));
+    evbuffer_free(parts.inputs);
+    evbuffer_free(parts.input);
+    caller_env_clear(&parts.env);
+    files_clear(&parts.files);
+    return status;
 }
 
 enum status action_run(struct work *work, yyjson_val *body)
@@ -141,7 +166,7 @@ enum status action_run(struct work *work, yyjson_val *body)
     work->made = store_entry_new(false);
     if (!work->made)
         return STATUS_OVERLOADED;
-    enum status status = state_open(&work->made->state, program.tools, NULL, NULL);
+    enum status status = state_open(&work->made->state, program.tools, NULL, NULL, NULL);
     return status == STATUS_OK ? start_run(work, &work->made->state, &program) : status;
 }
 
@@ -289,11 +314,11 @@ static enum status introduce(struct work *work, yyjson_val *answers)
 
 enum status action_create(struct work *work, yyjson_val *body)
 {
-    yyjson_val *tools;
-    yyjson_val *limits;
+    yyjson_val *tools, *limits, *env;
     const struct json_field fields[] = {
         {"tools", JSON_ARRAY, &tools, false},
         {"limits", JSON_OBJECT, &limits, false},
+        {"env", JSON_OBJECT, &env, false},
         {0},
     };
     if (!json_fields(body, "", fields))
@@ -301,7 +326,7 @@ enum status action_create(struct work *work, yyjson_val *body)
     work->made = store_entry_new(true);
     if (!work->made)
         return STATUS_OVERLOADED;
-    enum status status = state_open(&work->made->state, tools, limits, NULL);
+    enum status status = state_open(&work->made->state, tools, limits, env, NULL);
     return status == STATUS_OK ? introduce(work, NULL) : status;
 }
 
@@ -328,7 +353,7 @@ static enum status load_state(struct state *state, yyjson_val *base64, yyjson_va
     enum status status = STATUS_BAD_REQUEST;
     if (json_decode_base64(base64, "state", decoded)) {
         isolet_bytes saved = bytes_of(decoded);
-        status = state_open(state, tools, limits, &saved);
+        status = state_open(state, tools, limits, NULL, &saved);
     }
     evbuffer_free(decoded);
     return status;

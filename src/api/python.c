@@ -1,6 +1,8 @@
-/* The public functions for Python: tools, runs, sessions and saved state. A single run is the only turn of a
- * session that the caller never sees, so both start in the same way. */
+/* The public functions for Python: tools, mounts, runs, sessions and saved state. A single run is the only
+ * turn of a session that the caller never sees, so both start in the same way. */
 #include "base/base.h"
+#include "fs/mounts.h"
+#include "net/network.h"
 #include "os/os.h"
 #include "session/driver.h"
 #include "session/state/saved.h"
@@ -26,6 +28,25 @@ void isolet_tools_free(isolet_tools *tools)
     tools_release(tools);
 }
 
+/* ---- Mounts ---- */
+
+isolet_status isolet_mounts_new(const isolet_mount *list, size_t count, isolet_mounts **out)
+{
+    return mounts_new(list, count, out);
+}
+
+void isolet_mounts_free(isolet_mounts *mounts)
+{
+    mounts_release(mounts);
+}
+
+isolet_status isolet_mounts_apply(isolet_mounts *mounts, isolet_bytes changes, isolet_session *session,
+                                  uint32_t flags)
+{
+    TRY(session ? session_check_free(session) : ISOLET_OK);
+    return mounts_apply(mounts, changes, flags & ISOLET_APPLY_FORCE, session ? &session->receipts : NULL);
+}
+
 /* ---- Starting and resuming a turn ---- */
 
 static isolet_status driver_new(isolet_session *session, const isolet_run_options *options,
@@ -41,8 +62,14 @@ static isolet_status driver_new(isolet_session *session, const isolet_run_option
     driver->version = session->version;
     driver->is_single = is_single;
     driver->time_source = (struct time_source){options->clock, options->clock_context};
-    calls_init(&driver->calls, run, options->tools ? options->tools : session->tools,
-               !(options->flags & ISOLET_RUN_NO_EARLY_READS), session->ceiling.calls);
+    driver->mounts = mounts_retain(options->mounts ?: session->mounts);
+    driver->network = network_retain(options->network ?: session->network);
+    isolet_status status = driver_take_tools(driver, options->tools ?: session->tools,
+                                             !(options->flags & ISOLET_RUN_NO_EARLY_READS));
+    if (status != ISOLET_OK) {
+        isolet_run_free(run);
+        return status;
+    }
     driver->is_recorded = !is_single || (options->flags & ISOLET_RUN_SAVABLE) || driver->calls.reads_early ||
                           driver->calls.tools->any_pauses;
     return ISOLET_OK;
@@ -73,17 +100,49 @@ static isolet_status needs_newer_guest(const struct pool *pool, const char *opti
 }
 
 /* An older guest gives the value, which will do for a brief one. The journal must then say so. */
-static isolet_status fit_to_guest(const struct pool *pool, isolet_run_options *options)
+static isolet_status fit_to_guest(const struct driver *driver, isolet_run_options *options)
 {
+    const struct pool *pool = driver->session->engine->pool;
     if (options->returns > ISOLET_RETURNS_NOTHING)
         return fail(ISOLET_E_ARGUMENT, "the option returns cannot be %" PRIu64, options->returns);
     if (!pool->is_first_release)
         return ISOLET_OK;
     if (options->returns == ISOLET_RETURNS_BRIEF)
         options->returns = ISOLET_RETURNS_VALUE;
-    if (options->returns != ISOLET_RETURNS_VALUE)
-        return needs_newer_guest(pool, "returns");
-    return options->flags & ISOLET_RUN_FRAMES ? needs_newer_guest(pool, "frames") : ISOLET_OK;
+    const struct {
+        const char *name;
+        bool is_given;
+    } newer[] = {
+        {"returns", options->returns != ISOLET_RETURNS_VALUE},
+        {"frames", options->flags & ISOLET_RUN_FRAMES},
+        {"wide_maxsize", options->flags & ISOLET_RUN_WIDE_MAXSIZE},
+        {"stdin", options->input.size > 0},
+        {"env", options->env_count || driver->session->env.size},
+        {"network", driver->network != NULL},
+    };
+    for (size_t i = 0; i < COUNT_OF(newer); i++)
+        if (newer[i].is_given)
+            return needs_newer_guest(pool, newer[i].name);
+    return ISOLET_OK;
+}
+
+static isolet_status encode_turn(struct driver *driver, const isolet_run_options *options)
+{
+    const isolet_session *session = driver->session;
+    const isolet_limits *limits = &driver->run.limits;
+    struct buffer env = BUFFER(limits->message);
+    if (session->env.size)
+        buffer_put_bytes(&env, buffer_bytes(&session->env));
+    isolet_status status = env_encode(options->env, options->env_count, &env);
+    const struct surroundings around = {
+        buffer_bytes(&env), driver->mounts ? buffer_bytes(&driver->mounts->declared) : LITERAL(""),
+        buffer_bytes(&session->receipts)};
+    driver->body = BUFFER(turn_size_max(options, &around, limits));
+    status = status
+                 ?: turn_encode(&driver->body, options, &around, limits,
+                                driver->is_single ? 0 : session->history.turns + 1);
+    buffer_clear(&env);
+    return status;
 }
 
 static isolet_status describe_turn(struct driver *driver, isolet_run_options *options)
@@ -96,15 +155,14 @@ static isolet_status describe_turn(struct driver *driver, isolet_run_options *op
                     "Python starts with",
                     limits->memory, session->engine->pool->info.initial_memory,
                     (double)session->engine->pool->info.initial_memory / (1 << 20));
-    TRY(fit_to_guest(session->engine->pool, options));
+    TRY(fit_to_guest(driver, options));
     if (options->flags & ISOLET_RUN_SEEDED)
         driver->seed = sha256_of((isolet_bytes){(const char *)&options->seed, sizeof options->seed});
     else if (!os_random(&driver->seed, sizeof driver->seed))
         return fail(ISOLET_E_SYSTEM, "cannot get random bytes: %m");
     driver->is_streaming = options->flags & ISOLET_RUN_STREAMED_SOURCE;
     driver->source_size = options->source.size;
-    driver->body = BUFFER(turn_size_max(options, limits));
-    return turn_encode(&driver->body, options, limits, driver->is_single ? 0 : session->history.turns + 1);
+    return encode_turn(driver, options);
 }
 
 static isolet_status start(isolet_session *session, isolet_run_options *options, bool is_single,
@@ -279,7 +337,7 @@ isolet_status isolet_session_new(isolet_engine *engine, const isolet_session_opt
     TRY(options_read(&chosen, options, "isolet_session_options"));
     isolet_session *session = NULL;
     TRY(session_new(engine, chosen.tools, chosen.limits, &session));
-    return hand_out_session(session, ISOLET_OK, out);
+    return hand_out_session(session, session_grant(session, &chosen), out);
 }
 
 bool isolet_session_is_paused(const isolet_session *session)
@@ -332,6 +390,17 @@ isolet_status isolet_session_read(isolet_session *session, const char *path, iso
     return buffer_finish(&content, "the file", out);
 }
 
+isolet_status isolet_session_changes(isolet_session *session, isolet_buffer *out)
+{
+    const struct wasi *wasi = NULL;
+    struct buffer changes = run_changes_buffer(files_ceiling(&session->ceiling));
+    TRY(files_of(session, &wasi));
+    isolet_status status =
+        wasi_mount_changes(wasi, true, &changes) ?: buffer_finish(&changes, "the list of changes", out);
+    buffer_clear(&changes);
+    return status;
+}
+
 isolet_status isolet_session_dump(isolet_session *session, uint32_t flags, isolet_buffer *out)
 {
     TRY(session_check_free(session));
@@ -361,6 +430,8 @@ isolet_status isolet_session_load(isolet_engine *engine, isolet_bytes saved,
     TRY(options_read(&chosen, options, "isolet_session_options"));
     TRY(saved_read(engine, saved, chosen.tools, chosen.limits, &session));
     session->allows_divergence = chosen.flags & ISOLET_SESSION_ALLOW_DIVERGENCE;
-    return hand_out_session(session,
-                            chosen.flags & ISOLET_SESSION_LAZY ? ISOLET_OK : session_rebuild(session), out);
+    isolet_status status = session_grant(session, &chosen);
+    if (status == ISOLET_OK && !(chosen.flags & ISOLET_SESSION_LAZY))
+        status = session_rebuild(session);
+    return hand_out_session(session, status, out);
 }

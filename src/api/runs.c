@@ -98,8 +98,8 @@ void isolet_run_free(isolet_run *run)
     if (run->kind)
         run->kind->destroy(run);
     output_clear(&run->output);
-    struct buffer *buffers[] = {&run->value, &run->error_text, &run->displays,
-                                &run->files, &run->deleted,    &run->file_bytes};
+    struct buffer *buffers[] = {&run->value,   &run->error_text, &run->displays, &run->files,
+                                &run->deleted, &run->file_bytes, &run->changes};
     for (size_t i = 0; i < COUNT_OF(buffers); i++)
         buffer_clear(buffers[i]);
     isolet_engine_free(run->engine);

@@ -139,7 +139,7 @@ static void item_free(struct item *item)
     free(item->source);
 }
 
-static char *path_below(const char *folder, isolet_bytes name)
+static char *join_path(const char *folder, isolet_bytes name)
 {
     size_t size = strlen(folder) + name.size + 2;
     char *path = malloc(size);
@@ -171,7 +171,7 @@ static isolet_status append_item(struct buffer *items, struct item item)
 static struct item child_of(const struct item *parent, isolet_bytes name, bool is_folder)
 {
     return (struct item){
-        .path = path_below(parent->path, name), .depth = parent->depth + 1, .is_folder = is_folder};
+        .path = join_path(parent->path, name), .depth = parent->depth + 1, .is_folder = is_folder};
 }
 
 static isolet_status add_base(struct buffer *items, const struct archive *base)
@@ -190,7 +190,7 @@ static isolet_status add_base(struct buffer *items, const struct archive *base)
 static isolet_status add_host_entry(struct buffer *items, size_t parent, const char *name)
 {
     struct item item = child_of(item_at(items, parent), bytes_from(name), false);
-    item.source = path_below(item_at(items, parent)->source, bytes_from(name));
+    item.source = join_path(item_at(items, parent)->source, bytes_from(name));
     TRY(append_item(items, item));
     if (!item.source)
         return fail_nomem();

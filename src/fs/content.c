@@ -35,6 +35,18 @@ void content_read(const struct content *content, uint64_t offset, char *out, siz
     }
 }
 
+uint64_t content_checksum(const struct content *content)
+{
+    char piece[CONTENT_BLOCK / 4];
+    uint64_t sum = 0;
+    for (uint64_t offset = 0; offset < content->size; offset += sizeof piece) {
+        size_t size = size_min(content->size - offset, sizeof piece);
+        content_read(content, offset, piece, size);
+        sum = checksum_of((isolet_bytes){piece, size}, sum);
+    }
+    return sum | 1;
+}
+
 static bool set_slots(struct content *content, size_t slots)
 {
     char **blocks = (char **)realloc((void *)content->blocks, slots * sizeof *blocks);

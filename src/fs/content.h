@@ -31,4 +31,7 @@ void content_resize(struct content *content, struct spare_blocks *spare, uint64_
 /* The stored part of a block, which is empty for a hole. */
 isolet_bytes content_block(const struct content *content, uint64_t index);
 
+/* Never 0. Saved state holds these, so it must never change. */
+uint64_t content_checksum(const struct content *content);
+
 void spare_blocks_free(struct spare_blocks *spare);

@@ -1,16 +1,19 @@
 /* A guest's file system: writable trees at /workspace and /tmp, devices in /dev, and an archive around them.
+ * Mounted folders of the host show in those trees, or in a third for mounts that are elsewhere.
  * It follows Linux where POSIX leaves a choice. `now` is always in nanoseconds since 1970. */
 #pragma once
 
 #include "fs/archive.h"
 #include "fs/content.h"
 #include "fs/name.h"
+#include "fs/question.h"
 
 #include <sys/queue.h>
 
 /* The error numbers that a guest sees, which are WASI's. */
 enum guest_error {
     GUEST_OK = 0,
+    GUEST_EACCES = 2,
     GUEST_EBADF = 8,
     GUEST_EBUSY = 10,
     GUEST_EEXIST = 20,
@@ -35,6 +38,7 @@ enum guest_error {
     GUEST_EPERM = 63,
     GUEST_EROFS = 69,
     GUEST_ESPIPE = 70,
+    GUEST_ESTALE = 72,
     GUEST_EXDEV = 75,
     GUEST_ENOTCAPABLE = 76,
 };
@@ -47,7 +51,7 @@ enum guest_error {
             return checked_;                                                                                 \
     } while (0)
 
-enum { FS_ENTRIES_MAX = 10000 };
+enum { FS_ENTRIES_MAX = 10000, FS_MIRRORED_MAX = 500000 };
 #define FS_FILE_MAX (UINT64_C(16) << 30)
 
 /* The numbers are WASI's. */
@@ -88,7 +92,23 @@ struct sorted {
 
 LIST_HEAD(entry_list, fs_entry);
 
-/* The members of these two belong to src/fs. */
+/* Answers a question about a mount, and lends the answer until the next. */
+struct fs_host {
+    isolet_bytes (*ask)(void *context, isolet_bytes question);
+    void *context;
+};
+
+/* The members of the next three belong to src/fs. */
+
+/* What is known of the host's file behind a node; see mirror.c. */
+struct mirror {
+    uint64_t size, identity, stamp;
+    uint64_t read_stamp;            /* when the guest last read it; 0 if it never has */
+    uint64_t looked, listed, named; /* the epochs in which it was; `named` by its folder's listing */
+};
+
+enum mount_kind { MOUNT_NONE, MOUNT_ABOVE /* one is below it */, MOUNT_WRITABLE, MOUNT_READ_ONLY };
+
 struct node {
     uint64_t number;
     enum fs_type type;
@@ -103,19 +123,30 @@ struct node {
     struct sorted by_name, by_cookie; /* a folder's entries */
     uint64_t next_cookie;
     struct fs_entry *origin; /* where a folder was when the turn began, if it has left */
+
+    bool is_mirrored;
+    uint8_t mount; /* enum mount_kind */
+    uint16_t mode; /* the host's permissions, which a file keeps when it is moved; or 0 */
+    struct mirror host;
 };
 
 struct fs {
     const struct archive *archive;
     struct file root;
-    struct node workspace, tmp;
+    struct node workspace, tmp, outside;
     struct sorted nodes; /* all others, by number */
     uint64_t next_number;
-    uint32_t entry_count;
+    uint32_t entry_count, mirrored_count; /* an entry is in one of the two */
     uint64_t limit, used; /* a file counts once for each link, since each is a file of the result */
     struct spare_blocks spare;
     bool was_full;   /* a call of this turn failed or fell short at the limit */
     bool is_starved; /* a call failed or fell short for want of the host's memory */
+
+    bool has_mounts;
+    struct fs_host host;
+    uint64_t epoch;
+    struct sorted claims;         /* by path */
+    struct buffer path, question; /* room to write those in */
 
     /* What this turn did. */
     struct entry_list added, removed;
@@ -138,6 +169,11 @@ static inline bool file_exists(struct file file)
     return file.node || file.fixed;
 }
 
+static inline bool file_is_mirrored(struct file file)
+{
+    return file.node && file.node->is_mirrored;
+}
+
 /* ---- Files ---- */
 
 /* A file that is held outlives its last link, and still counts against the limit. */
@@ -154,7 +190,15 @@ enum fs_type fs_type(const struct fs *fs, struct file file);
 struct fs_stat fs_stat(const struct fs *fs, struct file file);
 enum guest_error fs_set_times(struct file file, uint64_t accessed, uint64_t modified, int64_t now);
 
-/* These are for regular files, and reading for links too. A write that fits in part is cut short. */
+/* GUEST_EROFS unless the guest may change the file or folder. */
+enum guest_error fs_check_writable(const struct fs *fs, struct file file);
+
+/* Looks again at a mirrored file that the guest holds, if the host may have changed it. */
+enum guest_error fs_refresh(struct fs *fs, struct file file);
+
+/* These are for regular files, and fs_read for links too. A mirrored file is read from the host. A write that
+ * fits in part is cut short. */
+enum guest_error fs_read_host(struct fs *fs, struct file file, uint64_t offset, char *out, size_t *size);
 size_t fs_read(const struct fs *fs, struct file file, uint64_t offset, char *out, size_t size);
 enum guest_error fs_write(struct fs *fs, struct file file, uint64_t offset, isolet_bytes bytes, int64_t now,
                           size_t *written);
@@ -169,6 +213,9 @@ struct fs_listed {
     isolet_bytes name;
     struct file file;
 };
+
+/* Call it before listing a folder from the start. */
+enum guest_error fs_prepare_list(struct fs *fs, struct file folder);
 
 /* Gives the first entry from `*cookie` on, which starts at 0, and moves it past that; false at the end.
  * A cookie stays good whatever is added or removed. */
@@ -203,10 +250,12 @@ enum guest_error fs_remove_folder(struct fs *fs, const struct fs_place *place, i
 /* ---- Turns, as wasi.h describes them ---- */
 
 isolet_status fs_check_inputs(const isolet_file *files, size_t count, uint64_t limit);
+isolet_status fs_mount(struct fs *fs, isolet_bytes declared, isolet_bytes receipts, int64_t now);
 isolet_status fs_begin_turn(struct fs *fs, uint64_t limit, const isolet_file *files, size_t count,
                             int64_t now);
 isolet_status fs_make_input_folder(struct fs *fs, const char *path);
 isolet_status fs_changes(const struct fs *fs, struct buffer *out);
+isolet_status fs_mount_changes(const struct fs *fs, bool of_all_turns, struct buffer *out);
 
 /* ---- Saved state ---- */
 
@@ -223,3 +272,7 @@ void fs_save_file(struct file file, struct buffer *out);
 enum guest_error fs_load(struct fs *fs, struct reader *reader, uint64_t limit);
 struct file fs_load_file(struct fs *fs, struct reader *reader);
 void fs_end_load(struct fs *fs);
+
+/* These come after all else that is saved, and are nothing if there are no mounts. */
+void fs_save_mounts(const struct fs *fs, struct buffer *out);
+enum guest_error fs_load_mounts(struct fs *fs, struct reader *reader);

@@ -24,6 +24,24 @@ static inline bool name_is_valid(isolet_bytes name)
            !memchr(name.data, '/', name.size) && !memchr(name.data, '\0', name.size);
 }
 
+/* What follows `top` in `path`, if that is `top` or below it; otherwise NULL. An empty `top` holds every
+ * relative path. */
+static inline const char *path_below(const char *top, const char *path)
+{
+    size_t size = strlen(top);
+    if (size == 0)
+        return *path == '/' ? NULL : path;
+    if (strncmp(top, path, size) != 0 || (path[size] && path[size] != '/'))
+        return NULL;
+    return path + size + (path[size] == '/');
+}
+
+/* Makes a path relative if it is in the working directory, under either of its names. */
+static inline const char *path_in_workspace(const char *path)
+{
+    return path_below("/workspace", path) ?: path_below("/mnt/data", path) ?: path;
+}
+
 static inline void path_skip_slashes(isolet_bytes *path)
 {
     for (; path->size && *path->data == '/'; path->size--)

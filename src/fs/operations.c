@@ -1,6 +1,7 @@
 /* What a guest can do to its file system: read and write files, look in folders, follow paths, and make,
  * move and remove names. These operations show the writable trees, the devices and the archive as one tree.
- * Where a file is not a node of the writable trees, it is read-only. */
+ * Where a file is not a node of the writable trees, it is read-only. Below a mount, mirror.c first brings in
+ * what an operation needs. */
 #include "fs/tree.h"
 
 #include <stdlib.h>
@@ -36,8 +37,9 @@ struct fs_stat fs_stat(const struct fs *fs, struct file file)
 {
     const struct node *node = file.node;
     if (node)
-        return (struct fs_stat){WRITABLE_DEVICE,    node->number, node->links,
-                                node->content.size, node->type,   node->times};
+        return (struct fs_stat){WRITABLE_DEVICE, node->number,
+                                node->links,     node->is_mirrored ? node->host.size : node->content.size,
+                                node->type,      node->times};
     return (struct fs_stat){FIXED_DEVICE,
                             file.fixed,
                             1,
@@ -99,6 +101,8 @@ enum guest_error fs_write(struct fs *fs, struct file file, uint64_t offset, isol
         return GUEST_EROFS;
     if (bytes.size == 0)
         return GUEST_OK;
+    if (node->is_mirrored)
+        CHECK(mirror_own(fs, node, OWN_TO_KEEP));
     uint64_t old_size = node->content.size, largest = largest_size(fs, node);
     fs->was_full |= offset >= largest || bytes.size > largest - offset;
     if (offset >= largest)
@@ -118,11 +122,13 @@ enum guest_error fs_resize(struct fs *fs, struct file file, uint64_t size, int64
     struct node *node = file.node;
     if (!node)
         return GUEST_EROFS;
+    bool cuts_hosts = node->is_mirrored && node->host.size && size == 0;
+    CHECK(mirror_own(fs, node, size ? OWN_TO_KEEP : OWN_TO_EMPTY));
     uint64_t old_size = node->content.size, largest = largest_size(fs, node);
     fs->was_full |= size > largest;
     if (size > largest)
         return refuse_growth(largest);
-    if (size != old_size) {
+    if (size != old_size || cuts_hosts) {
         content_resize(&node->content, &fs->spare, size);
         note_write(fs, node, old_size);
     }
@@ -167,12 +173,25 @@ static bool is_archived(const struct fs *fs, struct file file)
     return fs->archive && file.fixed >= FS_ROOT;
 }
 
+/* An image that has the folder /mnt/data shows the working directory there. */
+static bool is_mnt_data(const struct fs *fs, struct file folder, isolet_bytes name)
+{
+    uint32_t mnt =
+        fs->archive && bytes_equal(name, LITERAL("data")) ? archive_find(fs->archive, 0, LITERAL("mnt")) : 0;
+    if (!mnt || !folder.node)
+        return mnt && folder.fixed == FS_ROOT + mnt;
+    return folder.node->mount == MOUNT_ABOVE && folder_entry(folder.node) &&
+           folder_entry(folder.node) == folder_find(&fs->outside, LITERAL("mnt"));
+}
+
 struct file fs_child(struct fs *fs, struct file folder, isolet_bytes name)
 {
-    if (folder.node) {
-        const struct fs_entry *entry = folder_find(folder.node, name);
+    if (is_mnt_data(fs, folder, name))
+        return NODE_FILE(&fs->workspace);
+    const struct node *holder = folder.fixed == FS_ROOT ? &fs->outside : folder.node;
+    const struct fs_entry *entry = holder ? folder_find(holder, name) : NULL;
+    if (entry || folder.node)
         return NODE_FILE(entry ? entry->node : NULL);
-    }
     const struct built_in *row = find_built_in(folder.fixed, name);
     if (row)
         return built_in_file(fs, row);
@@ -184,7 +203,7 @@ static struct file fs_parent(const struct fs *fs, struct file folder)
 {
     if (folder.node && !folder.node->links)
         return FIXED_FILE(FS_NONE);
-    if (folder.node && folder_entry(folder.node))
+    if (folder.node && folder_entry(folder.node) && folder_entry(folder.node)->folder != &fs->outside)
         return NODE_FILE(folder_entry(folder.node)->folder);
     struct archive_entry entry, parent;
     if (is_archived(fs, folder) && archive_entry(fs->archive, folder.fixed - FS_ROOT, &entry) &&
@@ -203,7 +222,8 @@ static bool list_node(const struct node *folder, uint64_t *cookie, struct fs_lis
     return true;
 }
 
-/* The cookies count through the table above, and then through the archive's children. */
+/* The cookies count through the table above, then through the archive's children, and for the root
+ * then through what leads to mounts. */
 static bool list_fixed(struct fs *fs, struct file folder, uint64_t *cookie, struct fs_listed *out)
 {
     const uint64_t first_archived = FIRST_COOKIE + COUNT_OF(built_ins);
@@ -219,12 +239,18 @@ static bool list_fixed(struct fs *fs, struct file folder, uint64_t *cookie, stru
         return false;
     while (*cookie - first_archived < parent.child_count) {
         uint32_t index = parent.first_child + (uint32_t)((*cookie)++ - first_archived);
-        if (archive_entry(fs->archive, index, &child) && !find_built_in(folder.fixed, child.name)) {
+        if (archive_entry(fs->archive, index, &child) && !find_built_in(folder.fixed, child.name) &&
+            !(folder.fixed == FS_ROOT && folder_find(&fs->outside, child.name))) {
             *out = (struct fs_listed){child.name, FIXED_FILE(FS_ROOT + index)};
             return true;
         }
     }
-    return false;
+    uint64_t place = (*cookie)++ - first_archived - parent.child_count;
+    if (folder.fixed != FS_ROOT || place >= fs->outside.by_cookie.count)
+        return false;
+    const struct fs_entry *entry = fs->outside.by_cookie.items[place];
+    *out = (struct fs_listed){entry_name(entry), NODE_FILE(entry->node)};
+    return true;
 }
 
 bool fs_list(struct fs *fs, struct file folder, uint64_t *cookie, struct fs_listed *out)
@@ -304,6 +330,8 @@ enum guest_error fs_resolve(struct fs *fs, struct file folder, isolet_bytes path
         take_name(&walk, out);
         if (out->name.size > FS_NAME_MAX)
             return GUEST_ENAMETOOLONG;
+        if (fs->has_mounts && out->folder.node && !name_is_dots(out->name))
+            CHECK(mirror_look(fs, out->folder.node, out->name));
         out->file = look_up_name(fs, out->folder, out->name);
         bool follows =
             walk.depth || (follow & (out->has_slash ? FS_FOLLOW_IF_SLASH : FS_FOLLOW_UNLESS_SLASH));
@@ -332,14 +360,13 @@ enum guest_error fs_check_exists(const struct fs *fs, const struct fs_place *pla
 
 /* Each operation here does all of its work or none. */
 
-static enum guest_error check_vacant(const struct fs_place *place, bool for_folder)
+static enum guest_error check_vacant(const struct fs *fs, const struct fs_place *place, bool for_folder)
 {
     if (file_exists(place->file))
         return GUEST_EEXIST;
     if (place->has_slash && !for_folder)
         return GUEST_ENOENT;
-    if (!place->folder.node)
-        return GUEST_EROFS;
+    CHECK(fs_check_writable(fs, place->folder));
     return place->folder.node->links ? GUEST_OK : GUEST_ENOENT;
 }
 
@@ -371,7 +398,7 @@ enum guest_error fs_create(struct fs *fs, struct fs_place *place, enum fs_type t
 {
     if (type == FS_SYMLINK)
         CHECK(check_link_target(target));
-    CHECK(check_vacant(place, type == FS_FOLDER));
+    CHECK(check_vacant(fs, place, type == FS_FOLDER));
     struct node *node = node_new(fs, type, fs->next_number);
     if (!node)
         return fs_starved(fs);
@@ -384,11 +411,12 @@ enum guest_error fs_create(struct fs *fs, struct fs_place *place, enum fs_type t
 
 enum guest_error fs_link(struct fs *fs, struct file file, const struct fs_place *to, int64_t now)
 {
-    CHECK(check_vacant(to, false));
+    CHECK(check_vacant(fs, to, false));
     if (!file.node)
         return GUEST_EXDEV;
     if (file.node->type == FS_FOLDER)
         return GUEST_EPERM;
+    CHECK(mirror_own(fs, file.node, OWN_TO_KEEP));
     CHECK(tree_link(fs, to->folder.node, to->name, file.node));
     node_stamp_modified(to->folder.node, now, STAMP_STEP);
     node_stamp_changed(file.node, now, STAMP_STEP);
@@ -407,8 +435,8 @@ enum guest_error fs_unlink(struct fs *fs, const struct fs_place *place, int64_t 
     CHECK(fs_check_exists(fs, place));
     if (fs_type(fs, place->file) == FS_FOLDER)
         return GUEST_EISDIR;
-    if (!place->folder.node)
-        return GUEST_EROFS;
+    CHECK(fs_check_writable(fs, place->folder));
+    CHECK(mirror_own(fs, place->file.node, OWN_TO_REMOVE));
     remove_entry(fs, place, now);
     return GUEST_OK;
 }
@@ -420,10 +448,13 @@ enum guest_error fs_remove_folder(struct fs *fs, const struct fs_place *place, i
     CHECK(fs_check_exists(fs, place));
     if (fs_type(fs, place->file) != FS_FOLDER)
         return GUEST_ENOTDIR;
-    if (!place->folder.node)
-        return GUEST_EROFS;
+    CHECK(fs_check_writable(fs, place->folder));
+    if (place->file.node->mount)
+        return GUEST_EBUSY;
+    CHECK(fs_prepare_list(fs, place->file));
     if (place->file.node->by_name.count)
         return GUEST_ENOTEMPTY;
+    CHECK(mirror_own(fs, place->file.node, OWN_TO_REMOVE));
     remove_entry(fs, place, now);
     return GUEST_OK;
 }
@@ -466,15 +497,18 @@ static enum guest_error check_folder_move(const struct fs_place *from, const str
     return GUEST_OK;
 }
 
-static enum guest_error check_rename(const struct fs_place *from, const struct fs_place *to)
+static enum guest_error check_rename(const struct fs *fs, const struct fs_place *from,
+                                     const struct fs_place *to)
 {
     if (name_is_dots(from->name) || name_is_dots(to->name))
         return GUEST_EBUSY;
     if (!file_exists(from->file))
         return GUEST_ENOENT;
-    if (!from->folder.node || !to->folder.node)
-        return GUEST_EROFS;
+    CHECK(fs_check_writable(fs, from->folder));
+    CHECK(fs_check_writable(fs, to->folder));
     const struct node *node = from->file.node, *replaced = to->file.node;
+    if (node->mount || (replaced && replaced->mount))
+        return GUEST_EBUSY;
     if (node->type != FS_FOLDER && (from->has_slash || to->has_slash))
         return GUEST_ENOTDIR;
     if (node->type == FS_FOLDER && is_within(to->folder.node, node))
@@ -490,9 +524,15 @@ static enum guest_error check_rename(const struct fs_place *from, const struct f
 
 enum guest_error fs_rename(struct fs *fs, const struct fs_place *from, const struct fs_place *to, int64_t now)
 {
-    CHECK(check_rename(from, to));
+    CHECK(fs_prepare_list(fs, to->file));
+    CHECK(check_rename(fs, from, to));
     if (from->file.node == to->file.node)
         return GUEST_OK;
+    if (fs->has_mounts) {
+        CHECK(mirror_own_tree(fs, from->file.node));
+        CHECK(check_rename(fs, from, to)); /* all the paths below it are known only now */
+        CHECK(mirror_own(fs, to->file.node, OWN_TO_REMOVE));
+    }
     struct fs_entry *entry = NULL;
     CHECK(entry_prepare(fs, to->folder.node, to->name, &entry));
     if (to->file.node)

@@ -5,12 +5,15 @@
 
 enum { BYTES_PER_ENTRY = 64, PIECE = 8192, SHOWN_PATH_MAX = 192 };
 
+/* One number holds a node's type and these. */
+enum { TYPES = 8, KIND_MIRRORED = TYPES, KIND_MODE = 2 * TYPES };
+
 /* No counter gets this far, and none wraps from here. */
 #define COUNTER_MAX (UINT64_MAX / 2)
 
 uint64_t fs_saved_size(const struct fs *fs)
 {
-    return fs->used + (uint64_t)fs->entry_count * BYTES_PER_ENTRY;
+    return fs->used + ((uint64_t)fs->entry_count + fs->mirrored_count + fs->claims.count) * BYTES_PER_ENTRY;
 }
 
 static void save_node(const struct node *node, struct buffer *out)
@@ -18,8 +21,15 @@ static void save_node(const struct node *node, struct buffer *out)
     buffer_put_number(out, node->times.accessed);
     buffer_put_number(out, node->times.modified);
     buffer_put_number(out, node->times.changed);
-    buffer_put_number(out, node->type == FS_FOLDER ? node->next_cookie : node->content.size);
-    for (uint64_t index = 0; index * CONTENT_BLOCK < node->content.size; index++)
+    /* A later turn looks at a mirrored file again, and needs only these. */
+    if (node->is_mirrored) {
+        buffer_put_number(out, node->host.identity);
+        buffer_put_number(out, node->host.stamp);
+        buffer_put_number(out, node->host.read_stamp);
+    }
+    uint64_t size = node->is_mirrored ? 0 : node->content.size;
+    buffer_put_number(out, node->type == FS_FOLDER ? node->next_cookie : size);
+    for (uint64_t index = 0; index * CONTENT_BLOCK < size; index++)
         buffer_put_field(out, content_block(&node->content, index));
 }
 
@@ -48,14 +58,41 @@ void fs_save(const struct fs *fs, struct buffer *out)
         if (!is_reachable(node))
             continue;
         buffer_put_number(out, node->number);
-        buffer_put_number(out, node->type);
+        buffer_put_number(out,
+                          node->type + node->is_mirrored * KIND_MIRRORED + (uint64_t)node->mode * KIND_MODE);
         save_node(node, out);
     }
     buffer_put_number(out, 0);
     buffer_put_number(out, fs->next_number);
     save_entries(&fs->workspace, out);
     save_entries(&fs->tmp, out);
+    save_entries(&fs->outside, out);
     buffer_put_number(out, 0);
+}
+
+static void save_mount_kind(const struct node *node, struct buffer *out)
+{
+    if (!node->mount)
+        return;
+    buffer_put_number(out, node->number);
+    buffer_put_number(out, node->mount);
+}
+
+void fs_save_mounts(const struct fs *fs, struct buffer *out)
+{
+    if (!fs->has_mounts)
+        return;
+    save_mount_kind(&fs->workspace, out);
+    save_mount_kind(&fs->tmp, out);
+    for (uint32_t i = 0; i < fs->nodes.count; i++)
+        save_mount_kind(fs->nodes.items[i], out);
+    buffer_put_number(out, 0);
+    for (uint32_t i = 0; i < fs->claims.count; i++) {
+        const struct claim *claim = fs->claims.items[i];
+        buffer_put_string(out, claim->path);
+        buffer_put_number(out, claim->type);
+        buffer_put_number(out, claim->stamp);
+    }
 }
 
 void fs_save_file(struct file file, struct buffer *out)
@@ -88,6 +125,8 @@ static void summarize_below(const struct node *top, isolet_bytes start, struct b
         path[size++] = '/';
         memcpy(path + size, entry->name, entry->name_size);
         size += entry->name_size;
+        if (entry->node->is_mirrored)
+            continue;
         uint64_t content = entry->type == FS_FOLDER ? 0 : digest_content(&entry->node->content);
         buffer_put_field(out, (isolet_bytes){path, size_min(size, SHOWN_PATH_MAX)});
         buffer_put_number(out, checksum_of((isolet_bytes){path, size}, content + entry->type));
@@ -98,6 +137,7 @@ void fs_summarize(const struct fs *fs, struct buffer *out)
 {
     summarize_below(&fs->workspace, LITERAL("/workspace"), out);
     summarize_below(&fs->tmp, LITERAL("/tmp"), out);
+    summarize_below(&fs->outside, LITERAL(""), out);
 }
 
 static enum guest_error load_content(struct fs *fs, struct reader *reader, struct node *node, uint64_t size)
@@ -122,9 +162,14 @@ static enum guest_error load_node(struct fs *fs, struct reader *reader, struct n
     times.accessed = reader_number(reader);
     times.modified = reader_number(reader);
     times.changed = reader_number(reader);
+    if (node->is_mirrored) {
+        node->host.identity = reader_number(reader);
+        node->host.stamp = reader_number(reader);
+        node->host.read_stamp = reader_number(reader);
+    }
     uint64_t extent = reader_number(reader);
     if (node->type != FS_FOLDER)
-        CHECK(load_content(fs, reader, node, extent));
+        CHECK(node->is_mirrored ? GUEST_OK : load_content(fs, reader, node, extent));
     else if (extent < FIRST_COOKIE || extent > COUNTER_MAX)
         return GUEST_EINVAL;
     else
@@ -140,14 +185,22 @@ static bool is_unused_number(const struct fs *fs, uint64_t number)
 
 static enum guest_error load_nodes(struct fs *fs, struct reader *reader)
 {
+    uint64_t mirrored = 0;
     for (uint64_t number = reader_number(reader); number; number = reader_number(reader)) {
-        uint64_t type = reader_number(reader);
+        uint64_t kind = reader_number(reader);
+        mirrored += (kind & KIND_MIRRORED) != 0;
         /* Beyond one for each entry, there are only those that descriptors hold. */
-        if (!is_unused_number(fs, number) || fs->nodes.count >= 2 * FS_ENTRIES_MAX ||
-            (type != FS_FOLDER && type != FS_REGULAR && type != FS_SYMLINK))
+        if (!is_unused_number(fs, number) ||
+            fs->nodes.count >= 2 * FS_ENTRIES_MAX + size_min(mirrored, FS_MIRRORED_MAX) ||
+            !is_node_type(kind % TYPES) || kind / KIND_MODE > 0777)
             return GUEST_EINVAL;
-        struct node *node = node_new(fs, (enum fs_type)type, number);
-        CHECK(node ? load_node(fs, reader, node) : GUEST_ENOMEM);
+        struct node *node = node_new(fs, (enum fs_type)(kind % TYPES), number);
+        if (!node)
+            return GUEST_ENOMEM;
+        node->is_mirrored = kind & KIND_MIRRORED;
+        node->mode = (uint16_t)(kind / KIND_MODE);
+        fs->has_mounts |= node->is_mirrored;
+        CHECK(load_node(fs, reader, node));
     }
     uint64_t next = reader_number(reader);
     if (!is_unused_number(fs, next))
@@ -161,9 +214,13 @@ static enum guest_error load_entry(struct fs *fs, struct reader *reader, struct 
     struct node *node = node_find(fs, reader_number(reader));
     uint64_t cookie = reader_number(reader);
     isolet_bytes name = reader_field(reader);
-    if (!folder || folder->type != FS_FOLDER || !node || (node->type == FS_FOLDER && node->links))
+    if (!folder || folder->type != FS_FOLDER || !node ||
+        ((node->type == FS_FOLDER || node->is_mirrored) && node->links) ||
+        (folder == &fs->outside && node->type != FS_FOLDER))
         return GUEST_EINVAL;
-    uint64_t next_cookie = folder->next_cookie;
+    fs->has_mounts |= folder == &fs->outside;
+    /* That top is not saved, and never loses an entry. */
+    uint64_t next_cookie = folder->next_cookie + (folder == &fs->outside);
     if (cookie < FIRST_COOKIE || cookie >= next_cookie || folder_next(folder, cookie) ||
         folder_find(folder, name))
         return GUEST_EINVAL;
@@ -182,6 +239,30 @@ enum guest_error fs_load(struct fs *fs, struct reader *reader, uint64_t limit)
     for (uint64_t folder = reader_number(reader); folder; folder = reader_number(reader))
         CHECK(load_entry(fs, reader, node_find(fs, folder)));
     return reader->failed ? GUEST_EINVAL : GUEST_OK;
+}
+
+enum guest_error fs_load_mounts(struct fs *fs, struct reader *reader)
+{
+    if (reader->rest.size == 0)
+        return GUEST_OK;
+    fs->has_mounts = true;
+    for (uint64_t number = reader_number(reader); number; number = reader_number(reader)) {
+        struct node *node = node_find(fs, number);
+        uint64_t kind = reader_number(reader);
+        if (!node || node->type != FS_FOLDER || node->is_mirrored || node == &fs->outside ||
+            kind > MOUNT_READ_ONLY)
+            return GUEST_EINVAL;
+        node->mount = (uint8_t)kind;
+    }
+    while (reader->rest.size) {
+        const char *path = reader_string(reader);
+        uint64_t type = reader_number(reader);
+        uint64_t stamp = reader_number(reader);
+        if (reader->failed || !is_node_type(type) || strlen(path) > sizeof "/tmp" + FS_PATH_MAX)
+            return GUEST_EINVAL;
+        CHECK(claim_set(fs, path, (enum fs_type)type, stamp));
+    }
+    return GUEST_OK;
 }
 
 struct file fs_load_file(struct fs *fs, struct reader *reader)

@@ -13,10 +13,7 @@
 
 enum { FIRST_CAPACITY = 4 };
 
-typedef int (*sorted_compare)(const void *key, const void *item);
-
-/* The position of the first item that is not less than `key`. */
-static uint32_t sorted_position(const struct sorted *sorted, const void *key, sorted_compare compare)
+uint32_t sorted_position(const struct sorted *sorted, const void *key, sorted_compare compare)
 {
     uint32_t low = 0;
     for (uint32_t high = sorted->count; low < high;) {
@@ -29,8 +26,7 @@ static uint32_t sorted_position(const struct sorted *sorted, const void *key, so
     return low;
 }
 
-/* The item that equals `key`, or NULL. */
-static void *sorted_find(const struct sorted *sorted, const void *key, sorted_compare compare)
+void *sorted_find(const struct sorted *sorted, const void *key, sorted_compare compare)
 {
     uint32_t position = sorted_position(sorted, key, compare);
     return position < sorted->count && compare(key, sorted->items[position]) == 0 ? sorted->items[position]
@@ -47,21 +43,20 @@ static bool set_capacity(struct sorted *sorted, uint32_t capacity)
     return true;
 }
 
-/* Makes room for one insertion. Removals before that insertion do not take the room away. */
-static bool sorted_reserve(struct sorted *sorted)
+bool sorted_reserve(struct sorted *sorted)
 {
     return sorted->count < sorted->capacity ||
            set_capacity(sorted, sorted->capacity ? sorted->capacity * 2 : FIRST_CAPACITY);
 }
 
-static void sorted_insert(struct sorted *sorted, uint32_t position, void *item)
+void sorted_insert(struct sorted *sorted, uint32_t position, void *item)
 {
     void **at = sorted->items + position;
     memmove((void *)(at + 1), (void *)at, (sorted->count++ - position) * sizeof *at);
     *at = item;
 }
 
-static void sorted_remove(struct sorted *sorted, uint32_t position)
+void sorted_remove(struct sorted *sorted, uint32_t position)
 {
     void **at = sorted->items + position;
     memmove((void *)at, (void *)(at + 1), (--sorted->count - position) * sizeof *at);
@@ -107,6 +102,8 @@ void fs_init(struct fs *fs, const struct archive *archive, bool bare)
     fs->next_number = FIRST_NUMBER;
     init_top(&fs->workspace, WORKSPACE_NUMBER);
     init_top(&fs->tmp, TMP_NUMBER);
+    init_top(&fs->outside, OUTSIDE_NUMBER);
+    fs->path = fs->question = TRUSTED_BUFFER;
 }
 
 static void node_clear(struct node *node, struct spare_blocks *spare)
@@ -118,11 +115,23 @@ static void node_clear(struct node *node, struct spare_blocks *spare)
     content_resize(&node->content, spare, 0);
 }
 
+static void clear_mounts(struct fs *fs)
+{
+    node_clear(&fs->outside, NULL);
+    for (uint32_t i = 0; i < fs->claims.count; i++)
+        free(fs->claims.items[i]);
+    free((void *)fs->claims.items);
+    buffer_clear(&fs->path);
+    buffer_clear(&fs->question);
+}
+
 void fs_free(struct fs *fs)
 {
     tree_forget_changes(fs);
     node_clear(&fs->workspace, NULL);
     node_clear(&fs->tmp, NULL);
+    if (fs->has_mounts)
+        clear_mounts(fs);
     for (uint32_t i = 0; i < fs->nodes.count; i++) {
         node_clear(fs->nodes.items[i], NULL);
         free(fs->nodes.items[i]);
@@ -146,6 +155,8 @@ struct node *node_find(struct fs *fs, uint64_t number)
 {
     if (number == WORKSPACE_NUMBER)
         return &fs->workspace;
+    if (number == OUTSIDE_NUMBER)
+        return &fs->outside;
     return number == TMP_NUMBER ? &fs->tmp : sorted_find(&fs->nodes, &number, by_number);
 }
 
@@ -153,7 +164,7 @@ static void node_free_if_unused(struct fs *fs, struct node *node)
 {
     if (node->links || node->holds)
         return;
-    fs->used -= node->content.size;
+    fs->used -= node->is_mirrored ? 0 : node->content.size;
     if (node->is_written)
         LIST_REMOVE(node, next_written);
     sorted_remove(&fs->nodes, sorted_position(&fs->nodes, &node->number, by_number));
@@ -200,6 +211,12 @@ struct fs_entry *folder_next(const struct node *folder, uint64_t cookie)
     return position < folder->by_cookie.count ? folder->by_cookie.items[position] : NULL;
 }
 
+struct fs_entry *folder_previous(const struct fs_entry *entry)
+{
+    uint32_t position = sorted_position(&entry->folder->by_cookie, &entry->cookie, by_cookie);
+    return position ? entry->folder->by_cookie.items[position - 1] : NULL;
+}
+
 struct fs_entry *tree_next(const struct node *top, const struct fs_entry *entry, bool descend)
 {
     if (descend && entry->node->by_cookie.count)
@@ -219,6 +236,53 @@ size_t folder_path_size(const struct node *folder)
     return size;
 }
 
+static const struct fs_entry *entry_of(const struct node *folder, bool at_start)
+{
+    return at_start && folder->origin ? folder->origin : folder_entry(folder);
+}
+
+bool tree_put_path(const struct node *folder, isolet_bytes name, bool at_start, struct buffer *out)
+{
+    const struct node *top = folder;
+    size_t size = name.size + 1;
+    bool is_below_mount = node_is_mount(top);
+    for (const struct fs_entry *part; (part = entry_of(top, at_start));) {
+        size += part->name_size + 1U;
+        top = part->folder;
+        is_below_mount |= node_is_mount(top);
+    }
+    if (top->number != WORKSPACE_NUMBER && !is_below_mount)
+        return false;
+    if (top->number != WORKSPACE_NUMBER)
+        buffer_put_bytes(out, top->number == TMP_NUMBER ? LITERAL("/tmp/") : LITERAL("/"));
+    char *text = buffer_extend(out, size);
+    if (!text)
+        return false;
+    text[--size] = '\0';
+    memcpy(text + (size -= name.size), name.data, name.size);
+    for (const struct fs_entry *part; (part = entry_of(folder, at_start)); folder = part->folder) {
+        text[--size] = '/';
+        memcpy(text + (size -= part->name_size), part->name, part->name_size);
+    }
+    return true;
+}
+
+struct node *tree_find(const struct fs *fs, const char *path, bool *is_below_mount)
+{
+    bool is_in_tmp = strncmp(path, "/tmp/", strlen("/tmp/")) == 0;
+    const struct node *node = *path != '/' ? &fs->workspace : is_in_tmp ? &fs->tmp : &fs->outside;
+    isolet_bytes rest = bytes_from(path + (is_in_tmp ? strlen("/tmp/") : *path == '/'));
+    for (*is_below_mount = false; node && rest.size;) {
+        isolet_bytes name = path_take_name(&rest);
+        if (bytes_equal(name, LITERAL(".")))
+            continue;
+        *is_below_mount |= node_is_mount(node);
+        const struct fs_entry *entry = folder_find(node, name);
+        node = entry ? entry->node : NULL;
+    }
+    return *path != '/' || *is_below_mount ? (struct node *)node : NULL;
+}
+
 enum guest_error entry_prepare(struct fs *fs, struct node *folder, isolet_bytes name, struct fs_entry **out)
 {
     if (!folder->links)
@@ -233,7 +297,7 @@ enum guest_error entry_prepare(struct fs *fs, struct node *folder, isolet_bytes 
     struct fs_entry *entry = malloc(sizeof *entry + name.size);
     if (!entry)
         return fs_starved(fs);
-    *entry = (struct fs_entry){.folder = folder, .is_added = true, .name_size = (uint8_t)name.size};
+    *entry = (struct fs_entry){.folder = folder, .name_size = (uint8_t)name.size};
     memcpy(entry->name, name.data, name.size);
     *out = entry;
     return GUEST_OK;
@@ -249,8 +313,10 @@ void entry_attach(struct fs *fs, struct fs_entry *entry, struct node *node)
     sorted_insert(&folder->by_name, sorted_position(&folder->by_name, &name, by_name), entry);
     sorted_insert(&folder->by_cookie, folder->by_cookie.count, entry);
     LIST_INSERT_HEAD(&node->names, entry, next_name);
-    LIST_INSERT_HEAD(&fs->added, entry, next_change);
-    fs->entry_count++;
+    entry->is_added = !node->is_mirrored;
+    if (entry->is_added)
+        LIST_INSERT_HEAD(&fs->added, entry, next_change);
+    ++*(node->is_mirrored ? &fs->mirrored_count : &fs->entry_count);
     if (node->links++)
         fs->used += node->content.size;
 }
@@ -273,13 +339,14 @@ void entry_detach(struct fs *fs, struct fs_entry *entry)
     sorted_remove(&folder->by_name, sorted_position(&folder->by_name, &name, by_name));
     sorted_remove(&folder->by_cookie, sorted_position(&folder->by_cookie, &entry->cookie, by_cookie));
     LIST_REMOVE(entry, next_name);
-    if (entry->is_added) {
+    if (entry->is_added)
         LIST_REMOVE(entry, next_change);
+    /* What the host has removed is no change of the turn's, but the path of one may lead through it. */
+    if (entry->is_added || (node->is_mirrored && node->type != FS_FOLDER))
         free(entry);
-    } else {
+    else
         keep_as_removed(fs, entry);
-    }
-    fs->entry_count--;
+    --*(node->is_mirrored ? &fs->mirrored_count : &fs->entry_count);
     if (--node->links)
         fs->used -= node->content.size;
     node_free_if_unused(fs, node);
@@ -289,7 +356,7 @@ enum guest_error tree_link(struct fs *fs, struct node *folder, isolet_bytes name
 {
     bool is_too_large = node->links && node->content.size > fs_room(fs);
     fs->was_full |= is_too_large;
-    if (fs->entry_count >= FS_ENTRIES_MAX || is_too_large)
+    if ((fs->entry_count >= FS_ENTRIES_MAX && !node->is_mirrored) || is_too_large)
         return GUEST_ENOSPC;
     struct fs_entry *entry = NULL;
     CHECK(entry_prepare(fs, folder, name, &entry));

@@ -176,7 +176,7 @@ isolet_status run_new(isolet_engine *engine, const struct run_kind *kind, size_t
     run->cpu.budget = time_from_seconds(checked.cpu);
     output_init(&run->output, checked.output, flags & ISOLET_RUN_OUTPUT_EVENTS);
     run->result.error_type = run->result.error_message = run->result.traceback = LITERAL("");
-    run->result.warning = LITERAL("");
+    run->result.warning = run->result.changes = LITERAL("");
     run->result.displays = LITERAL("[]");
     *out = run;
     return ISOLET_OK;
@@ -286,13 +286,20 @@ void run_set_stopped(isolet_run *run, isolet_outcome outcome)
     run_set_error(run, outcome, bytes_from(type), bytes_from(message), LITERAL(""));
 }
 
+/* Every entry may have been deleted, as many of the host's files too, and as many made. */
+struct buffer run_changes_buffer(uint64_t limit)
+{
+    return BUFFER(buffer_bound(limit, 1, (size_t)3 * FS_ENTRIES_MAX * RUN_FILE_OVERHEAD));
+}
+
 isolet_status run_collect_files(isolet_run *run, struct wasi *wasi, uint64_t limit)
 {
-    /* Every entry may have been deleted, and as many made. */
-    run->file_bytes = BUFFER(buffer_bound(limit, 1, (size_t)2 * FS_ENTRIES_MAX * RUN_FILE_OVERHEAD));
+    run->file_bytes = run->changes = run_changes_buffer(limit);
     run->files = BUFFER(FS_ENTRIES_MAX * sizeof(isolet_file));
-    run->deleted = BUFFER(FS_ENTRIES_MAX * sizeof(const char *));
+    run->deleted = BUFFER(sizeof(char *) * 2 * FS_ENTRIES_MAX);
     TRY(wasi_changes(wasi, &run->file_bytes));
+    TRY(wasi_mount_changes(wasi, false, &run->changes));
+    run->result.changes = buffer_bytes(&run->changes);
     for (struct reader reader = {buffer_bytes(&run->file_bytes), false}; reader.rest.size;) {
         isolet_file file = {.path = reader_string(&reader)};
         if (reader_number(&reader)) {

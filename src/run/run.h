@@ -112,6 +112,7 @@ struct isolet_run {
     isolet_result result;
     isolet_stats stats;
     struct buffer value, error_text, displays;
+    struct buffer changes;
     struct buffer files, deleted, file_bytes; /* the result's two lists, and the bytes that they point into */
 };
 
@@ -138,7 +139,10 @@ isolet_status run_check_memory(const isolet_run *run);
 /* A WAIT event that lasts until `deadline` or the wall limit. */
 isolet_event run_wait_event(const isolet_run *run, int64_t deadline);
 
-/* Copies what wasi_changes reports into the result. `limit` is the highest `files` limit that it has had. */
+/* Room for what wasi_changes or wasi_mount_changes reports under that `files` limit. */
+struct buffer run_changes_buffer(uint64_t limit);
+
+/* Copies what those two report into the result. `limit` is the highest `files` limit that it has had. */
 isolet_status run_collect_files(isolet_run *run, struct wasi *wasi, uint64_t limit);
 
 /* Sets the result's outcome and error. The exit code becomes 1. */

@@ -5,6 +5,8 @@
 #include "session/driver.h"
 
 #include "base/base.h"
+#include "fs/mounts.h"
+#include "net/network.h"
 
 /* Parking and unparking take under a millisecond together, which is nothing beside a wait this long. */
 #define PARK_AFTER (250 * MILLISECOND)
@@ -18,6 +20,12 @@ enum { CROWD = 128 };
 static struct buffer *journal_of(struct driver *driver)
 {
     return driver->is_recorded ? &driver->session->history.journal : NULL;
+}
+
+isolet_status driver_take_tools(struct driver *driver, isolet_tools *tools, bool reads_early)
+{
+    calls_init(&driver->calls, &driver->run, tools, reads_early, driver->session->ceiling.calls);
+    return ISOLET_OK;
 }
 
 /* These buffers are written where no error can be returned, so we look at them here. A journal that got no
@@ -77,7 +85,11 @@ static isolet_status keep(struct driver *driver)
     TRY(ending_record(session->guest, &session->history.journal));
     TRY(check_memory(driver));
     guest_end_turn(session->guest);
-    return history_keep_turn(&session->history, session->guest, &session->ceiling, driver->run.cpu.used);
+    TRY(history_keep_turn(&session->history, session->guest, &session->ceiling, driver->run.cpu.used));
+    if (session->receipts.size)
+        buffer_remove(&session->receipts, session->receipts.data,
+                      size_min(session->guest->receipts_size, session->receipts.size));
+    return ISOLET_OK;
 }
 
 /* Parks a session that is likely to stay idle. No timer watches an idle session, so we take the time between
@@ -175,6 +187,7 @@ static isolet_status begin_turn(struct driver *driver)
     struct record record = plan_turn(driver);
     driver->stage = STAGE_LIVE;
     journal_put(journal_of(driver), &record);
+    sights_go_live(&session->guest->spine.sights, driver->mounts, journal_of(driver));
     TRY(guest_begin(session->guest, &record, record.turn.flags & TURN_DECLARES ? driver->calls.tools : NULL,
                     &session->ceiling, GUEST_PROGRAM, NULL));
     buffer_clear(&driver->body);
@@ -210,6 +223,7 @@ static isolet_status continue_turn(struct driver *driver)
     buffer_clear(&session->pause);
     output_spend(&driver->run.output, guest->spine.digests.written);
     driver->stage = STAGE_LIVE;
+    sights_go_live(&guest->spine.sights, driver->mounts, journal_of(driver));
     go_live(driver);
     return change_limits(driver);
 }
@@ -270,7 +284,7 @@ static isolet_status scout_ahead(struct driver *driver, const struct record *tur
     isolet_session *session = driver->session;
     isolet_bytes body = buffer_bytes(&driver->body);
     struct scouting scouting = {
-        &driver->calls, &session->history, &session->ceiling, session->guest, turn, {0}};
+        &driver->calls, &session->history, &session->ceiling, session->guest, driver->mounts, turn, {0}};
     if (turn)
         scouting.source = (isolet_bytes){body.data + body.size - driver->source_size, driver->source_size};
     *again = INT64_MAX;
@@ -422,6 +436,8 @@ static void destroy(isolet_run *run)
     calls_clear(&driver->calls);
     buffer_clear(&driver->body);
     buffer_clear(&driver->warning);
+    mounts_release(driver->mounts);
+    network_release(driver->network);
     session_release(driver->session);
 }
 

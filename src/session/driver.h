@@ -22,7 +22,9 @@ struct driver {
     enum stage stage;
     bool is_single, is_recorded, is_resumed, is_streaming;
 
-    struct buffer body; /* of the TURN record, until the turn begins */
+    isolet_mounts *mounts;   /* or NULL */
+    isolet_network *network; /* or NULL */
+    struct buffer body;      /* of the TURN record, until the turn begins */
     size_t source_size;
     struct sha256 seed;
     struct time_source time_source;
@@ -37,6 +39,9 @@ struct driver {
 };
 
 extern const struct run_kind driver_kind;
+
+/* Prepares the run's calls. `network` is set by now, and `tools` may be NULL. */
+isolet_status driver_take_tools(struct driver *driver, isolet_tools *tools, bool reads_early);
 
 /* A `struct pause` as bytes, for a live turn whose guest is blocked. Check the buffer's status. */
 struct buffer driver_save_pause(struct driver *driver);

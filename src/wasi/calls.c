@@ -116,6 +116,9 @@ WASI_CALL(fd_fdstat_set_rights)
 static enum guest_error put_file_stat(struct isolate *isolate, struct file file, uint32_t pointer)
 {
     struct fs_stat stat = fs_stat(&isolate->wasi->fs, file);
+    /* As for a file that stdin was redirected from. Programs ask for that many bytes to read it all. */
+    if (file.fixed == FS_STDIN)
+        stat.size = isolate->wasi->own_input.size;
     struct abi_filestat out = {stat.device, stat.number,         stat.type,           stat.links,
                                stat.size,   stat.times.accessed, stat.times.modified, stat.times.changed};
     return guest_put(isolate, pointer, &out, sizeof out);
@@ -147,6 +150,7 @@ static enum guest_error set_file_times(struct isolate *isolate, struct file file
         return GUEST_EINVAL;
     if (flags == 0)
         return GUEST_OK;
+    CHECK(fs_check_writable(&isolate->wasi->fs, file));
     struct fs_times set = fs_stat(&isolate->wasi->fs, file).times;
     int64_t now = stamp_now(isolate);
     /* A file's own stamps can be a little ahead of the clock, and touching it must not turn them back. */
@@ -263,6 +267,8 @@ static enum guest_error read_piece(const struct transfer *transfer, char *data, 
 {
     struct wasi *wasi = transfer->isolate->wasi;
     struct file file = transfer->descriptor->file;
+    if (file_is_mirrored(file))
+        return fs_read_host(&wasi->fs, file, transfer->offset, data, size);
     if (file.fixed == FS_STDIN)
         *size = read_stdin(wasi, data, *size);
     else if (file.fixed == FS_ZERO)
@@ -399,6 +405,8 @@ WASI_CALL(fd_readdir)
         return GUEST_EFAULT;
     struct fs *fs = &isolate->wasi->fs;
     struct fs_listed listed;
+    if (U64(3) == 0)
+        CHECK(fs_prepare_list(fs, descriptor->file));
     for (uint64_t cookie = U64(3); used < capacity && fs_list(fs, descriptor->file, &cookie, &listed);) {
         struct fs_stat stat = fs_stat(fs, listed.file);
         struct abi_dirent entry = {cookie, stat.number, (uint32_t)listed.name.size, stat.type};
@@ -547,8 +555,8 @@ static enum guest_error open_existing(struct isolate *isolate, const struct fs_p
         return GUEST_ENOTDIR;
     if (type == FS_SYMLINK)
         return GUEST_ELOOP;
-    if (type == FS_REGULAR && writes && !place->file.node)
-        return GUEST_EROFS;
+    if (type == FS_REGULAR && writes)
+        CHECK(fs_check_writable(fs, place->file));
     return type == FS_REGULAR && (how & OPEN_TRUNCATE) ? fs_resize(fs, place->file, 0, stamp_now(isolate))
                                                        : GUEST_OK;
 }

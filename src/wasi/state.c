@@ -151,6 +151,8 @@ enum guest_error descriptor_get(struct wasi *wasi, uint32_t number, uint32_t rig
     if (!is_open(wasi, number))
         return GUEST_EBADF;
     *out = &wasi->descriptors[number];
+    if (rights && file_is_mirrored((*out)->file))
+        CHECK(fs_refresh(&wasi->fs, (*out)->file));
     uint32_t held = (*out)->rights | ((*out)->rights & RIGHT_SEEK ? RIGHT_TELL : 0);
     return rights & ~held ? explain_missing(*out, rights & ~held) : GUEST_OK;
 }
@@ -164,6 +166,7 @@ static struct wasi *new_empty(const struct wasi_setup *setup)
         return NULL;
     wasi->setup = *setup;
     fs_init(&wasi->fs, setup->archive, setup->bare);
+    wasi->fs.host = setup->mounts;
     descriptors_init(wasi);
     return wasi;
 }
@@ -183,12 +186,33 @@ void wasi_free(struct wasi *wasi)
         return;
     descriptors_free(wasi);
     fs_free(&wasi->fs);
+    buffer_clear(&wasi->own_input);
     free(wasi);
 }
 
 isolet_status wasi_check_files(const isolet_file *files, size_t count, uint64_t limit)
 {
     return fs_check_inputs(files, count, limit);
+}
+
+isolet_status wasi_mount(struct wasi *wasi, isolet_bytes declared, isolet_bytes receipts, int64_t now)
+{
+    return declared.size || receipts.size ? fs_mount(&wasi->fs, declared, receipts, now) : ISOLET_OK;
+}
+
+void wasi_doubt_mounts(struct wasi *wasi)
+{
+    wasi->fs.epoch++;
+}
+
+isolet_status wasi_set_input(struct wasi *wasi, isolet_bytes input)
+{
+    buffer_clear(&wasi->own_input);
+    if (input.size)
+        wasi->own_input = buffer_copy(input);
+    wasi->setup.input = buffer_bytes(&wasi->own_input);
+    wasi->input_offset = 0;
+    return buffer_check(&wasi->own_input, "stdin");
 }
 
 isolet_status wasi_begin_turn(struct wasi *wasi, uint64_t limit, const isolet_file *files, size_t count,
@@ -208,6 +232,11 @@ isolet_status wasi_make_folder(struct wasi *wasi, const char *path)
 isolet_status wasi_changes(const struct wasi *wasi, struct buffer *out)
 {
     return fs_changes(&wasi->fs, out);
+}
+
+isolet_status wasi_mount_changes(const struct wasi *wasi, bool of_all_turns, struct buffer *out)
+{
+    return fs_mount_changes(&wasi->fs, of_all_turns, out);
 }
 
 void wasi_list_files(const struct wasi *wasi, struct buffer *out)
@@ -295,6 +324,7 @@ void wasi_save(const struct wasi *wasi, struct buffer *out)
     fs_save(&wasi->fs, out);
     descriptors_save(wasi, out);
     buffer_put_number(out, wasi->input_offset);
+    fs_save_mounts(&wasi->fs, out);
 }
 
 static enum guest_error load_state(struct wasi *wasi, isolet_bytes saved, uint64_t limit)
@@ -304,7 +334,8 @@ static enum guest_error load_state(struct wasi *wasi, isolet_bytes saved, uint64
     CHECK(descriptors_load(wasi, &reader));
     fs_end_load(&wasi->fs);
     wasi->input_offset = size_min(reader_number(&reader), wasi->setup.input.size);
-    return reader.failed || reader.rest.size ? GUEST_EINVAL : GUEST_OK;
+    CHECK(fs_load_mounts(&wasi->fs, &reader));
+    return reader.failed || (wasi->fs.has_mounts && !wasi->fs.host.ask) ? GUEST_EINVAL : GUEST_OK;
 }
 
 isolet_status wasi_load(const struct wasi_setup *setup, isolet_bytes saved, uint64_t limit, struct wasi **out)

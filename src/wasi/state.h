@@ -25,6 +25,7 @@ struct wasi_descriptor {
 struct wasi {
     struct wasi_setup setup;
     struct fs fs;
+    struct buffer own_input; /* from wasi_set_input; the set-up lends it */
     size_t input_offset;
     struct wasi_descriptor *descriptors;
     uint32_t capacity;

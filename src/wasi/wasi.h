@@ -1,10 +1,10 @@
 /* WASI preview 1 over an in-memory file system. No call reaches the host's files, and what a guest sees
  * (inode numbers, descriptor numbers, the order of a listing) depends only on its own calls and on
- * `wasi_host`. */
+ * `wasi_host` and `mounts`. */
 #pragma once
 
 #include "engine/isolate.h"
-#include "fs/archive.h"
+#include "fs/fs.h"
 
 enum wasi_clock {
     WASI_CLOCK_REAL,
@@ -37,6 +37,7 @@ struct wasi_setup {
     bool relative_only;
     isolet_bytes args, env; /* strings, each followed by a NUL */
     isolet_bytes input;     /* stdin */
+    struct fs_host mounts;  /* needed only with wasi_mount */
 };
 
 /* Defines "wasi_snapshot_preview1"; its functions use `isolate->wasi`. */
@@ -50,6 +51,15 @@ void wasi_free(struct wasi *wasi);
  * files that are past `limit` on their own (ISOLET_E_LIMIT). */
 isolet_status wasi_check_files(const isolet_file *files, size_t count, uint64_t limit);
 
+/* Before wasi_begin_turn: adds the mounts that `declared` lists, and takes note of what has been applied. */
+isolet_status wasi_mount(struct wasi *wasi, isolet_bytes declared, isolet_bytes receipts, int64_t now);
+
+/* The host may have changed what is mounted. */
+void wasi_doubt_mounts(struct wasi *wasi);
+
+/* Takes a copy of `input` for stdin, in place of the one before. */
+isolet_status wasi_set_input(struct wasi *wasi, isolet_bytes input);
+
 /* Sets the limit on bytes of files, writes `files` below /workspace with their folders and the stamp `now`,
  * and forgets earlier changes. It checks the files again, and may fail half-way. */
 isolet_status wasi_begin_turn(struct wasi *wasi, uint64_t limit, const isolet_file *files, size_t count,
@@ -58,12 +68,16 @@ isolet_status wasi_begin_turn(struct wasi *wasi, uint64_t limit, const isolet_fi
 /* Makes a folder below /workspace, and those above it, unless it exists. Call it after wasi_begin_turn. */
 isolet_status wasi_make_folder(struct wasi *wasi, const char *path);
 
-/* Fills the empty `out` with each regular file below /workspace that was made or changed since
+/* Fills the empty `out` with each regular file below /workspace or a mount that was made or changed since
  * wasi_begin_turn, and each one that was there then and is gone, in order of relative path: the path as a
  * string, then the number 1 and the content as a field, or the number 0. Its cost follows the changes. The
  * contents are within the limit, since a file counts once for each of its links, and no path is longer than
  * 4,095 bytes. */
 isolet_status wasi_changes(const struct wasi *wasi, struct buffer *out);
+
+/* Fills the empty `out` with a `struct change` for each of those that is below a mount, or for all that any
+ * turn has changed there, and for each folder that has been removed. */
+isolet_status wasi_mount_changes(const struct wasi *wasi, bool of_all_turns, struct buffer *out);
 
 /* Appends a JSON object with the relative path and the size of each regular file below /workspace. */
 void wasi_list_files(const struct wasi *wasi, struct buffer *out);

@@ -50,7 +50,19 @@ _pristine = {**core.namespace, "inputs": {}}
 def prepare() -> list[bytes]:
     """Returns the requests to rehearse."""
     sys.modules.update({name: importlib.import_module(name) for name in _PRELOADED.split()})
-    for part in (displays, errors, hashing, loop, network, ordering, refusals, source, system, threads, tools):
+    for part in (
+        displays,
+        errors,
+        hashing,
+        loop,
+        network,
+        ordering,
+        refusals,
+        source,
+        system,
+        threads,
+        tools,
+    ):
         part.install()
     header = json.dumps({"message": 1 << 20, "tools": [["lookup", 0, "", ""], ["fetch", 1, "", ""]]})
     return [f'{header}\0{{"n":3}}\0{program}\0'.encode() for program in rehearsal.PROGRAMS] * _ROUNDS

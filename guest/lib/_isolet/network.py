@@ -15,7 +15,9 @@ def _refuse(*_args: object, **_kwargs: object) -> NoReturn:
 
 
 def install() -> None:
-    for name in "create_connection getaddrinfo gethostbyaddr gethostbyname gethostbyname_ex socketpair".split():
+    for (
+        name
+    ) in "create_connection getaddrinfo gethostbyaddr gethostbyname gethostbyname_ex socketpair".split():
         setattr(socket, name, _refuse)
     socket.socket.__init__ = _refuse  # type: ignore[method-assign]
     vars(http.client)["HTTPSConnection"] = type(

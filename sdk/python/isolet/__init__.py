@@ -26,6 +26,7 @@ from ._engine import (
 )
 from ._errors import (
     ArgumentError,
+    ConflictError,
     DivergenceError,
     DivergenceWarning,
     ImageError,
@@ -43,6 +44,7 @@ from ._result import Result
 # imported on first use, here and in the modules above.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from ._grants import Mount, Network
     from ._records import CacheStats, Call, CallRecord, EngineInfo, Failure, Limits, Stats
     from ._tools import Tool, stubs
     from ._types import IsolatedOptions, ResumeOptions, RunOptions, WasmOptions
@@ -58,6 +60,7 @@ __all__ = [
     "Call",
     "CallRecord",
     "Cancel",
+    "ConflictError",
     "DivergenceError",
     "DivergenceWarning",
     "Engine",
@@ -69,6 +72,8 @@ __all__ = [
     "IsoletError",
     "Limits",
     "ModuleError",
+    "Mount",
+    "Network",
     "Result",
     "ResumeOptions",
     "RunOptions",
@@ -93,7 +98,7 @@ __all__ = [
     "stubs",
 ]
 
-_LAZY_MODULES = ("_records", "_tools", "_types")
+_LAZY_MODULES = ("_records", "_grants", "_tools", "_types")
 _ADAPTERS = ("dspy", "fastmcp", "langchain", "mcp", "openai_agents", "pydantic_ai", "ray", "smolagents")
 
 if not TYPE_CHECKING:

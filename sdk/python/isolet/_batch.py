@@ -67,7 +67,7 @@ def run_row(engine: Runner, row: dict[str, Any], shared: dict[str, Any]) -> Resu
     """A program that is refused, for its size or its inputs, fails alone."""
     options = {**shared, **row}
     try:
-        for name in "inputs", "files":
+        for name in "inputs", "files", "env":
             if shared.get(name) and name in row:
                 options[name] = {**shared[name], **(row[name] or {})}
         return engine.run(**options)
@@ -77,7 +77,9 @@ def run_row(engine: Runner, row: dict[str, Any], shared: dict[str, Any]) -> Resu
 
 def failed(kind: str, name: str, message: str) -> Result:
     """The result of a program that left none."""
-    return Result((kind, (name, message, ""), "", "", False, False, False, 1, {}, [], [], b"", None), None)
+    return Result(
+        (kind, (name, message, ""), "", "", False, False, False, 1, {}, [], [], b"", None, None), None
+    )
 
 
 class _Bar:

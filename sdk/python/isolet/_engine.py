@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from ._types import (
         Answers,
         AsyncSource,
+        Grants,
         IsolatedOptions,
         Restore,
         ResumeOptions,
@@ -193,8 +194,10 @@ class Engine:
         _options.check("Engine.imap", options, _options.MAP)
         return imap(programs, engine=self, **options)
 
-    def session(self, *, tools: Tools | None = None, limits: Limits | None = None) -> Session:
-        return Session(tools=tools, limits=limits, engine=self)
+    def session(
+        self, *, tools: Tools | None = None, limits: Limits | None = None, **grants: Unpack[Grants]
+    ) -> Session:
+        return Session(tools=tools, limits=limits, engine=self, **grants)
 
     def load_session(
         self,
@@ -203,8 +206,11 @@ class Engine:
         tools: Tools | None = None,
         limits: Limits | None = None,
         allow_divergence: bool = False,
+        **grants: Unpack[Grants],
     ) -> Session:
-        return Session.load(data, tools=tools, limits=limits, engine=self, allow_divergence=allow_divergence)
+        return Session.load(
+            data, tools=tools, limits=limits, engine=self, allow_divergence=allow_divergence, **grants
+        )
 
     def close(self) -> None:
         """Frees the engine, once the runs and sessions that use it are gone."""
@@ -231,7 +237,7 @@ class Engine:
 # ---- Sessions ----
 
 # The options that a paused turn keeps when it resumes, unless they are given again.
-_LASTING = ("tools", "limits", "early_reads", "clock", "frames")
+_LASTING = ("tools", "limits", "early_reads", "clock", "frames", "mounts", "network")
 
 
 class _Pause:
@@ -251,19 +257,27 @@ class _Pause:
 class Session:
     """An isolate whose variables, imports and files last from turn to turn, as in a REPL.
 
-    `tools` and `limits` serve the turns that name none. A turn that ends with a value or an exception is
-    kept; one that hits a limit, crashes or is cancelled is rolled back. A session has one turn at a time.
+    `tools`, `limits`, `mounts` and `network` serve the turns that name none, and a turn's `env` adds to this
+    one. A turn that ends with a value or an exception is kept; one that hits a limit, crashes or is cancelled
+    is rolled back. A session has one turn at a time.
     """
 
     _handle: _native.Session | None
     _defaults: dict[str, Any]
+    _mounts: Any  # the latest that it was given, as rows
     _pause: _Pause | None
     _stragglers: set[Straggler]
 
     def __init__(
-        self, *, tools: Tools | None = None, limits: Limits | None = None, engine: Engine | None = None
+        self,
+        *,
+        tools: Tools | None = None,
+        limits: Limits | None = None,
+        engine: Engine | None = None,
+        **grants: Unpack[Grants],
     ) -> None:
-        self._create(tools, limits, engine)
+        _options.check("Session", grants, _options.GRANTS)
+        self._create(tools, limits, engine, grants)
 
     @classmethod
     def load(
@@ -274,14 +288,16 @@ class Session:
         limits: Limits | None = None,
         engine: Engine | None = None,
         allow_divergence: bool = False,
+        **grants: Unpack[Grants],
     ) -> Self:
         """Opens the bytes of a `dump`, which may come from another process, machine or release.
 
         If the state comes out otherwise under this image, that is a DivergenceError, or with `allow_divergence`
-        a DivergenceWarning.
+        a DivergenceWarning. A dump holds no grant, so give `mounts` and `network` again.
         """
+        _options.check("Session.load", grants, _options.GRANTS)
         session = cls.__new__(cls)
-        session._create(tools, limits, engine, saved_bytes(data), allow_divergence)
+        session._create(tools, limits, engine, grants, saved_bytes(data), allow_divergence)
         return session
 
     @property
@@ -333,11 +349,19 @@ class Session:
         """The content of one of those files. Raises FileNotFoundError if there is none."""
         return self._open().read(os.fspath(path))
 
+    def apply(self, *, force: bool = False) -> None:
+        """As `Result.apply`, for all that its turns have changed below mounts and that has not been applied."""
+        import weakref
+
+        from ._grants import apply
+
+        apply(self._open().changes(), self._mounts, weakref.ref(self), force)
+
     def fork(self) -> Self:
-        """An independent copy, with the same tools and limits."""
+        """An independent copy, with the same tools, limits and grants."""
         twin = type(self).__new__(type(self))
         twin._handle = self._open().fork()
-        twin._defaults = self._defaults
+        twin._defaults, twin._mounts = self._defaults, self._mounts
         twin._stragglers = _stragglers.running(self._stragglers)
         twin._pause = self._pause and _Pause(twin._handle, self._pause.options, twin._stragglers)
         return twin
@@ -359,15 +383,26 @@ class Session:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _create(self, tools: Tools | None, limits: Limits | None, engine: Engine | None, *saved: Any) -> None:
+    def _create(
+        self, tools: Tools | None, limits: Limits | None, engine: Engine | None, grants: Grants, *saved: Any
+    ) -> None:
         toolset = None if tools is None else tool_set(tools)
         declared = None if toolset is None else toolset.layout.declared
+        defaults = {"tools": toolset, "limits": limits, **grants}
         self._defaults = {
-            name: value for name, value in (("tools", toolset), ("limits", limits)) if value is not None
+            name: value for name, value in defaults.items() if value is not None and name != "env"
         }
+        self._mounts = ()
+        if (mounts := grants.get("mounts")) is not None:
+            from ._grants import Mount, mount_rows
+
+            self._mounts = mount_rows(mounts)
+            self._defaults["mounts"] = {name: Mount(*rest) for name, *rest in self._mounts}
         self._pause = None
         self._stragglers = _stragglers.recall(saved[0]) if saved else set()
-        self._handle = _native.new_session((engine or default_engine())._open(), declared, limits, *saved)
+        self._handle = _native.new_session(
+            (engine or default_engine())._open(), declared, limits, grants.get("env"), *saved
+        )
 
     def _open(self) -> _native.Session:
         if self._handle is None:
@@ -400,12 +435,20 @@ class Session:
             pause.handle = self._pause = None
         return handle, given, job
 
+    def _result(self, fields: tuple[Any, ...], pause: _Pause | None) -> Result:
+        result = Result(fields, pause)
+        if result._changes:
+            import weakref
+
+            self._mounts, result._session = result._changes[1], weakref.ref(self)
+        return result
+
     def _ended(self, handle: _native.Session, options: dict[str, Any], done: tuple[Any, object]) -> Result:
         if not handle.is_paused():
-            return Result(done[0], None)
+            return self._result(done[0], None)
         lasting = {name: options[name] for name in _LASTING if name in options}
         self._pause = _Pause(handle, lasting, self._stragglers)
-        result = Result(done[0], self._pause)
+        result = self._result(done[0], self._pause)
         if result._outcome != "paused":  # the calls' arguments were refused, so nobody can answer them
             self.abandon()
             result._rolled_back, result._saved = True, None
@@ -440,6 +483,10 @@ def run(source: Source, **options: Unpack[RunOptions]) -> Result:
     inputs       values that become the program's globals
     tools        functions or `Tool` objects, as a list or as a dict by name
     files        {path: bytes or text} to put in the working directory
+    mounts       {name: a `Mount` or its path}: folders of the host; a relative name is in the working directory
+    network      a `Network`
+    stdin        text or bytes
+    env          {name: value} for `os.environ`
     limits       a `Limits`
     on_output    called with ("stdout" or "stderr", text) as the program prints
     cancel       a `Cancel`
@@ -449,6 +496,7 @@ def run(source: Source, **options: Unpack[RunOptions]) -> Result:
     argv         the program's `sys.argv`; the first item is also its name in tracebacks
     frames       True to have arrays, Series and DataFrames cross as themselves, both ways
     returns      "text" for the value as a notebook shows it, "brief" for that only if it is large, or "nothing"
+    wide_maxsize True to have `sys.maxsize` be 2**63 - 1
 
     Async tools run on a private event loop. The others are called on this thread, unless they are early.
     """
@@ -470,7 +518,7 @@ def resume(
     """Continues a paused run from its `dump()`.
 
     `answers` maps the ids of pending calls to values, or to exceptions that the program gets as ToolError.
-    Give the tools again: one that is left out pauses the run when it is called.
+    Give the tools, mounts and network again. A tool that is left out pauses the run when it is called.
     `allow_divergence` is as for `Session.load`.
     """
     _options.check("resume", options, _options.RESUME)
@@ -560,7 +608,7 @@ def map(
     """Runs each program in a fresh isolate, on `workers` threads, and returns the results in order.
 
     A program is source text, or a dict of "source" and options of `run`. These replace the shared `options`,
-    except that inputs and files add to them. `workers` defaults to the number of cores. `progress` is
+    except that inputs, files and env add to them. `workers` defaults to the number of cores. `progress` is
     whether to draw a bar on stderr (by default, if that is a terminal), or a function of (done, total).
     """
     _options.check("map", options, _options.MAP)

@@ -39,6 +39,10 @@ class DivergenceWarning(UserWarning):
     """Saved state was opened although its replay went another way, so it may have changed."""
 
 
+class ConflictError(IsoletError):
+    """A file that `apply` was to replace has changed on the host since the program read it."""
+
+
 class ModuleError(IsoletError, ValueError):
     """A compiled program is not valid."""
 
@@ -68,6 +72,7 @@ _CLASSES: dict[int, type[Exception]] = {
     8: SavedStateError,
     9: DivergenceError,
     10: ModuleError,
+    11: ConflictError,
 }
 
 

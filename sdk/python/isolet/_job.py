@@ -98,6 +98,19 @@ def restart(
     return job
 
 
+def _entry(name: str, value: str) -> str:
+    if not isinstance(name, str) or not isinstance(value, str):
+        raise TypeError(f"env must map str to str, not {name!r} to {value!r}")
+    if "=" in name:
+        raise ArgumentError(f"the name of an environment variable cannot hold '=': {name!r}")
+    return f"{name}={value}"
+
+
+def env_entries(env: Mapping[str, str]) -> list[str]:
+    """The native module calls this for the option `env`."""
+    return [_entry(*item) for item in dict(env).items()]
+
+
 def saved_bytes(data: bytes) -> bytes:
     return data if isinstance(data, bytes) else bytes(memoryview(data))
 
@@ -112,23 +125,14 @@ def _program_job(run: _native.Run, options: Mapping[str, Any]) -> Job:
     return job
 
 
-def _entry(name: str, value: str) -> str:
-    if not isinstance(name, str) or not isinstance(value, str):
-        raise TypeError(f"env must map str to str, not {name!r} to {value!r}")
-    if "=" in name:
-        raise ArgumentError(f"the name of an environment variable cannot hold '=': {name!r}")
-    return f"{name}={value}"
-
-
 def start_wasm(engine: _native.Engine, module: bytes, options: Mapping[str, Any]) -> Job:
     if not isinstance(module, (bytes, bytearray, memoryview)):
         raise TypeError(f"the module must be the bytes of a .wasm file, not {type(module)}")
     get = options.get
-    env = None if get("env") is None else [_entry(*item) for item in dict(options["env"]).items()]
     flags = 0 if get("on_output") is None else _native.RUN_OUTPUT_EVENTS
     name, stdin = get("name", "program.wasm"), get("stdin", b"")
     run = _native.start_wasm(
-        engine, module, name, get("args"), env, stdin, get("files"), get("limits"), flags
+        engine, module, name, get("args"), get("env"), stdin, get("files"), get("limits"), flags
     )
     return _program_job(run, options)
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, final
 
+from ._grants import Path, Rows
 from ._records import Limits
 from ._types import Files, Text
 
@@ -41,6 +42,7 @@ class Session:
     def fork(self) -> Session: ...
     def dump(self, portable: bool, after: bytes = ..., /) -> bytes: ...
     def files(self) -> bytes: ...
+    def changes(self) -> bytes: ...
     def read(self, path: str, /) -> bytes: ...
     def is_portable(self) -> bool: ...
     def is_paused(self) -> bool: ...
@@ -87,10 +89,23 @@ def identify_tools(
 ) -> tuple[Hashable, tuple[Any, ...]]:
     """Their key in the cache of _tools.py, and their functions."""
 
+def new_network(
+    allow: Sequence[str],
+    methods: Sequence[str],
+    headers: Sequence[str],
+    early: bool,
+    timeout: float,
+    ca_file: Path | None,
+    /,
+) -> object:
+    """`headers` lists each one's prefix, name and value."""
+
+def apply_changes(changes: bytes, mounts: Rows, session: Session | None, force: bool, /) -> None: ...
 def new_session(
     engine: Engine,
     tools: Tools | None,
     limits: Limits | None,
+    env: Mapping[str, str] | None,
     saved: bytes = ...,
     allow_divergence: bool = ...,
     /,
@@ -109,7 +124,7 @@ def start_wasm(
     module: bytes,
     name: str,
     args: Sequence[str] | None,
-    env: Sequence[str] | None,
+    env: Mapping[str, str] | None,
     stdin: Text,
     files: Files | None,
     limits: Limits | None,

@@ -10,8 +10,11 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
 
-RESUME = frozenset(("tools", "limits", "on_output", "cancel", "early_reads", "clock", "frames"))
-RUN = RESUME | {"inputs", "files", "argv", "seed", "returns"}
+RESUME = frozenset(
+    ("tools", "limits", "on_output", "cancel", "early_reads", "clock", "frames", "mounts", "network")
+)
+RUN = RESUME | {"inputs", "files", "argv", "seed", "returns", "stdin", "env", "wide_maxsize"}
+GRANTS = frozenset(("env", "mounts", "network"))
 MAP = RUN | {"workers", "progress"}
 WASM = frozenset(("args", "stdin", "env", "files", "limits", "on_output", "cancel", "name"))
 ISOLATED = frozenset(("runners", "bound", "cpu", "memory", "cancel"))

@@ -17,12 +17,14 @@ class Result:
 
     __slots__ = (
         "_calls",
+        "_changes",
         "_displays",
         "_outcome",
         "_payload",
         "_repr",
         "_rolled_back",
         "_saved",
+        "_session",
         "_stats",
         "_truncated",
         "deleted",
@@ -38,6 +40,7 @@ class Result:
     files: dict[str, bytes]
     """The files that the program made or changed, by their paths in the working directory."""
     deleted: list[str]
+    _session: Any  # only of a turn with mounts: a weak reference
 
     def __init__(self, fields: tuple[Any, ...], saved: bytes | Callable[[bool], bytes] | None) -> None:
         self._saved = saved
@@ -55,6 +58,7 @@ class Result:
             self._calls,
             self._stats,
             self._displays,
+            self._changes,
         ) = fields
 
     @property
@@ -128,6 +132,24 @@ class Result:
         if self._saved is None:
             raise StateError("only a paused result can be dumped")
         return self._saved if isinstance(self._saved, bytes) else self._saved(portable)
+
+    def apply(self, *, force: bool = False) -> None:
+        """Writes this run's changes below mounts to the host's folders, each file in one step.
+
+        If the host has changed one of those files since the program read it, this raises ConflictError and
+        writes nothing, unless `force`.
+        """
+        if changes := getattr(self, "_changes", None):
+            from ._grants import apply
+
+            apply(changes[0], changes[1], getattr(self, "_session", None), force)
+
+    def __getstate__(self) -> tuple[None, dict[str, Any]]:
+        return None, {
+            name: getattr(self, name)
+            for name in Result.__slots__
+            if name != "_session" and hasattr(self, name)
+        }
 
     def __repr__(self) -> str:
         main = {"ok": "value", "paused": "pending"}.get(self._outcome, "error")

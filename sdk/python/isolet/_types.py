@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterable, Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias, TypedDict
 
+from ._grants import Mounts, Network
 from ._options import Cancel
 from ._records import Limits
 from ._tools import Tools
@@ -26,6 +27,8 @@ class ResumeOptions(TypedDict, total=False):
     early_reads: bool
     frames: bool
     clock: Callable[[], float] | None
+    mounts: Mounts | None
+    network: Network | None
 
 
 class RunOptions(ResumeOptions, total=False):
@@ -36,6 +39,17 @@ class RunOptions(ResumeOptions, total=False):
     argv: Sequence[str] | None
     seed: int | None
     returns: Literal["value", "text", "brief", "nothing"] | None
+    stdin: Text | None
+    env: Mapping[str, str] | None
+    wide_maxsize: bool
+
+
+class Grants(TypedDict, total=False):
+    """What a session gives to the turns that name none, besides tools and limits."""
+
+    env: Mapping[str, str] | None
+    mounts: Mounts | None
+    network: Network | None
 
 
 class WasmOptions(TypedDict, total=False):

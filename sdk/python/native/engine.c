@@ -118,14 +118,17 @@ static PyObject *wrap_session(isolet_status status, isolet_session *session)
 PyObject *new_session(PyObject *Py_UNUSED(module), PyObject *args)
 {
     struct engine_object *engine;
-    PyObject *tools, *given_limits, *saved = NULL;
+    PyObject *tools, *given_limits, *env, *saved = NULL, *kept = NULL;
     int allows_divergence = false;
     isolet_limits limits;
     isolet_session_options options = ISOLET_SESSION_OPTIONS_INIT;
-    if (!PyArg_ParseTuple(args, "O!OO|Sp", engine_type, &engine, &tools, &given_limits, &saved,
+    if (!PyArg_ParseTuple(args, "O!OOO|Sp", engine_type, &engine, &tools, &given_limits, &env, &saved,
                           &allows_divergence) ||
-        tools_from(tools, &options.tools) < 0 || limits_from(given_limits, &limits) < 0)
+        tools_from(tools, &options.tools) < 0 || limits_from(given_limits, &limits) < 0 ||
+        env_from(env, &kept, &options.env, &options.env_count) < 0) {
+        Py_XDECREF(kept);
         return NULL;
+    }
     options.limits = given_limits == Py_None ? NULL : &limits;
     options.flags = allows_divergence ? ISOLET_SESSION_ALLOW_DIVERGENCE : 0;
     isolet_session *session = NULL;
@@ -137,6 +140,7 @@ PyObject *new_session(PyObject *Py_UNUSED(module), PyObject *args)
         WITHOUT_GIL(status = isolet_session_new(engine->engine, &options, &session));
     }
     PyObject *self = wrap_session(status, session);
+    Py_XDECREF(kept);
     if (self && isolet_session_warning(session) &&
         warn_of_divergence(isolet_text(isolet_session_warning(session))) < 0)
         Py_CLEAR(self);
@@ -170,15 +174,26 @@ static PyObject *session_dump(struct session_object *self, PyObject *args)
     return status == ISOLET_OK ? buffer_object(&saved) : raise_status(status);
 }
 
-static PyObject *session_files(struct session_object *self, PyObject *Py_UNUSED(none))
+static PyObject *session_get(struct session_object *self,
+                             isolet_status (*get)(isolet_session *, isolet_buffer *))
 {
     if (session_claim(self) < 0)
         return NULL;
-    isolet_buffer list;
+    isolet_buffer bytes;
     isolet_status status;
-    WITHOUT_GIL(status = isolet_session_files(self->session, &list));
+    WITHOUT_GIL(status = get(self->session, &bytes));
     self->busy = false;
-    return status == ISOLET_OK ? buffer_object(&list) : raise_status(status);
+    return status == ISOLET_OK ? buffer_object(&bytes) : raise_status(status);
+}
+
+static PyObject *session_files(struct session_object *self, PyObject *Py_UNUSED(none))
+{
+    return session_get(self, isolet_session_files);
+}
+
+static PyObject *session_changes(struct session_object *self, PyObject *Py_UNUSED(none))
+{
+    return session_get(self, isolet_session_changes);
 }
 
 static PyObject *session_read(struct session_object *self, PyObject *args)
@@ -218,6 +233,7 @@ static PyMethodDef session_methods[] = {
     {"fork", METHOD(session_fork), METH_NOARGS, NULL},
     {"dump", METHOD(session_dump), METH_VARARGS, NULL},
     {"files", METHOD(session_files), METH_NOARGS, NULL},
+    {"changes", METHOD(session_changes), METH_NOARGS, NULL},
     {"read", METHOD(session_read), METH_VARARGS, NULL},
     {"is_portable", METHOD(session_is_portable), METH_NOARGS, NULL},
     {"is_paused", METHOD(session_is_paused), METH_NOARGS, NULL},
@@ -241,10 +257,7 @@ static int add_tool(isolet_tools *tools, PyObject *declaration)
     if (!declaration || !PyArg_ParseTuple(declaration, "szzI:Tool", &tool.name, &tool.signature,
                                           &tool.description, &tool.flags))
         return -1;
-    isolet_status status = isolet_tools_add(tools, &tool);
-    if (status != ISOLET_OK)
-        raise_status(status);
-    return status == ISOLET_OK ? 0 : -1;
+    return check_status(isolet_tools_add(tools, &tool));
 }
 
 PyObject *new_tools(PyObject *Py_UNUSED(module), PyObject *declarations)

@@ -22,6 +22,14 @@ PyObject *raise_status(isolet_status status)
     return raise_error(status, isolet_last_error());
 }
 
+int check_status(isolet_status status)
+{
+    if (status == ISOLET_OK)
+        return 0;
+    raise_status(status);
+    return -1;
+}
+
 PyObject *raise_state(const char *message)
 {
     return raise_error(ISOLET_E_STATE, message);
@@ -60,7 +68,7 @@ static PyObject *decode(PyObject *Py_UNUSED(module), PyObject *json)
     Py_ssize_t size;
     return PyBytes_AsStringAndSize(json, &data, &size) < 0
                ? NULL
-               : value_object((isolet_bytes){data, (size_t)size}, (struct receiver){stack_room(), false},
+               : value_object((isolet_bytes){data, (size_t)size}, (struct receiver){.room = stack_room()},
                               NULL);
 }
 
@@ -79,6 +87,8 @@ static PyMethodDef functions[] = {
     {"new_engine", new_engine, METH_VARARGS, NULL},
     {"new_tools", new_tools, METH_O, NULL},
     {"identify_tools", METHOD(identify_tools), METH_FASTCALL, NULL},
+    {"new_network", new_network, METH_VARARGS, NULL},
+    {"apply_changes", apply_changes, METH_VARARGS, NULL},
     {"new_session", new_session, METH_VARARGS, NULL},
     {"start_run", METHOD(start_run), METH_FASTCALL, NULL},
     {"start_wasm", start_wasm, METH_VARARGS, NULL},

@@ -30,6 +30,7 @@ size_t stack_room(void);
 struct receiver {
     size_t room; /* stack_room, of the thread that will use them */
     bool frames;
+    PyObject *mounts; /* of the run, or NULL */
 };
 
 /* As codec_encode and codec_decode, but safe on a thread with a small stack. Use only these. A value too deep
@@ -51,6 +52,9 @@ extern struct attribute_names {
 
 /* Raises the exception for `status`, with isolet_last_error. */
 PyObject *raise_status(isolet_status status);
+
+/* 0 for ISOLET_OK; otherwise it raises. */
+int check_status(isolet_status status);
 
 /* Raises isolet.StateError. */
 PyObject *raise_state(const char *message);
@@ -84,6 +88,17 @@ int session_claim(struct session_object *session);
 /* A Tools object, or None. */
 int tools_from(PyObject *object, isolet_tools **tools);
 
+/* ---- grants.c ---- */
+
+PyObject *new_network(PyObject *module, PyObject *args);
+PyObject *apply_changes(PyObject *module, PyObject *args);
+
+/* The option `mounts`, or None. The caller frees `*mounts`, and keeps `*rows` for apply_changes. */
+int mounts_from(PyObject *mapping, PyObject **kept, PyObject **rows, isolet_mounts **mounts);
+
+/* An isolet.Network, or None. */
+int network_from(PyObject *object, PyObject **kept, isolet_network **network);
+
 /* ---- run.c ---- */
 
 PyThreadState *gil_release(void);
@@ -106,6 +121,7 @@ struct run_object {
     PyObject *(*collect)(const isolet_run *run,
                          struct receiver receiver); /* makes what DONE carries; result_collect at first */
     PyObject *clock;                                /* or NULL */
+    PyObject *mounts;                               /* their rows, or NULL */
     int64_t now;                                    /* its latest reading */
     bool busy;                                      /* a thread is inside a method */
     bool frames;
@@ -132,6 +148,22 @@ int limits_from(PyObject *object, isolet_limits *limits);
 /* A str as UTF-8, or anything like bytes. `out` is valid while `object` lives, and the list `kept`, which
  * this makes if it needs one. */
 int bytes_from(PyObject *object, const char *what, PyObject **kept, isolet_bytes *out);
+
+/* Takes `object` into that list, and lends it back. */
+PyObject *keep(PyObject **kept, PyObject *object);
+void *keep_array(PyObject **kept, Py_ssize_t count, size_t size);
+
+/* A str, bytes or a path. */
+const char *string_from(PyObject *object, PyObject **kept);
+
+/* A sequence of those, or None. */
+int strings_from(PyObject *sequence, const char *what, PyObject **kept, const char *const **strings,
+                 size_t *count);
+
+/* A {name: value} mapping, or None. */
+int env_from(PyObject *mapping, PyObject **kept, const char *const **env, size_t *count);
+
+int wrong_type(const char *what, const char *wanted, PyObject *object);
 
 /* ---- result.c ---- */
 

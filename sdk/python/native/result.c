@@ -166,7 +166,7 @@ static PyObject *unpack_call(isolet_bytes *rest)
         !take(rest, header.sizes[2], &call.kwargs))
         return PyErr_Format(PyExc_ValueError, "the record of the calls is cut short");
     PyObject *args, *kwargs;
-    if (decode_arguments(&call, (struct receiver){stack_room(), header.flags & PACKED_FRAMES}, &args,
+    if (decode_arguments(&call, (struct receiver){stack_room(), header.flags & PACKED_FRAMES, NULL}, &args,
                          &kwargs) < 0) {
         if (!PyErr_ExceptionMatches(PyExc_ValueError))
             return NULL;
@@ -267,5 +267,7 @@ PyObject *result_collect(const isolet_run *run, struct receiver receiver)
         PyLong_FromLong(result->truncated), PyLong_FromLong(is_repr), PyLong_FromLong(result->rolled_back),
         PyLong_FromLongLong(refused ? 1 : (long long)result->exit_code), files_object(result),
         deleted_object(result), calls_object(result, receiver.frames), stats_object(result->stats),
-        result->displays.size > strlen("[]") ? bytes_object(result->displays) : Py_NewRef(Py_None));
+        result->displays.size > strlen("[]") ? bytes_object(result->displays) : Py_NewRef(Py_None),
+        receiver.mounts ? TUPLE_OF(bytes_object(result->changes), Py_NewRef(receiver.mounts))
+                        : Py_NewRef(Py_None));
 }

@@ -95,14 +95,6 @@ int run_read_clock(struct run_object *self)
 
 /* ---- Answers ---- */
 
-static int check(isolet_status status)
-{
-    if (status == ISOLET_OK)
-        return 0;
-    raise_status(status);
-    return -1;
-}
-
 static int fail_with(struct run_object *self, uint64_t id, PyObject *error)
 {
     PyObject *message = PyObject_Str(error);
@@ -115,7 +107,7 @@ static int fail_with(struct run_object *self, uint64_t id, PyObject *error)
     isolet_bytes text;
     int status = message ? bytes_from(message, "a message", &kept, &text) : -1;
     if (status == 0)
-        status = check(isolet_run_fail(self->run, id, text));
+        status = check_status(isolet_run_fail(self->run, id, text));
     Py_XDECREF(kept);
     Py_XDECREF(message);
     return status;
@@ -142,7 +134,7 @@ static int answer_with(struct run_object *self, uint64_t id, PyObject *value, bo
         .data = storage, .capacity = sizeof storage, .limit = self->message_limit, .frames = self->frames};
     int status = stack_encode(&text, value, "reply");
     if (status == 0)
-        status = check(isolet_run_answer(self->run, id, (isolet_bytes){text.data, text.size}));
+        status = check_status(isolet_run_answer(self->run, id, (isolet_bytes){text.data, text.size}));
     else if (!strict)
         status = fail_with_current(self, id);
     codec_text_clear(&text);
@@ -202,7 +194,7 @@ static PyObject *call_here(struct run_object *self, uint64_t id, PyObject *funct
 
 static struct receiver receiver_of(const struct run_object *self)
 {
-    return (struct receiver){self->room ?: stack_room(), self->frames};
+    return (struct receiver){self->room ?: stack_room(), self->frames, self->mounts};
 }
 
 static PyObject *on_call(struct run_object *self, const isolet_call *call, PyObject *functions)
@@ -303,7 +295,7 @@ static PyObject *run_feed(struct run_object *self, PyObject *args)
         return NULL;
     int status = bytes_from(chunk, "each chunk of the source", &kept, &bytes);
     if (status == 0)
-        status = check(isolet_run_feed(self->run, bytes, last));
+        status = check_status(isolet_run_feed(self->run, bytes, last));
     Py_XDECREF(kept);
     return no_event(status);
 }
@@ -339,6 +331,7 @@ static void run_dealloc(struct run_object *self)
 {
     release(self);
     Py_XDECREF(self->clock);
+    Py_XDECREF(self->mounts);
     object_free(&self->base);
 }
 

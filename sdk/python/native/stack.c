@@ -241,7 +241,8 @@ PyObject *stack_decode(isolet_bytes json, struct receiver receiver, bool *is_rep
 {
     size_t here = stack_room();
     if (here >= PLENTY || !may_leave_stack())
-        return decode_within(json, (struct receiver){Py_MIN(receiver.room, here), receiver.frames}, is_repr);
+        return decode_within(json, (struct receiver){Py_MIN(receiver.room, here), receiver.frames, NULL},
+                             is_repr);
     struct codec_task work = {.json = json, .receiver = receiver, .is_repr = is_repr};
     return work_on_own_stack(&work) < 0 ? NULL : work.value;
 }

@@ -7,8 +7,7 @@
 
 /* ---- Text, files and lists ---- */
 
-/* Takes `object`, and lends it back. */
-static PyObject *keep(PyObject **kept, PyObject *object)
+PyObject *keep(PyObject **kept, PyObject *object)
 {
     if (!object)
         return NULL;
@@ -19,13 +18,13 @@ static PyObject *keep(PyObject **kept, PyObject *object)
     return status < 0 ? NULL : object;
 }
 
-static void *keep_array(PyObject **kept, Py_ssize_t count, size_t size)
+void *keep_array(PyObject **kept, Py_ssize_t count, size_t size)
 {
     PyObject *memory = keep(kept, PyByteArray_FromStringAndSize(NULL, count * (Py_ssize_t)size));
     return memory ? PyByteArray_AsString(memory) : NULL;
 }
 
-static int wrong_type(const char *what, const char *wanted, PyObject *object)
+int wrong_type(const char *what, const char *wanted, PyObject *object)
 {
     PyErr_Format(PyExc_TypeError, "%s must be %s, not %R", what, wanted, Py_TYPE(object));
     return -1;
@@ -53,7 +52,7 @@ int bytes_from(PyObject *object, const char *what, PyObject **kept, isolet_bytes
     return 0;
 }
 
-static const char *string_from(PyObject *object, PyObject **kept)
+const char *string_from(PyObject *object, PyObject **kept)
 {
     PyObject *bytes;
     return PyUnicode_FSConverter(object, &bytes) && keep(kept, bytes) ? PyBytes_AsString(bytes) : NULL;
@@ -83,9 +82,8 @@ static int files_from(PyObject *mapping, PyObject **kept, const isolet_file **fi
     return 0;
 }
 
-/* A sequence of str, or None. */
-static int strings_from(PyObject *sequence, const char *what, PyObject **kept, const char *const **strings,
-                        size_t *count)
+int strings_from(PyObject *sequence, const char *what, PyObject **kept, const char *const **strings,
+                 size_t *count)
 {
     if (sequence == Py_None)
         return 0;
@@ -103,6 +101,15 @@ static int strings_from(PyObject *sequence, const char *what, PyObject **kept, c
     *strings = array;
     *count = (size_t)PyTuple_Size(items);
     return 0;
+}
+
+int env_from(PyObject *mapping, PyObject **kept, const char *const **env, size_t *count)
+{
+    if (mapping == Py_None)
+        return 0;
+    PyObject *job = keep(kept, PyImport_ImportModule("isolet._job"));
+    PyObject *entries = job ? keep(kept, PyObject_CallMethod(job, "env_entries", "(O)", mapping)) : NULL;
+    return entries ? strings_from(entries, "env", kept, env, count) : -1;
 }
 
 /* ---- Limits ---- */
@@ -217,12 +224,41 @@ static int64_t latest_reading(void *context)
 }
 
 /* The keyword arguments of isolet.run that the library needs. Python has refused any unknown name. */
-enum { INPUTS, LIMITS, FILES, ON_OUTPUT, EARLY_READS, SEED, CLOCK, ARGV, RETURNS, FRAMES, KEYWORD_COUNT };
+enum {
+    INPUTS,
+    LIMITS,
+    FILES,
+    ON_OUTPUT,
+    EARLY_READS,
+    SEED,
+    CLOCK,
+    ARGV,
+    RETURNS,
+    FRAMES,
+    STDIN,
+    ENV,
+    WIDE_MAXSIZE,
+    MOUNTS,
+    NETWORK,
+    KEYWORD_COUNT
+};
 
 static const char *const keyword_names[KEYWORD_COUNT] = {
-    [INPUTS] = "inputs",           [LIMITS] = "limits", [FILES] = "files", [ON_OUTPUT] = "on_output",
-    [EARLY_READS] = "early_reads", [SEED] = "seed",     [CLOCK] = "clock", [ARGV] = "argv",
-    [RETURNS] = "returns",         [FRAMES] = "frames",
+    [INPUTS] = "inputs",
+    [LIMITS] = "limits",
+    [FILES] = "files",
+    [ON_OUTPUT] = "on_output",
+    [EARLY_READS] = "early_reads",
+    [SEED] = "seed",
+    [CLOCK] = "clock",
+    [ARGV] = "argv",
+    [RETURNS] = "returns",
+    [FRAMES] = "frames",
+    [STDIN] = "stdin",
+    [ENV] = "env",
+    [WIDE_MAXSIZE] = "wide_maxsize",
+    [MOUNTS] = "mounts",
+    [NETWORK] = "network",
 };
 
 /* Borrows from `dict`. Most runs have few options, so walking those is quicker than looking up each name. */
@@ -251,6 +287,8 @@ static int read_keywords(struct start *start, PyObject *const *given, struct run
     run->frames = start->inputs.frames =
         given[FRAMES] != Py_None && !PyErr_Occurred() && PyObject_IsTrue(given[FRAMES]) > 0;
     options->flags |= run->frames ? ISOLET_RUN_FRAMES : 0;
+    if (given[WIDE_MAXSIZE] != Py_None && !PyErr_Occurred() && PyObject_IsTrue(given[WIDE_MAXSIZE]) > 0)
+        options->flags |= ISOLET_RUN_WIDE_MAXSIZE;
     if (given[SEED] != Py_None && !PyErr_Occurred()) {
         options->flags |= ISOLET_RUN_SEEDED;
         options->seed = PyLong_AsUnsignedLongLongMask(given[SEED]);
@@ -260,9 +298,14 @@ static int read_keywords(struct start *start, PyObject *const *given, struct run
         options->clock = latest_reading;
         options->clock_context = run;
     }
-    bool failed = PyErr_Occurred() || run_read_clock(run) < 0 || read_inputs(start, given[INPUTS]) < 0 ||
-                  read_argv(start, given[ARGV]) < 0 || read_returns(start, given[RETURNS]) < 0 ||
-                  files_from(given[FILES], &start->kept, &options->files, &options->file_count) < 0;
+    bool failed =
+        PyErr_Occurred() || run_read_clock(run) < 0 || read_inputs(start, given[INPUTS]) < 0 ||
+        read_argv(start, given[ARGV]) < 0 || read_returns(start, given[RETURNS]) < 0 ||
+        files_from(given[FILES], &start->kept, &options->files, &options->file_count) < 0 ||
+        (given[STDIN] != Py_None && bytes_from(given[STDIN], "stdin", &start->kept, &options->input) < 0) ||
+        env_from(given[ENV], &start->kept, &options->env, &options->env_count) < 0 ||
+        mounts_from(given[MOUNTS], &start->kept, &run->mounts, &options->mounts) < 0 ||
+        network_from(given[NETWORK], &start->kept, &options->network) < 0;
     return failed ? -1 : 0;
 }
 
@@ -282,7 +325,8 @@ static isolet_status begin(PyObject *owner, bool resuming, isolet_run_options *o
  */
 static bool is_quick(const isolet_run_options *options)
 {
-    return options->file_count == 0 && options->source.size + options->inputs.size < QUICK_COPY;
+    return options->file_count == 0 &&
+           options->source.size + options->inputs.size + options->input.size < QUICK_COPY;
 }
 
 static int claim_owner(PyObject *owner, struct run_object *run)
@@ -330,6 +374,7 @@ PyObject *start_run(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize
     else if (is_ready)
         WITHOUT_GIL(status = begin(args[OWNER], resuming, &start.options, run));
     codec_text_clear(&start.inputs);
+    isolet_mounts_free(start.options.mounts);
     return started(run, start.kept, status);
 }
 
@@ -345,7 +390,7 @@ PyObject *start_wasm(PyObject *Py_UNUSED(module), PyObject *args)
                           &arguments, &env, &input, &files, &given_limits, &options.flags) ||
         bytes_from(module_bytes, "the module", &kept, &options.module) < 0 ||
         strings_from(arguments, "args", &kept, &options.args, &options.arg_count) < 0 ||
-        strings_from(env, "env", &kept, &options.env, &options.env_count) < 0 ||
+        env_from(env, &kept, &options.env, &options.env_count) < 0 ||
         bytes_from(input, "stdin", &kept, &options.input) < 0 ||
         files_from(files, &kept, &options.files, &options.file_count) < 0 ||
         limits_from(given_limits, &limits) < 0;

@@ -87,6 +87,8 @@ static void follow_script(struct guest_clock *clock)
 {
     struct record record;
     size_t end = cursor_peek(clock->script, &record);
+    for (; record.type == RECORD_SIGHT; end = cursor_peek(clock->script, &record))
+        clock->script->at = end;
     if (record.type != RECORD_TICK || record.tick.reads > clock->reads)
         return;
     clock->script->at = end;

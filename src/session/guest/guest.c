@@ -33,7 +33,8 @@ static void give_up(struct guest *guest, const char *fault)
 
 static isolet_status open_files(struct guest *guest, isolet_bytes saved, uint64_t limit)
 {
-    const struct wasi_setup setup = {.host = &spine_wasi_host, .archive = guest->pool->archive};
+    const struct wasi_setup setup = {
+        .host = &spine_wasi_host, .archive = guest->pool->archive, .mounts = {spine_ask, &guest->spine}};
     struct wasi **wasi = &isolate_of(guest)->wasi;
     wasi_free(*wasi);
     *wasi = NULL;
@@ -157,6 +158,12 @@ static void put_request(struct buffer *request, const struct turn *turn, const s
     }
     if (turn->has_frames)
         buffer_put_bytes(request, LITERAL(",\"frames\":true"));
+    if (turn->is_wide)
+        buffer_put_bytes(request, LITERAL(",\"wide\":true"));
+    if (turn->input.size)
+        buffer_put_bytes(request, LITERAL(",\"input\":true"));
+    if (turn->around.env.size)
+        put_array(request, LITERAL(",\"env\":["), turn->around.env);
     if (turn->is_file)
         buffer_put_bytes(request, LITERAL(",\"file\":true"));
     const isolet_bytes ends[] = {LITERAL("}"), turn->inputs, turn->source};
@@ -204,9 +211,12 @@ static isolet_status begin(struct guest *guest, const struct turn *turn, const i
 {
     guest_set_limits(guest, &turn->limits, ceiling);
     guest->instance->slot.was_refused = false;
-    return wasi_begin_turn(isolate_of(guest)->wasi, files_limit(guest, ceiling),
-                           (const isolet_file *)turn->files.data, turn->files.size / sizeof(isolet_file),
-                           guest->spine.clock.now.real);
+    guest->receipts_size = turn->around.receipts.size;
+    struct wasi *wasi = isolate_of(guest)->wasi;
+    TRY(wasi_set_input(wasi, turn->input));
+    TRY(wasi_mount(wasi, turn->around.mounts, turn->around.receipts, guest->spine.clock.now.real));
+    return wasi_begin_turn(wasi, files_limit(guest, ceiling), (const isolet_file *)turn->files.data,
+                           turn->files.size / sizeof(isolet_file), guest->spine.clock.now.real);
 }
 
 isolet_status guest_begin(struct guest *guest, const struct record *turn, isolet_tools *tools,

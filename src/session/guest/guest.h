@@ -38,6 +38,7 @@ struct guest {
     enum guest_state state;
     const char *fault; /* NULL for a trap */
     struct guest_exchange exchange;
+    size_t receipts_size; /* of those that its turn began with */
     struct spine spine;
 };
 

@@ -15,7 +15,7 @@ static const struct {
     uint8_t numbers, fields;
 } shapes[] = {
     [RECORD_TURN] = {3, 3}, [RECORD_TICK] = {2, 0},    [RECORD_ANSWER] = {2, 1}, [RECORD_WAKE] = {2, 0},
-    [RECORD_END] = {1, 0},  [RECORD_FAILURE] = {1, 2}, [RECORD_LIMITS] = {0, 1},
+    [RECORD_END] = {1, 0},  [RECORD_FAILURE] = {1, 2}, [RECORD_LIMITS] = {0, 1}, [RECORD_SIGHT] = {0, 2},
 };
 
 void journal_put(struct buffer *journal, const struct record *record)
@@ -50,8 +50,9 @@ size_t cursor_peek(const struct cursor *cursor, struct record *record)
 
 /* ---- The body of a TURN record ---- */
 
-/* One number holds these. `returns` takes two bits. */
-enum { MODE_FILE = 1, MODE_RETURNS = 2, MODE_FRAMES = 8 };
+/* One number holds these. `returns` takes two bits. MODE_MORE says that stdin and the surroundings follow the
+ * files. */
+enum { MODE_FILE = 1, MODE_RETURNS = 2, MODE_FRAMES = 8, MODE_WIDE = 16, MODE_MORE = 32 };
 
 static isolet_status check_size(const char *what, uint64_t size, const isolet_limits *limits)
 {
@@ -68,10 +69,12 @@ isolet_status turn_check_source(uint64_t size, const isolet_limits *limits)
 
 static isolet_status check(const isolet_run_options *options, const isolet_limits *limits)
 {
-    if ((options->source.size && !options->source.data) || (options->arg_count && !options->args))
-        return fail(ISOLET_E_ARGUMENT, "source.data or args is NULL, but its size is not 0");
+    if ((options->source.size && !options->source.data) || (options->arg_count && !options->args) ||
+        (options->input.size && !options->input.data))
+        return fail(ISOLET_E_ARGUMENT, "source.data, input.data or args is NULL, but its size is not 0");
     TRY(turn_check_source(options->source.size, limits));
     TRY(check_size("the inputs are", options->inputs.size, limits));
+    TRY(check_size("stdin is", options->input.size, limits));
     if (options->inputs.size)
         TRY(json_check(options->inputs, YYJSON_TYPE_OBJ, "the inputs"));
     return wasi_check_files(options->files, options->file_count, limits->files);
@@ -90,22 +93,45 @@ static isolet_status put_args(struct buffer *body, const isolet_run_options *opt
     return status;
 }
 
-/* The arguments, the inputs and the source each have the `message` limit. */
-size_t turn_size_max(const isolet_run_options *options, const isolet_limits *limits)
+isolet_status env_encode(const char *const *env, size_t count, struct buffer *out)
+{
+    for (size_t i = 0; i < count; i++) {
+        isolet_bytes text = bytes_from(env ? env[i] : NULL);
+        if (*text.data == '=' || !strchr(text.data, '=') || !utf8_is_valid(text))
+            return fail(ISOLET_E_ARGUMENT,
+                        "the option env must be NAME=value in UTF-8, which its entry %zu is not", i + 1);
+        buffer_put(out, ",", out->size > 0);
+        json_quote(out, text);
+    }
+    return buffer_check(out, "the environment");
+}
+
+static size_t size_of_surroundings(const struct surroundings *around)
+{
+    return around->env.size + around->mounts.size + around->receipts.size;
+}
+
+/* The arguments, the inputs, stdin and the source each have the `message` limit. */
+size_t turn_size_max(const isolet_run_options *options, const struct surroundings *around,
+                     const isolet_limits *limits)
 {
     size_t paths_and_numbers = (size_t)(FS_ENTRIES_MAX + 1) * RUN_FILE_OVERHEAD;
     return buffer_bound(limits->files, 1,
-                        3 * limits->message + bytes_from(options->name).size + paths_and_numbers);
+                        4 * limits->message + size_of_surroundings(around) + bytes_from(options->name).size +
+                            paths_and_numbers);
 }
 
-isolet_status turn_encode(struct buffer *body, const isolet_run_options *options, const isolet_limits *limits,
-                          uint64_t number)
+isolet_status turn_encode(struct buffer *body, const isolet_run_options *options,
+                          const struct surroundings *around, const isolet_limits *limits, uint64_t number)
 {
+    const isolet_bytes more[] = {options->input, around->env, around->mounts, around->receipts};
+    bool has_more = options->input.size || size_of_surroundings(around);
     TRY(check(options, limits));
     buffer_put_number(body, number);
-    buffer_put_number(body, (options->flags & ISOLET_RUN_SOURCE_IS_FILE ? MODE_FILE : 0) |
-                                options->returns * MODE_RETURNS |
-                                (options->flags & ISOLET_RUN_FRAMES ? MODE_FRAMES : 0));
+    buffer_put_number(
+        body, (options->flags & ISOLET_RUN_SOURCE_IS_FILE ? MODE_FILE : 0) | options->returns * MODE_RETURNS |
+                  (options->flags & ISOLET_RUN_FRAMES ? MODE_FRAMES : 0) |
+                  (options->flags & ISOLET_RUN_WIDE_MAXSIZE ? MODE_WIDE : 0) | (has_more ? MODE_MORE : 0));
     limits_save(limits, body);
     buffer_put_field(body, bytes_from(options->name));
     TRY(put_args(body, options, limits->message));
@@ -115,6 +141,8 @@ isolet_status turn_encode(struct buffer *body, const isolet_run_options *options
         buffer_put_string(body, options->files[i].path);
         buffer_put_field(body, options->files[i].content);
     }
+    for (size_t i = 0; has_more && i < COUNT_OF(more); i++)
+        buffer_put_field(body, more[i]);
     buffer_put_bytes(body, options->source);
     return buffer_check(body, "the turn");
 }
@@ -127,6 +155,7 @@ isolet_status turn_decode(isolet_bytes body, struct turn *turn)
     uint64_t modes = reader_number(&reader);
     turn->is_file = modes & MODE_FILE;
     turn->has_frames = modes & MODE_FRAMES;
+    turn->is_wide = modes & MODE_WIDE;
     turn->returns = (isolet_returns)(modes % MODE_FRAMES / MODE_RETURNS);
     turn->limits = limits_load(&reader, NULL);
     turn->name = reader_field(&reader);
@@ -137,6 +166,9 @@ isolet_status turn_decode(isolet_bytes body, struct turn *turn)
         file.content = reader_field(&reader);
         buffer_put(&turn->files, &file, sizeof file);
     }
+    isolet_bytes *more[] = {&turn->input, &turn->around.env, &turn->around.mounts, &turn->around.receipts};
+    for (size_t i = 0; i < COUNT_OF(more); i++)
+        *more[i] = modes & MODE_MORE ? reader_field(&reader) : LITERAL("");
     turn->source = reader.rest;
     if (reader.failed)
         return fail(ISOLET_E_SAVED, "a saved turn is cut short");

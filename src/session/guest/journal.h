@@ -16,6 +16,7 @@ enum record_type {
     RECORD_END,
     RECORD_FAILURE, /* an END that says where the program failed */
     RECORD_LIMITS,  /* the turn goes on under others */
+    RECORD_SIGHT,   /* of a mounted folder */
     RECORD_BROKEN,  /* not a record: the bytes are wrong */
 };
 
@@ -57,6 +58,10 @@ struct record {
             uint64_t unused[3];
             isolet_bytes saved; /* by limits_save */
         } limits;
+        struct {
+            uint64_t unused[3];
+            isolet_bytes question, answer;
+        } sight;
     };
 };
 
@@ -79,22 +84,35 @@ size_t cursor_peek(const struct cursor *cursor, struct record *record);
 
 /* ---- The body of a TURN record ---- */
 
+/* What a turn's options give only together with its session's. */
+struct surroundings {
+    isolet_bytes env;      /* the members of a JSON array */
+    isolet_bytes mounts;   /* their `declared` */
+    isolet_bytes receipts; /* for what has been applied since the last turn */
+};
+
+/* Checks variables, and appends them to such members. */
+isolet_status env_encode(const char *const *env, size_t count, struct buffer *out);
+
 /* What the caller gives for one turn. It borrows from the bytes that it was decoded from. */
 struct turn {
     uint64_t number; /* from 1; 0 for a single run */
-    bool is_file, has_frames;
+    bool is_file, has_frames, is_wide;
     isolet_returns returns;
     isolet_limits limits;
     isolet_bytes name, args, inputs, source; /* `args` is the members of a JSON array */
     struct buffer files;                     /* of isolet_file */
+    isolet_bytes input;
+    struct surroundings around;
 };
 
 /* The most that turn_encode and all further source can append. */
-size_t turn_size_max(const isolet_run_options *options, const isolet_limits *limits);
+size_t turn_size_max(const isolet_run_options *options, const struct surroundings *around,
+                     const isolet_limits *limits);
 
 /* Checks the options against `limits`, and appends them. The source comes last, so more of it can follow. */
-isolet_status turn_encode(struct buffer *body, const isolet_run_options *options, const isolet_limits *limits,
-                          uint64_t number);
+isolet_status turn_encode(struct buffer *body, const isolet_run_options *options,
+                          const struct surroundings *around, const isolet_limits *limits, uint64_t number);
 
 /* ISOLET_E_LIMIT if a source of `size` bytes is too long. */
 isolet_status turn_check_source(uint64_t size, const isolet_limits *limits);

@@ -68,6 +68,7 @@ void spine_end_turn(struct spine *spine)
     spine->displayed = 0;
     spine->digests = (struct turn_digests){.are_kept = spine->digests.are_kept};
     call_table_clear(&spine->table);
+    sights_clear(&spine->sights);
     buffer_clear(&spine->final_value);
 }
 
@@ -385,6 +386,8 @@ void spine_wake(struct spine *spine)
     if (spine->is_cut && spine->block.kind != BLOCK_SLEEP)
         result = TURN_IS_CUT;
     spine->is_starved |= spine->final_value.status != ISOLET_OK;
+    sights_wake(&spine->sights);
+    wasi_doubt_mounts(spine->isolate->wasi);
     isolate_wake(spine->isolate, result);
 }
 
@@ -457,6 +460,14 @@ static void host_exit(struct isolate *isolate, uint32_t code)
 {
     (void)code;
     spine_of(isolate)->fault = "the interpreter exited";
+}
+
+isolet_bytes spine_ask(void *context, isolet_bytes question)
+{
+    struct spine *spine = context;
+    isolet_bytes answer = sights_ask(&spine->sights, spine->clock.script, question);
+    spine->is_starved |= spine->sights.is_starved;
+    return answer;
 }
 
 const struct wasi_host spine_wasi_host = {host_write, host_clock, host_random, host_sleep, host_exit};

@@ -1,9 +1,11 @@
-/* The Python guest's imports, and all that they show it of the world: tools, time, randomness and output. */
+/* The Python guest's imports, and all that they show it of the world: tools, time, randomness, mounts and
+ * output. */
 #pragma once
 
 #include "base/base.h"
 #include "session/calls/calls.h"
 #include "session/guest/clock.h"
+#include "session/guest/sights.h"
 
 /* What a guest has said of itself through `spine.hint`. */
 enum { HINT_GUESSED = 1, HINT_LOOPED = 2, HINT_ORDERED = 4 };
@@ -31,7 +33,7 @@ struct turn_digests {
     uint64_t counted, written;    /* bytes of output */
 };
 
-/* Only spine.c writes this, but for the two parts that name another file. */
+/* Only spine.c writes this, but for the three parts that name another file. */
 struct spine {
     struct isolate *isolate;
     bool is_booting;     /* Python is starting */
@@ -42,6 +44,7 @@ struct spine {
 
     struct guest_clock clock; /* clock.c */
     struct call_table table;  /* calls.c */
+    struct sights sights;     /* sights.c */
     struct randomness random;
     struct turn_digests digests;
 
@@ -57,6 +60,9 @@ struct spine {
 };
 
 extern const struct wasi_host spine_wasi_host;
+
+/* The `ask` of a `struct fs_host`, whose context is a spine. */
+isolet_bytes spine_ask(void *spine, isolet_bytes question);
 
 /* The `fault` of a guest that passed `calls_room`. */
 extern const char spine_calls_too_large[];

@@ -165,6 +165,7 @@ static isolet_status get_ahead(struct scout *scout, const struct scouting *scout
     scout->answers = scouting->calls->answers;
     scout->surprises = scouting->calls->surprises;
     spine_keep_digests(&guest->spine, false);
+    sights_go_live(&guest->spine.sights, scouting->mounts, NULL);
     if (scouting->turn)
         return guest_begin(guest, scouting->turn, scouting->calls->tools, scouting->ceiling,
                            GUEST_PREFIX_SCOUT, NULL);

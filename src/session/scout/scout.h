@@ -11,6 +11,7 @@ struct scouting {
     const struct history *history;
     const isolet_limits *ceiling;
     const struct guest *real;
+    isolet_mounts *mounts;
     /* While the source is still arriving: the turn that it will be, and the source so far. */
     const struct record *turn;
     isolet_bytes source;

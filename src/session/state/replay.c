@@ -15,7 +15,7 @@
 #include <math.h>
 
 /* A status that only this file sees: the turn is to be replayed again, and stopped where it failed. */
-#define STOP_TURN ((isolet_status)(ISOLET_E_MODULE + 1))
+#define STOP_TURN ((isolet_status)(ISOLET_E_CONFLICT + 1))
 
 /* ---- Starting ---- */
 
@@ -283,6 +283,8 @@ static isolet_status follow(struct replay *replay, const struct record *record, 
         return begin_turn(replay, record);
     case RECORD_TICK: /* another image may read the clock less often */
         clock_apply(&replay->guest->spine.clock, record);
+        return ISOLET_OK;
+    case RECORD_SIGHT: /* the guest has found it by its question */
         return ISOLET_OK;
     case RECORD_ANSWER:
         return give_answer(replay, record);

@@ -78,7 +78,7 @@ uint64_t saved_size_max(const isolet_limits *ceiling)
 {
     const uint64_t parts[] = {ceiling->journal, ceiling->journal,   pause_size_max(ceiling),
                               SUMMARY_MAX,      pages_max(ceiling), files_max(ceiling),
-                              TOOLS_MAX};
+                              TOOLS_MAX,        SURROUNDINGS_MAX,   SURROUNDINGS_MAX};
     uint64_t size = NUMBERS_MAX;
     for (size_t i = 0; i < COUNT_OF(parts); i++)
         size = buffer_bound(ZSTD_COMPRESSBOUND(size_min(parts[i], INT64_MAX / 2)), 1, size);
@@ -200,6 +200,10 @@ isolet_status saved_write(const isolet_session *session, isolet_bytes pause, iso
     pack(&saved, buffer_bytes(&history->journal));
     pack(&saved, pause);
     pack(&saved, buffer_bytes(&session->summary));
+    if (session->env.size || session->receipts.size) {
+        pack(&saved, buffer_bytes(&session->env));
+        pack(&saved, buffer_bytes(&session->receipts));
+    }
     buffer_put(&saved, &end, sizeof end);
     if (!saved.status)
         saved_seal(saved.data, saved.size);
@@ -434,6 +438,11 @@ static isolet_status read_present(struct reader *reader, isolet_session *session
     TRY(unpack(reader, "journal", ceiling->journal, &session->history.journal));
     TRY(unpack(reader, "message", pause_size_max(ceiling), &session->pause));
     TRY(unpack(reader, "summary", SUMMARY_MAX, &session->summary));
+    if (reader->rest.size > sizeof(struct mark)) {
+        TRY(unpack(reader, "environment", SURROUNDINGS_MAX, &session->env));
+        TRY(unpack(reader, "receipts", SURROUNDINGS_MAX, &session->receipts));
+        session->env.ceiling = session->receipts.ceiling = SURROUNDINGS_MAX;
+    }
     return reader->rest.size == sizeof(struct mark) ? set_image(session, image) : malformed();
 }
 

@@ -3,6 +3,8 @@
 #include "session/state/session.h"
 
 #include "base/base.h"
+#include "fs/mounts.h"
+#include "net/network.h"
 #include "run/run.h"
 #include "session/state/summary.h"
 
@@ -21,10 +23,21 @@ isolet_status session_new(isolet_engine *engine, isolet_tools *tools, const isol
                                 .engine = engine,
                                 .tools = tools_retain(tools),
                                 .limits = checked,
+                                .env = BUFFER(SURROUNDINGS_MAX),
+                                .receipts = BUFFER(SURROUNDINGS_MAX),
                                 .ceiling = checked,
                                 .history.journal = BUFFER(checked.journal)};
     *out = session;
     return ISOLET_OK;
+}
+
+isolet_status session_grant(isolet_session *session, const isolet_session_options *options)
+{
+    session->mounts = mounts_retain(options->mounts);
+    session->network = network_retain(options->network);
+    if (options->env_count)
+        buffer_truncate(&session->env, 0);
+    return env_encode(options->env, options->env_count, &session->env);
 }
 
 isolet_status session_fork(isolet_session *session, isolet_session **out)
@@ -37,7 +50,13 @@ isolet_status session_fork(isolet_session *session, isolet_session **out)
     twin->version = session->version;
     twin->pause = buffer_copy(buffer_bytes(&session->pause));
     twin->summary = buffer_copy(buffer_bytes(&session->summary));
-    isolet_status status = history_share(&session->history, &twin->history) ?: buffer_check(&twin->pause, "the paused turn") ?: buffer_check(&twin->summary, "the summary");
+    twin->mounts = mounts_retain(session->mounts);
+    twin->network = network_retain(session->network);
+    buffer_put_bytes(&twin->env, buffer_bytes(&session->env));
+    buffer_put_bytes(&twin->receipts, buffer_bytes(&session->receipts));
+    isolet_status status = history_share(&session->history, &twin->history);
+    if (twin->pause.status || twin->summary.status || twin->env.status || twin->receipts.status)
+        status = fail_nomem();
     if (status == ISOLET_OK)
         *out = twin;
     else
@@ -61,6 +80,10 @@ void session_release(isolet_session *session)
     buffer_clear(&session->pause);
     buffer_clear(&session->summary);
     buffer_clear(&session->warning);
+    buffer_clear(&session->env);
+    buffer_clear(&session->receipts);
+    mounts_release(session->mounts);
+    network_release(session->network);
     tools_release(session->tools);
     free(session);
 }

@@ -3,12 +3,19 @@
 
 #include "session/state/replay.h"
 
+/* The most bytes of a session's `env`, and of its `receipts`. */
+enum { SURROUNDINGS_MAX = 16 << 20 };
+
 struct isolet_session {
     atomic_size_t references;
     isolet_engine *engine; /* kept alive by the run or the caller that holds the session */
     isolet_tools *tools;   /* for turns that name none */
-    isolet_limits limits;  /* likewise */
-    isolet_limits ceiling; /* on a replay: the highest that this host has given */
+    isolet_limits limits;  /* likewise, and the next two */
+    isolet_mounts *mounts;
+    isolet_network *network;
+    struct buffer env;      /* by env_encode; every turn's starts with it */
+    struct buffer receipts; /* for what has been applied, until a turn that took them is kept */
+    isolet_limits ceiling;  /* on a replay: the highest that this host has given */
     struct history history;
     struct guest *guest;   /* at the end of the history; NULL until a turn rebuilds it */
     struct buffer pause;   /* empty unless a turn is paused; see driver_save_pause */
@@ -23,6 +30,9 @@ struct isolet_session {
 /* `limits` may be NULL. */
 isolet_status session_new(isolet_engine *engine, isolet_tools *tools, const isolet_limits *limits,
                           isolet_session **out);
+
+/* Gives it the mounts and the network of `options`, and their variables if there are any. */
+isolet_status session_grant(isolet_session *session, const isolet_session_options *options);
 
 /* The twin shares the history, and gets a guest of its own when it is first used. */
 isolet_status session_fork(isolet_session *session, isolet_session **out);
