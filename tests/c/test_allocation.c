@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 static _Thread_local struct fault {
     bool armed, lasting, struck;
@@ -220,6 +221,45 @@ static void a_session_that_is_forked_saved_loaded_and_paused(void **state)
     fail_each_allocation_of(use_session);
 }
 
+static char folder[] = "/tmp/isolet-test-XXXXXX";
+
+static isolet_status apply(isolet_session *session, isolet_mounts *mounts)
+{
+    isolet_buffer changes = {0};
+    isolet_status status = isolet_session_changes(session, &changes)
+                               ?: isolet_mounts_apply(mounts, bytes_of(changes), session, 0);
+    isolet_buffer_free(&changes);
+    return status;
+}
+
+/* The program leaves the folder as it found it. */
+static void use_mount(void)
+{
+    isolet_session *session = NULL, *twin = NULL;
+    isolet_session_options options = ISOLET_SESSION_OPTIONS_INIT;
+    options.env = (const char *[]){"A=1"};
+    options.env_count = 1;
+    STEP(isolet_mounts_new(&(isolet_mount){sizeof(isolet_mount), "p", folder, false}, 1, &options.mounts));
+    STEP(isolet_session_new(engine, &options, &session));
+    STEP(take_turn(session, "import os; os.mkdir('p/d'); open('p/d/a', 'w').write(os.environ['A'])",
+                   EXPECT(.value = "1", .file = "1")));
+    STEP(apply(session, options.mounts));
+    STEP(take_turn(session, "os.rename('p/d', 'd'); os.listdir('p')", EXPECT(.value = "[]", .file = "1")));
+    STEP(isolet_session_fork(session, &twin));
+    STEP(apply(twin, options.mounts));
+    isolet_session_free(twin);
+    isolet_session_free(session);
+    isolet_mounts_free(options.mounts);
+}
+
+static void a_session_with_a_mount(void **state)
+{
+    (void)state;
+    assert_non_null(mkdtemp(folder));
+    fail_each_allocation_of(use_mount);
+    assert_int_equal(rmdir(folder), 0);
+}
+
 static void use_new_engine(void)
 {
     isolet_engine *own = NULL;
@@ -252,6 +292,7 @@ int main(void)
         cmocka_unit_test_teardown(a_run_with_early_reads, disarm),
         cmocka_unit_test_teardown(a_scout_never_fails_the_run, disarm),
         cmocka_unit_test_teardown(a_session_that_is_forked_saved_loaded_and_paused, disarm),
+        cmocka_unit_test_teardown(a_session_with_a_mount, disarm),
         cmocka_unit_test_teardown(a_new_engine_with_new_tools, disarm),
     };
     test_tools();

@@ -120,10 +120,10 @@ static void a_journal_cannot_raise_a_limit(void **state)
     (void)state;
     limits.cpu = limits.replay = 1e9;
     isolet_run_options options = puppet_options(LITERAL("spin"));
-    assert_works(turn_encode(&body, &options, &limits, 1));
+    assert_works(turn_encode(&body, &options, &(struct surroundings){0}, &limits, 1));
     assert_status(use_turn(&body), ISOLET_E_LIMIT, "replay limit of 1 s");
     options = puppet_options(LITERAL("grow 1000\nstore 0x2000000 1"));
-    assert_works(turn_encode(&body, &options, &limits, 1));
+    assert_works(turn_encode(&body, &options, &(struct surroundings){0}, &limits, 1));
     assert_status(use_turn(&body), ISOLET_E_DIVERGED, "passed the memory limit");
 }
 
@@ -135,7 +135,7 @@ static void a_journal_cannot_name_a_file_outside_the_workspace(void **state)
     (void)state;
     options.files = &(isolet_file){"up/secret", LITERAL("")};
     options.file_count = 1;
-    assert_works(turn_encode(&body, &options, &limits, 1));
+    assert_works(turn_encode(&body, &options, &(struct surroundings){0}, &limits, 1));
     memset(memmem(body.data, body.size, "up/", 3), '.', 2);
     assert_status(use_turn(&body), ISOLET_E_SAVED, "\"..\" part");
 }
@@ -145,7 +145,7 @@ static void a_journal_cannot_list_more_files_than_a_turn_may_have(void **state)
     isolet_limits limits = ISOLET_LIMITS_INIT;
     struct buffer body = BUFFER(SIZE_MAX);
     (void)state;
-    assert_works(turn_encode(&body, &(isolet_run_options){0}, &limits, 1));
+    assert_works(turn_encode(&body, &(isolet_run_options){0}, &(struct surroundings){0}, &limits, 1));
     body.size--;
     buffer_put_number(&body, 100000);
     for (int i = 0; i < 100000; i++)

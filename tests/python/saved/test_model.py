@@ -2,13 +2,16 @@
 
 A plain session runs random turns whole, with every tool answered at once. A disturbed one runs the same turns
 with the same seeds, but is forked, saved, rolled back and so on, both between turns and while one is paused.
-None of that may show in what a turn reports, or in the state that it leaves.
+None of that may show in what a turn reports, or in the state that it leaves. A mounted file and a server's
+reply are new at each turn, so a replay that asked the host again would go otherwise.
 """
 
 import asyncio
+import http.server
 import json
 import random
 import re
+import threading
 from dataclasses import dataclass, field
 
 import pytest
@@ -19,7 +22,7 @@ from service.client import Server, post_over
 pytestmark = pytest.mark.filterwarnings("error")
 
 PRELUDE = """
-import asyncio, itertools, os, random, secrets, sqlite3, sys, time, uuid
+import asyncio, itertools, os, random, secrets, sqlite3, sys, time, urllib.request, uuid
 class Thing:
     def __init__(self, n):
         self.n = n
@@ -72,6 +75,15 @@ STATEMENTS = (
     "with open('noteK', 'a') as note: print(random.random(), file=note)",
     "os.makedirs('dirK', exist_ok=True)\nif os.path.exists('given'): os.rename('given', 'dirK/moved')",
     "if os.path.exists('noteK'): os.remove('noteK')",
+    # Stdin, the environment, a mount and the network.
+    "seen.append((sys.stdin.readline(), ask(K), input()))",
+    "seen.append(sys.stdin.read())",
+    "seen.append((os.environ.get('GIVEN'), time.localtime(K).tm_hour, sys.maxsize))",
+    "os.environ['GIVEN'] = 'K'",
+    "seen.append((open('host/news').read(), ask(K), open('host/news').read(), os.listdir('host')))",
+    "with open('host/oldK', 'a') as old: print(open('host/news').read(), file=old)",
+    "if os.path.exists('host/oldK'): os.rename('host/oldK', 'takenK')",
+    "seen.append(urllib.request.urlopen(URL + 'K').read().decode() + str(ask(K)))",
 )
 CLOCK_STATEMENTS = ("seen.append(time.time())", "print(time.strftime('%F %T', time.gmtime()))")
 ENDINGS = (
@@ -118,6 +130,39 @@ class Turn:
     tools: tuple = TOOLS
     inputs: dict = field(default_factory=dict)
     files: dict = field(default_factory=dict)
+    more: dict = field(default_factory=dict)  # options that the SDK and the service name alike
+
+
+class Host(http.server.BaseHTTPRequestHandler):
+    """What every session is granted."""
+
+    folder = url = news = grants = None
+
+    @classmethod
+    def change(cls, news):
+        cls.news = news
+        (cls.folder / "news").write_text(news)
+
+    def do_GET(self):
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(f"{self.path} {self.news}".encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture(scope="module", autouse=True)
+def host(tmp_path_factory):
+    Host.folder = tmp_path_factory.mktemp("host")
+    for n in range(1, 7):
+        (Host.folder / f"old{n}").write_text(str(n))
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Host) as server:
+        Host.url = f"http://127.0.0.1:{server.server_port}/"
+        Host.grants = {"mounts": {"host": Host.folder}, "network": isolet.Network([Host.url], early=True)}
+        threading.Thread(target=server.serve_forever).start()
+        yield
+        server.shutdown()
 
 
 # It fails under the default image, and must stop there under the other, which has a flavour.
@@ -126,7 +171,7 @@ WANTING = Turn("seen.append('before')\nprint(sys.flavour)\nseen.append('after')"
 
 def random_turns(rng, count, has_clock):
     statements = STATEMENTS + CLOCK_STATEMENTS * has_clock
-    yield Turn(PRELUDE, rng.getrandbits(32))
+    yield Turn(f"URL = {Host.url!r}{PRELUDE}", rng.getrandbits(32))
     for _ in range(count):
         lines = [*rng.choices(statements, k=rng.randint(1, 5)), rng.choice(ENDINGS)]
         yield Turn(
@@ -135,6 +180,13 @@ def random_turns(rng, count, has_clock):
             tools=TOOLS + ("extra",) * (rng.random() < 0.2),
             inputs={"n": rng.randrange(100)} if rng.random() < 0.3 else {},
             files={"given": str(rng.random())} if rng.random() < 0.2 else {},
+            more={
+                "stdin": "".join(f"{rng.random()}\n" for _ in range(rng.randrange(4))),
+                "env": rng.choice(
+                    [{}, {"GIVEN": str(rng.randrange(2))}, {"TZ": "Asia/Tokyo"}, {"TZ": "EST5"}]
+                ),
+                "wide_maxsize": rng.random() < 0.2,
+            },
         )
     yield Turn(STATE, rng.getrandbits(32))
 
@@ -189,7 +241,8 @@ class Plain:
 
     def start(self, turn, cpu=None, **options):
         self.options = {"tools": self.declare(turn.tools), "clock": lambda: 1e9 + turn.seed % 10**8}
-        options |= {"inputs": turn.inputs, "files": turn.files, "seed": turn.seed}
+        self.options |= Host.grants
+        options |= {"inputs": turn.inputs, "files": turn.files, "seed": turn.seed, **turn.more}
         limits = cpu and isolet.Limits(cpu=cpu)
         return self.as_dict(self.session.run(turn.source, limits=limits, **self.options | options))
 
@@ -330,7 +383,7 @@ class Served(Disturbed):
 
     def start(self, turn, cpu=None):
         tools = [{"name": name, "early": name in self.early, "async": name == "fetch"} for name in turn.tools]
-        fields = {"tools": tools, "inputs": turn.inputs, "files": turn.files, "seed": turn.seed}
+        fields = {"tools": tools, "inputs": turn.inputs, "files": turn.files, "seed": turn.seed, **turn.more}
         limits = {"cpu": cpu} if cpu else {}
         return self.took(self.engine.turn(self.path, turn.source, limits=limits, **fields))
 
@@ -394,7 +447,8 @@ def compare(plain, disturbed, seed, count):
     rng = random.Random(seed)
     try:
         for turn in random_turns(rng, count, disturbed.has_clock):
-            disturbed.story.append(f"# {turn.tools} {turn.inputs} {turn.files}\n{turn.source}")
+            disturbed.story.append(f"# {turn.tools} {turn.inputs} {turn.files} {turn.more}\n{turn.source}")
+            Host.change(f"news {turn.seed}")
             expected = plain.run(turn)
             for part, reported in disturbed.run(turn).items():
                 assert reported == expected[part], part
@@ -438,7 +492,8 @@ def test_every_kind_together(engine, other_engine, seed):
 
 @pytest.fixture(scope="module")
 def services(other_engine):
-    with Server() as first, Server("--image", other_engine.info.image_path) as second:
+    grants = ("--mount", f"host={Host.folder}", "--allow", Host.url, "--allow-early")
+    with Server(*grants) as first, Server(*grants, "--image", other_engine.info.image_path) as second:
         yield first, second
 
 
