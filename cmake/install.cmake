@@ -13,7 +13,7 @@ set(static ${CMAKE_BINARY_DIR}/lib/libisolet.a)
 add_custom_command(
   OUTPUT ${static}
   COMMAND ${CMAKE_LINKER} -r -d -o isolet.o $<TARGET_OBJECTS:isolet-objects> $<TARGET_FILE:yyjson>
-          $<TARGET_FILE:wasmtime> "$<FILTER:${CRYPTO_LIBRARY};${ZSTD_LIBRARY},INCLUDE,\\.a$>" --force-group-allocation
+          $<TARGET_FILE:wasmtime> "$<FILTER:${ISOLET_LIBRARIES},INCLUDE,\\.a$>" --force-group-allocation
   COMMAND ${CMAKE_OBJCOPY} --strip-debug --remove-section=.llvm* --wildcard --keep-global-symbol=isolet_* isolet.o
   COMMAND ${CMAKE_AR} rcs ${static} isolet.o
   DEPENDS isolet-internal yyjson
@@ -24,7 +24,7 @@ install(CODE "execute_process(COMMAND \"${CMAKE_COMMAND}\" --build \"${CMAKE_BIN
 install(FILES ${static} DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(FILES include/isolet.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 
-set(private ${CRYPTO_LIBRARY} ${ZSTD_LIBRARY})
+set(private ${ISOLET_LIBRARIES})
 list(FILTER private EXCLUDE REGEX "\\.a$")
 list(TRANSFORM ISOLET_SYSTEM_LIBRARIES PREPEND -l OUTPUT_VARIABLE system)
 list(JOIN private " " private)

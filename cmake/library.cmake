@@ -8,8 +8,8 @@ list(FILTER sources EXCLUDE REGEX "/(main_[a-z]+|linux_process)\\.c$") # the las
 
 add_library(isolet-objects OBJECT ${sources})
 target_include_directories(isolet-objects PUBLIC include src .)
-target_include_directories(isolet-objects SYSTEM PUBLIC ${WASMTIME_DIR}/include)
-target_link_libraries(isolet-objects PUBLIC yyjson ${CRYPTO_LIBRARY} ${ZSTD_LIBRARY} ${ISOLET_SYSTEM_LIBRARIES})
+target_include_directories(isolet-objects SYSTEM PUBLIC ${WASMTIME_DIR}/include ${CURL_DIR}/include)
+target_link_libraries(isolet-objects PUBLIC yyjson ${ISOLET_LIBRARIES} ${ISOLET_SYSTEM_LIBRARIES})
 set_property(SOURCE src/os/home.c PROPERTY COMPILE_DEFINITIONS
              ISOLET_INSTALLED_HOME="${CMAKE_INSTALL_FULL_LIBDIR}/isolet")
 # Cached native code must not outlast a change to Wasmtime's patches.

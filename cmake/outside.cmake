@@ -10,10 +10,11 @@ isolet_run(unused deps/system build)
 isolet_run(WASMTIME_DIR deps/get wasmtime)
 isolet_run(YYJSON_DIR deps/get yyjson)
 isolet_run(LLHTTP_DIR deps/get llhttp)
+isolet_run(CURL_DIR deps/get libcurl)
 file(GLOB wasmtime_patches CONFIGURE_DEPENDS deps/patches/wasmtime/*)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS deps/recipes/wasmtime.sh deps/recipes/yyjson.sh
-             deps/recipes/llhttp.sh deps/wasmtime/Cargo.lock ${wasmtime_patches}
-             ${WASMTIME_DIR}/.done ${YYJSON_DIR}/.done ${LLHTTP_DIR}/.done)
+             deps/recipes/llhttp.sh deps/recipes/libcurl.sh deps/wasmtime/Cargo.lock ${wasmtime_patches}
+             ${WASMTIME_DIR}/.done ${YYJSON_DIR}/.done ${LLHTTP_DIR}/.done ${CURL_DIR}/.done)
 
 add_library(yyjson STATIC ${YYJSON_DIR}/yyjson.c)
 target_include_directories(yyjson SYSTEM PUBLIC ${YYJSON_DIR})
@@ -29,6 +30,9 @@ set_target_properties(wasmtime PROPERTIES IMPORTED_LOCATION ${WASMTIME_DIR}/lib/
 
 # Static copies come first: loading libcrypto.so takes longer than running a program.
 find_library(CRYPTO_LIBRARY NAMES libcrypto.a crypto REQUIRED)
+find_library(SSL_LIBRARY NAMES libssl.a ssl REQUIRED)
+find_library(ZLIB_LIBRARY NAMES libz.a z REQUIRED)
 find_library(ZSTD_LIBRARY NAMES libzstd.a zstd REQUIRED)
+set(ISOLET_LIBRARIES ${CURL_DIR}/libcurl.a ${SSL_LIBRARY} ${CRYPTO_LIBRARY} ${ZLIB_LIBRARY} ${ZSTD_LIBRARY})
 find_path(XXHASH_INCLUDE xxhash.h REQUIRED)
 set(ISOLET_SYSTEM_LIBRARIES m dl pthread)

@@ -64,12 +64,9 @@ static isolet_status driver_new(isolet_session *session, const isolet_run_option
     driver->time_source = (struct time_source){options->clock, options->clock_context};
     driver->mounts = mounts_retain(options->mounts ?: session->mounts);
     driver->network = network_retain(options->network ?: session->network);
-    isolet_status status = driver_take_tools(driver, options->tools ?: session->tools,
-                                             !(options->flags & ISOLET_RUN_NO_EARLY_READS));
-    if (status != ISOLET_OK) {
-        isolet_run_free(run);
-        return status;
-    }
+    calls_init(&driver->calls, run, options->tools ?: session->tools,
+               !(options->flags & ISOLET_RUN_NO_EARLY_READS), driver->network && driver->network->is_early,
+               session->ceiling.calls);
     driver->is_recorded = !is_single || (options->flags & ISOLET_RUN_SAVABLE) || driver->calls.reads_early ||
                           driver->calls.tools->any_pauses;
     return ISOLET_OK;
@@ -136,7 +133,7 @@ static isolet_status encode_turn(struct driver *driver, const isolet_run_options
     isolet_status status = env_encode(options->env, options->env_count, &env);
     const struct surroundings around = {
         buffer_bytes(&env), driver->mounts ? buffer_bytes(&driver->mounts->declared) : LITERAL(""),
-        buffer_bytes(&session->receipts)};
+        buffer_bytes(&session->receipts), driver->network != NULL};
     driver->body = BUFFER(turn_size_max(options, &around, limits));
     status = status
                  ?: turn_encode(&driver->body, options, &around, limits,

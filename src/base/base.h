@@ -118,6 +118,11 @@ static inline bool bytes_equal(isolet_bytes a, isolet_bytes b)
     return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
 }
 
+static inline bool bytes_start_with(isolet_bytes text, isolet_bytes start)
+{
+    return text.size >= start.size && bytes_equal((isolet_bytes){text.data, start.size}, start);
+}
+
 /* The first append that fails sets `status` and turns later ones into nothing, so check once at the end. */
 struct buffer {
     char *data;

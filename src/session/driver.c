@@ -22,12 +22,6 @@ static struct buffer *journal_of(struct driver *driver)
     return driver->is_recorded ? &driver->session->history.journal : NULL;
 }
 
-isolet_status driver_take_tools(struct driver *driver, isolet_tools *tools, bool reads_early)
-{
-    calls_init(&driver->calls, &driver->run, tools, reads_early, driver->session->ceiling.calls);
-    return ISOLET_OK;
-}
-
 /* These buffers are written where no error can be returned, so we look at them here. A journal that got no
  * memory must not be taken for one that has reached its limit. */
 static isolet_status check_memory(const struct driver *driver)
@@ -48,6 +42,68 @@ static void give_answers(struct driver *driver)
                                                                     .reply = buffer_bytes(&call->reply)}});
 }
 
+/* ---- HTTP requests: the calls that the run answers itself ---- */
+
+/* The caller may have answered it: a pause shows the ids of all calls. */
+static isolet_status answer_request(struct driver *driver, uint64_t id, isolet_call_state state,
+                                    isolet_bytes content)
+{
+    isolet_status status = calls_answer(&driver->calls, id, state, content);
+    return status == ISOLET_E_ARGUMENT ? ISOLET_OK : status;
+}
+
+static isolet_status start_request(struct driver *driver, const struct call *call)
+{
+    uint64_t id = call->public.id;
+    if (!driver->network)
+        return answer_request(driver, id, ISOLET_CALL_FAILED,
+                              LITERAL("refused: the host has not granted this run the network"));
+    if (id <= driver->last_saved_id && !call_only_gets(call))
+        return answer_request(
+            driver, id, ISOLET_CALL_FAILED,
+            LITERAL("failed: the run was saved during this request, so its outcome is unknown"));
+    if (!driver->requests)
+        TRY(requests_new(driver->network, driver->run.limits.message, &driver->requests));
+    return requests_start(driver->requests, &call->public);
+}
+
+/* Takes the event from the caller if it is about a request. */
+static isolet_status intercept(struct driver *driver, isolet_event *event)
+{
+    const struct call *call = (const struct call *)event->call;
+    isolet_event_type type = event->type;
+    if (!(call->flags & CALL_IS_REQUEST))
+        return ISOLET_OK;
+    *event = (isolet_event){.type = GO_ON};
+    if (type == ISOLET_EVENT_CALL)
+        return start_request(driver, call);
+    if (driver->requests)
+        requests_cancel(driver->requests, call->public.id);
+    return ISOLET_OK;
+}
+
+/* A reply takes the host's memory until the guest has it, so all of them together get the guest's limit. */
+static isolet_status advance_requests(struct driver *driver)
+{
+    uint64_t held = calls_count(&driver->calls).unclaimed_bytes;
+    if (driver->stage == STAGE_LIVE)
+        held += call_table_reply_bytes(&driver->session->guest->spine.table);
+    uint64_t limit = driver->run.limits.memory;
+    TRY(requests_advance(driver->requests, limit - size_min(held, limit)));
+    uint64_t id = 0;
+    isolet_call_state state = ISOLET_CALL_OPEN;
+    for (isolet_bytes content; requests_next_ended(driver->requests, &id, &state, &content);) {
+        TRY(answer_request(driver, id, state, content));
+        requests_cancel(driver->requests, id);
+    }
+    return ISOLET_OK;
+}
+
+static int64_t next_advance(const struct driver *driver)
+{
+    return driver->requests ? requests_due(driver->requests) : INT64_MAX;
+}
+
 /* ---- Ending a turn ---- */
 
 static isolet_status roll_back(struct driver *driver)
@@ -64,6 +120,8 @@ static isolet_status leave(struct driver *driver)
 {
     driver->stage = STAGE_OVER;
     driver->session->is_busy = false;
+    requests_free(driver->requests);
+    driver->requests = NULL;
     if (driver->session->guest)
         spine_send_output(&driver->session->guest->spine, NULL);
     isolet_status status = replay_end(&driver->rebuild);
@@ -221,6 +279,7 @@ static isolet_status continue_turn(struct driver *driver)
     if (guest->state != GUEST_BLOCKED || !calls_resume(&driver->calls, &guest->spine.table))
         return replay_diverged(session->history.turns + 1, "made other calls before it paused");
     buffer_clear(&session->pause);
+    driver->last_saved_id = driver->calls.last_id;
     output_spend(&driver->run.output, guest->spine.digests.written);
     driver->stage = STAGE_LIVE;
     sights_go_live(&guest->spine.sights, driver->mounts, journal_of(driver));
@@ -293,6 +352,7 @@ static isolet_status scout_ahead(struct driver *driver, const struct record *tur
 
 static void wait_until(struct driver *driver, int64_t time, isolet_event *event)
 {
+    time = time < next_advance(driver) ? time : next_advance(driver);
     if (!calls_have_event(&driver->calls))
         *event = time ? run_wait_event(&driver->run, time) : (isolet_event){.type = ISOLET_EVENT_SLICE};
 }
@@ -404,7 +464,9 @@ static isolet_status work(struct driver *driver, isolet_event *event)
         return conclude(driver);
     }
     if (calls_next_event(&driver->calls, event))
-        return ISOLET_OK;
+        return intercept(driver, event);
+    if (next_advance(driver) < INT64_MAX)
+        TRY(advance_requests(driver));
     switch (driver->stage) {
     case STAGE_PREPARING:
         return prepare_or_give_up(driver, event);

@@ -33,15 +33,14 @@ struct driver {
     struct replay rebuild;
     struct buffer warning; /* of the result */
     struct calls calls;
+    struct requests *requests; /* NULL until the first */
+    uint64_t last_saved_id;    /* of the calls that a resumed run had made before */
     struct scout scout;
     bool is_waiting;
     int64_t due, park_at; /* the host's times for the deadline of that wait, and for parking the guest */
 };
 
 extern const struct run_kind driver_kind;
-
-/* Prepares the run's calls. `network` is set by now, and `tools` may be NULL. */
-isolet_status driver_take_tools(struct driver *driver, isolet_tools *tools, bool reads_early);
 
 /* A `struct pause` as bytes, for a live turn whose guest is blocked. Check the buffer's status. */
 struct buffer driver_save_pause(struct driver *driver);

@@ -151,6 +151,12 @@ bool call_value(const struct call *call, isolet_bytes *json)
     return true;
 }
 
+bool call_only_gets(const struct call *request)
+{
+    return bytes_start_with(request->public.args, LITERAL("[\"GET\",")) ||
+           bytes_start_with(request->public.args, LITERAL("[\"HEAD\","));
+}
+
 void call_see(struct call *call)
 {
     call->stage = CALL_SEEN;
@@ -310,6 +316,14 @@ uint64_t call_table_bytes(const struct call_table *table)
     return bytes;
 }
 
+uint64_t call_table_reply_bytes(const struct call_table *table)
+{
+    uint64_t bytes = 0;
+    FOR_EACH_CALL (call, &table->held)
+        bytes += call->reply.size;
+    return bytes;
+}
+
 bool call_table_is_full(const struct call_table *table, uint64_t message)
 {
     return length_of(&table->held) >= ISOLET_CALLS_IN_FLIGHT ||
@@ -318,7 +332,7 @@ bool call_table_is_full(const struct call_table *table, uint64_t message)
 
 /* ---- A run's lists and events ---- */
 
-void calls_init(struct calls *calls, isolet_run *run, isolet_tools *tools, bool reads_early,
+void calls_init(struct calls *calls, isolet_run *run, isolet_tools *tools, bool reads_early, bool gets_early,
                 uint64_t earlier_limit)
 {
     /* Scouts may waste one read for each call that the program makes, and some more. */
@@ -330,7 +344,8 @@ void calls_init(struct calls *calls, isolet_run *run, isolet_tools *tools, bool 
                             .events = BUFFER(buffer_bound(most, 2 * sizeof(struct call_event), 0)),
                             .recent = BUFFER(SAVED_RECENT_BYTES_MAX)};
     calls->all = calls->answered = BUFFER(buffer_bound(most, sizeof(struct call *), 0));
-    calls->reads_early = reads_early && calls->tools->any_early;
+    calls->gets_early = gets_early;
+    calls->reads_early = reads_early && (calls->tools->any_early || gets_early);
 }
 
 void calls_clear(struct calls *calls)
@@ -341,6 +356,14 @@ void calls_clear(struct calls *calls)
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         buffer_clear(lists[i]);
     tools_release(calls->tools);
+}
+
+uint32_t calls_flags_of(const struct calls *calls, const struct call *call)
+{
+    size_t tool = tools_find(calls->tools, call->name);
+    if (tool != NO_TOOL || strcmp(call->name, CALL_REQUEST) != 0)
+        return tools_flags(calls->tools, tool);
+    return CALL_IS_REQUEST | (calls->gets_early && call_only_gets(call) ? ISOLET_TOOL_EARLY : 0);
 }
 
 static double seconds_in(const struct calls *calls)
@@ -374,7 +397,7 @@ static isolet_status start(struct calls *calls, struct call *call, uint64_t id)
     call->public.id = id;
     call->public.tool = tools_find(calls->tools, call->name);
     call->public.start = seconds_in(calls);
-    call->flags = tools_flags(calls->tools, call->public.tool);
+    call->flags = calls_flags_of(calls, call);
     push(&calls->all, call_hold(call));
     push(&calls->active, call);
     return ISOLET_OK;

@@ -7,6 +7,10 @@
 
 /* ---- One call ---- */
 
+/* The name by which a guest asks for an HTTP request. It is no declared tool, and the run answers it. */
+#define CALL_REQUEST "<http>"
+enum { CALL_IS_REQUEST = 1 << 30 }; /* among the flags of a tool */
+
 /* A call may skip stages, but never goes back. */
 enum call_stage { CALL_ASKED, CALL_STARTED, CALL_ANSWERED, CALL_GIVEN, CALL_SEEN, CALL_CLOSED };
 
@@ -51,6 +55,9 @@ static inline bool call_is_awaited(const struct call *call)
 /* Lends the value in its reply; false for an error. */
 bool call_value(const struct call *call, isolet_bytes *json);
 
+/* Whether the method of an HTTP request is GET or HEAD. */
+bool call_only_gets(const struct call *request);
+
 /* The guest is told that the call has its answer. */
 void call_see(struct call *call);
 
@@ -92,6 +99,9 @@ struct call *call_table_first_given(const struct call_table *table);
  * Another image may start concurrent calls in another order. */
 struct call *call_table_match(const struct call_table *table, uint64_t handle, uint64_t checksum);
 
+/* Of the replies that the guest has not taken. */
+uint64_t call_table_reply_bytes(const struct call_table *table);
+
 /* Of the texts of the calls that await an answer. */
 uint64_t call_table_bytes(const struct call_table *table);
 
@@ -103,7 +113,7 @@ bool call_table_is_full(const struct call_table *table, uint64_t message);
 struct calls {
     isolet_run *run;
     isolet_tools *tools;
-    bool reads_early;
+    bool reads_early, gets_early; /* the second: GET and HEAD count as early tools */
     struct buffer all;      /* in the order started; this list holds the calls, and the next two borrow */
     struct buffer active;   /* open, or answered and not claimed */
     struct buffer answered; /* and not yet given to the guest, in the order of their answers */
@@ -118,9 +128,12 @@ struct calls {
 };
 
 /* `earlier_limit` is the highest `calls` limit under which the turn may have begun. */
-void calls_init(struct calls *calls, isolet_run *run, isolet_tools *tools, bool reads_early,
+void calls_init(struct calls *calls, isolet_run *run, isolet_tools *tools, bool reads_early, bool gets_early,
                 uint64_t earlier_limit);
 void calls_clear(struct calls *calls);
+
+/* The flags of the tool that a call names. */
+uint32_t calls_flags_of(const struct calls *calls, const struct call *call);
 
 /* After the real guest has run: cancels what it dropped, and starts what it asked. */
 isolet_status calls_attend(struct calls *calls, struct call_table *table);

@@ -115,7 +115,7 @@ static void put_array(struct buffer *request, isolet_bytes opening, isolet_bytes
 /* What a request holds besides the turn's body. */
 struct orders {
     const isolet_tools *tools; /* NULL where the guest has them already */
-    bool keeps_variables, is_scout;
+    bool keeps_variables, is_scout, is_of_first_release;
     const struct record *stop;
 };
 
@@ -127,6 +127,8 @@ static void put_orders(struct buffer *request, const struct orders *orders)
         buffer_put_bytes(request, LITERAL(",\"keeps\":true"));
     if (orders->is_scout)
         buffer_put_bytes(request, LITERAL(",\"scout\":true"));
+    if (orders->is_of_first_release)
+        buffer_put_bytes(request, LITERAL(",\"old\":true"));
     if (!orders->stop)
         return;
     buffer_put_bytes(request, LITERAL(",\"stop\":["));
@@ -160,6 +162,8 @@ static void put_request(struct buffer *request, const struct turn *turn, const s
         buffer_put_bytes(request, LITERAL(",\"frames\":true"));
     if (turn->is_wide)
         buffer_put_bytes(request, LITERAL(",\"wide\":true"));
+    if (turn->around.has_network)
+        buffer_put_bytes(request, LITERAL(",\"network\":true"));
     if (turn->input.size)
         buffer_put_bytes(request, LITERAL(",\"input\":true"));
     if (turn->around.env.size)
@@ -233,9 +237,10 @@ isolet_status guest_begin(struct guest *guest, const struct record *turn, isolet
         status = begin(guest, &decoded, ceiling);
     }
     if (status == ISOLET_OK) {
-        bool keeps = tools && decoded.number > 1 && (turn->turn.flags & TURN_KEEPS_VARIABLES);
+        bool is_old = !(turn->turn.flags & TURN_KEEPS_VARIABLES);
+        bool keeps = tools && decoded.number > 1 && !is_old;
         put_request(&guest->exchange.request, &decoded,
-                    &(struct orders){tools, keeps, role != GUEST_PROGRAM, stop});
+                    &(struct orders){tools, keeps, role != GUEST_PROGRAM, is_old, stop});
         status = send_request(guest, role == GUEST_PREFIX_SCOUT ? EXPORT_PREFIX_BEGIN : EXPORT_EXECUTE);
     }
     buffer_clear(&decoded.files);

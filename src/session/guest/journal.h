@@ -89,6 +89,7 @@ struct surroundings {
     isolet_bytes env;      /* the members of a JSON array */
     isolet_bytes mounts;   /* their `declared` */
     isolet_bytes receipts; /* for what has been applied since the last turn */
+    bool has_network;
 };
 
 /* Checks variables, and appends them to such members. */

@@ -149,7 +149,7 @@ static int32_t out_of_memory(struct spine *spine)
 /* A refusal depends only on the turn, so a replay makes the same one without a record. */
 static bool is_refused(struct spine *spine, const struct call *call, size_t tool, char why[REFUSAL_MAX])
 {
-    if (tool == NO_TOOL)
+    if (tool == NO_TOOL && strcmp(call->name, CALL_REQUEST) != 0)
         return snprintf(why, REFUSAL_MAX, "there is no tool named '%s'", call->name) > 0;
     if (call->has_repeats)
         return snprintf(why, REFUSAL_MAX, "the call holds a dict with the same key twice") > 0;

@@ -85,8 +85,7 @@ static isolet_status reach(struct scout *scout, const struct scouting *scouting,
     struct calls *calls = scouting->calls;
     struct guest *guest = scout->replay.guest;
     isolet_bytes text = call->text;
-    *stop = !(tools_flags(calls->tools, tools_find(calls->tools, call->name)) & ISOLET_TOOL_EARLY) ||
-            is_polling(scout, calls, text);
+    *stop = !(calls_flags_of(calls, call) & ISOLET_TOOL_EARLY) || is_polling(scout, calls, text);
     spine_forget_hint(&guest->spine, HINT_LOOPED);
     if (*stop)
         return ISOLET_OK;
