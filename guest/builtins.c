@@ -3,11 +3,14 @@
 #include "guest.h"
 
 #include <pycore_import.h>
+#include <pycore_interp.h>
 #include <pycore_pystate.h>
 
 enum { USUAL_DEPTH = 1000, LINUX_C_DEPTH = 10000 };
 
-static PyCFunction original_open, original_input, original_strftime, original_set_depth;
+static PyCFunction original_open, original_input, original_strftime, original_mktime, original_exit,
+    original_set_depth;
+static PyObject *time_module, *standard_input, *standard_output;
 
 static void forget_closed_files(void)
 {
@@ -39,30 +42,70 @@ static PyObject *remembering_open(PyObject *module, PyObject *const *args, Py_ss
     return file;
 }
 
-/* libc's answer to a directive that it does not know is no text at all. */
+PyObject *plain_strftime(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    return original_strftime(time_module, args);
+}
+
+/* libc's answer to a directive that it does not know is no text at all. It takes %Z and %s from the zone that
+ * a time carries, which a plain tuple does not. */
 static PyObject *gnu_strftime(PyObject *module, PyObject *args)
 {
     PyObject *layout = PyTuple_GET_SIZE(args) ? PyTuple_GET_ITEM(args, 0) : NULL;
     Py_ssize_t length = layout && PyUnicode_Check(layout) ? PyUnicode_GET_LENGTH(layout) : 0;
+    const char *known =
+        locale_names_dates() ? "CdDeFgGHIjmMnRStTuUVwWyYz%" : "aAbBcCdDeFgGhHIjmMnprRStTuUVwWxXyYz%";
+    bool is_now = PyTuple_GET_SIZE(args) == 1;
     for (Py_ssize_t i = 0; i < length; i++) {
         if (PyUnicode_READ_CHAR(layout, i) != '%')
             continue;
         Py_UCS4 letter = PyUnicode_READ_CHAR(layout, ++i); /* past the end, the NUL */
-        if (!letter || letter > 'z' || !strchr("aAbBcCdDeFgGhHIjmMnprRsStTuUVwWxXyYzZ%", (int)letter))
+        if (is_now && (letter == 'Z' || letter == 's'))
+            continue;
+        if (!letter || letter > 'z' || !strchr(known, (int)letter))
             return call_python("dates", "strftime", "O", args);
     }
     return original_strftime(module, args);
 }
 
+/* POSIX has `mktime` call `tzset`. */
+static PyObject *following_mktime(PyObject *module, PyObject *when)
+{
+    return zone_follow_setting() < 0 ? NULL : original_mktime(module, when);
+}
+
+/* Without a prompt, all that the original would add is to ask the host whether the input is a terminal. */
+static PyObject *read_line(PyObject *module, PyObject *const *args, Py_ssize_t count)
+{
+    PyObject *sys = _PyInterpreterState_GET()->sysdict;
+    if (count || PyDict_GetItem(sys, &_Py_ID(stdin)) != standard_input ||
+        PyDict_GetItem(sys, &_Py_ID(stdout)) != standard_output)
+        return ((PyCFunctionFast)(void (*)(void))original_input)(module, args, count);
+    return PySys_Audit("builtins.input", "O", Py_None) < 0 ? NULL : PyFile_GetLine(standard_input, -1);
+}
+
 /* The original reports the end of the input, but not why there is none. */
 static PyObject *explaining_input(PyObject *module, PyObject *const *args, Py_ssize_t count)
 {
-    PyObject *line = ((PyCFunctionFast)(void (*)(void))original_input)(module, args, count);
-    if (!line && PyErr_ExceptionMatches(PyExc_EOFError) &&
+    PyObject *line = read_line(module, args, count);
+    if (!line && !guest.has_input && PyErr_ExceptionMatches(PyExc_EOFError) &&
         PySys_GetObject("stdin") == PySys_GetObject("__stdin__"))
-        PyErr_SetString(PyExc_EOFError, "input() cannot work: nobody types into this sandbox. Read `inputs` "
-                                        "instead. Use the tools that the host provides.");
+        PyErr_SetString(
+            PyExc_EOFError,
+            "input() has nothing to read: nobody types into this sandbox, and the host gave no `stdin=`. "
+            "Read `inputs` instead. Use the tools that the host provides.");
     return line;
+}
+
+/* The original would end the guest. Here it only complains of wrong arguments. */
+static PyObject *unwinding_exit(PyObject *module, PyObject *const *args, Py_ssize_t count, PyObject *names)
+{
+    bool is_named =
+        names && PyTuple_GET_SIZE(names) == 1 && PyUnicode_EqualToUTF8(PyTuple_GET_ITEM(names, 0), "status");
+    if (names && PyTuple_GET_SIZE(names) ? count || !is_named : count != 1)
+        return ((PyCFunctionFastWithKeywords)(void (*)(void))original_exit)(module, args, count, names);
+    int status = PyLong_AsInt(args[0]);
+    return PyErr_Occurred() ? NULL : exiting_begin(status);
 }
 
 /* A program that asks for deep recursion may go as deep through C as it could on Linux. */
@@ -86,6 +129,8 @@ int builtins_init(void)
         {"builtins", "open", &original_open, _PyCFunction_CAST(remembering_open)},
         {"builtins", "input", &original_input, _PyCFunction_CAST(explaining_input)},
         {"time", "strftime", &original_strftime, gnu_strftime},
+        {"time", "mktime", &original_mktime, following_mktime},
+        {"posix", "_exit", &original_exit, _PyCFunction_CAST(unwinding_exit)},
         {"sys", "setrecursionlimit", &original_set_depth, deeper_set_depth},
     };
     for (size_t i = 0; i < sizeof changes / sizeof *changes; i++) {
@@ -97,5 +142,8 @@ int builtins_init(void)
         definition->ml_meth = changes[i].changed;
         Py_DECREF(function);
     }
-    return 0;
+    standard_input = Py_NewRef(PySys_GetObject("stdin"));
+    standard_output = Py_NewRef(PySys_GetObject("stdout"));
+    time_module = PyImport_ImportModule("time");
+    return time_module ? 0 : -1;
 }

@@ -72,12 +72,35 @@ static PyObject *core_show(PyObject *Py_UNUSED(module), PyObject *bundle)
     return PyErr_Occurred() ? NULL : Py_None;
 }
 
+static PyObject *core_follow_zone(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
+{
+    return zone_follow_setting() < 0 ? NULL : Py_None;
+}
+
+static PyObject *core_has_network(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
+{
+    return PyBool_FromLong(guest.has_network);
+}
+
+static PyObject *core_memory_size(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
+{
+    return PyLong_FromSize_t(__builtin_wasm_memory_size(0) << 16);
+}
+
 static PyMethodDef functions[] = {
+    {"memory_size", core_memory_size, METH_NOARGS, NULL},
+    {"scrypt_mix", scrypt_mix, METH_VARARGS, NULL},
+    {"has_network", core_has_network, METH_NOARGS, NULL},
+    {"duplicate", descriptor_duplicate, METH_VARARGS, NULL},
+    {"pipe", descriptor_pipe, METH_NOARGS, NULL},
     {"bounded_repr", core_bounded_repr, METH_O, NULL},
     {"show", core_show, METH_O, NULL},
     {"source", core_source, METH_O, NULL},
     {"close_later", core_close_later, METH_NOARGS, NULL},
     {"with_own_locals", core_with_own_locals, METH_O, NULL},
+    {"follow_zone", core_follow_zone, METH_NOARGS, NULL},
+    {"plain_strftime", plain_strftime, METH_VARARGS, NULL},
+    {"set_separators", locale_set_separators, METH_VARARGS, NULL},
     {0},
 };
 
@@ -91,7 +114,8 @@ static int fill(PyObject *module)
 {
     PyObject *script = PyImport_AddModuleRef("__main__");
     if (!script || PyModule_AddType(module, &tool_type) < 0 ||
-        PyModule_AddFunctions(module, tool_functions) < 0)
+        PyModule_AddFunctions(module, tool_functions) < 0 ||
+        PyModule_Add(module, "request", tool_for_requests()) < 0)
         return -1;
     PyObject *tool_error = PyErr_NewExceptionWithDoc(
         "builtins.ToolError", "A tool failed, or the call was refused.", PyExc_RuntimeError, NULL);

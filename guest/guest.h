@@ -32,7 +32,12 @@ extern struct guest {
     bool scout, frames;
     bool is_silenced; /* the value is to be text, and its expression is followed by a semicolon */
     bool is_frozen;   /* the image is made: the rehearsal is over */
-    bool ending;      /* a final tool has answered */
+    bool ending;      /* a final tool has answered, or the program has called `os._exit` */
+    bool is_exiting;  /* it is the latter */
+    bool has_input;   /* the turn has a standard input */
+    bool has_network; /* the turn may make HTTP requests */
+    bool is_old;      /* the first release ran this turn first */
+    bool is_wide;     /* the program sees a 64-bit `sys.maxsize` */
     bool needs_close; /* `_isolet.turn.close` has work to do */
     char reply[SMALL_REPLY];
 } guest;
@@ -62,7 +67,12 @@ extern PyTypeObject tool_type;
 extern PyMethodDef tool_functions[];
 /* With `keeps_variables`, one that has taken a tool's name keeps it. */
 int tools_declare(yyjson_val *declarations, bool keeps_variables);
+/* The tool that makes an HTTP request, which no turn declares. */
+PyObject *tool_for_requests(void);
 PyObject *json_string(yyjson_val *string);
+/* Whether the code is not a library's. */
+int is_program(PyCodeObject *code);
+PyObject *ending_begin(void);
 /* After a sleep. If a replay has cut the turn short there, the program ends at its next step. */
 void ending_begin_if_cut(void);
 /* Call it once a final tool has ended the turn. */
@@ -88,6 +98,35 @@ void platform_begin_turn(void);
 
 /* builtins.c */
 int builtins_init(void);
+/* `time.strftime` as libc has it: in English, and without GNU's directives. */
+PyObject *plain_strftime(PyObject *module, PyObject *args);
+
+/* exiting.c */
+/* Raises the exception that unwinds the program. */
+PyObject *exiting_begin(int status);
+/* Call it once that is done. Returns the SystemExit that stands for the status. */
+PyObject *exiting_finish(void);
+
+/* descriptors.c */
+/* Takes a descriptor, and perhaps the number that its copy is to have. */
+PyObject *descriptor_duplicate(PyObject *module, PyObject *args);
+PyObject *descriptor_pipe(PyObject *module, PyObject *ignored);
+bool descriptor_is_pipe(int number);
+
+/* scrypt.c */
+PyObject *scrypt_mix(PyObject *module, PyObject *args);
+
+/* zones.c */
+/* Reads the zone that TZ names, if TZ has changed. */
+int zone_follow_setting(void);
+
+/* locales.c */
+PyObject *locale_set_separators(PyObject *module, PyObject *args);
+/* Whether LC_TIME is other than C. */
+bool locale_names_dates(void);
+
+/* maxsize.c */
+int maxsize_choose(bool is_wide);
 
 /* database.c */
 int database_init(void);

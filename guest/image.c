@@ -8,7 +8,7 @@
 #include <pycore_obmalloc.h>
 #include <pycore_pystate.h>
 
-enum { SPARE_NAMES = 8192, LARGEST_HOLE = 1 << 22, SMALLEST_HOLE = 16, ROOM = 12 << 20, NEAR_ROOM = 1 << 20 };
+enum { SPARE_NAMES = 8192, LARGEST_HOLE = 1 << 22, SMALLEST_HOLE = 16, ROOM = 10 << 20, NEAR_ROOM = 1 << 20 };
 
 static int rehearse(void)
 {

@@ -1,7 +1,8 @@
-/* libc's `stat` functions, with permissions. WASI has none, and libc reports that as mode 000, which
- * `tarfile` and `zipfile` would put in archives that nobody can read once they are unpacked. */
-#define _GNU_SOURCE // NOLINT: for the names that POSIX adds
-#include <errno.h>
+/* libc's `stat` and `open`, made to answer as Linux does. WASI has no permissions, and libc reports that as
+ * mode 000, which `tarfile` and `zipfile` would put in archives that nobody can read once they are unpacked.
+ */
+#include "guest.h"
+
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <wasi/api.h>
@@ -50,7 +51,10 @@ static int convert(__wasi_errno_t error, const __wasi_filestat_t *file, struct s
 int fstat(int descriptor, struct stat *out)
 {
     __wasi_filestat_t file = {0};
-    return convert(__wasi_fd_filestat_get(descriptor, &file), &file, out);
+    int status = convert(__wasi_fd_filestat_get(descriptor, &file), &file, out);
+    if (descriptor_is_pipe(descriptor))
+        out->st_mode |= S_IFIFO;
+    return status;
 }
 
 /* `stat`, `lstat` and `fstatat` all end here. */
@@ -59,4 +63,25 @@ int __wasilibc_nocwd_fstatat(int folder, const char *restrict path, struct stat 
     __wasi_filestat_t file = {0};
     __wasi_lookupflags_t lookup = flags & AT_SYMLINK_NOFOLLOW ? 0 : __WASI_LOOKUPFLAGS_SYMLINK_FOLLOW;
     return convert(__wasi_path_filestat_get(folder, lookup, path, &file), &file, out);
+}
+
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming)
+typedef int opener(int folder, const char *path, int flags);
+typedef int finder(const char *path, const char **prefix, char **relative, size_t *size, int may_grow);
+opener __wrap___wasilibc_nocwd_openat_nomode, __real___wasilibc_nocwd_openat_nomode;
+finder __wrap___wasilibc_find_relpath_alloc, __real___wasilibc_find_relpath_alloc;
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming)
+
+/* On Linux, O_RDONLY is 0, so programs leave it out. */
+int __wrap___wasilibc_nocwd_openat_nomode(int folder, const char *path, int flags)
+{
+    return __real___wasilibc_nocwd_openat_nomode(folder, path, flags & O_ACCMODE ? flags : flags | O_RDONLY);
+}
+
+/* libc takes an empty path for the working directory. */
+int __wrap___wasilibc_find_relpath_alloc(const char *path, const char **prefix, char **relative, size_t *size,
+                                         int may_grow)
+{
+    errno = *path ? errno : ENOENT;
+    return *path ? __real___wasilibc_find_relpath_alloc(path, prefix, relative, size, may_grow) : -1;
 }

@@ -18,7 +18,7 @@ static bool starts_with(PyObject *text, const char *start)
            strncmp(PyUnicode_DATA(text), start, strlen(start)) == 0;
 }
 
-static int is_program(PyCodeObject *code)
+int is_program(PyCodeObject *code)
 {
     return !starts_with(code->co_filename, "/usr/local/lib/") && !starts_with(code->co_filename, "<frozen ");
 }
@@ -47,7 +47,7 @@ static void ending_mark(void)
 }
 
 /* Raises the exception that leaves the program without running its handlers. */
-static PyObject *ending_begin(void)
+PyObject *ending_begin(void)
 {
     ending_mark();
     PyErr_SetNone(guest.finished);
@@ -246,6 +246,15 @@ PyTypeObject tool_type = {
     .tp_descr_get = tool_get,
     .tp_members = tool_members,
 };
+
+PyObject *tool_for_requests(void)
+{
+    PyObject *name = PyUnicode_FromString("<http>");
+    struct tool *tool = name ? PyObject_New(struct tool, &tool_type) : NULL;
+    if (tool)
+        *tool = (struct tool){.ob_base = tool->ob_base, .name = name};
+    return (PyObject *)tool;
+}
 
 /* Returns 1 if the tool's name can be its global's, and 0 if not. */
 static int declare(yyjson_val *declaration)

@@ -47,6 +47,35 @@ static int set_names(yyjson_val *header)
     return name || args ? set_argv(name, args) : 0;
 }
 
+/* A first turn finds `sys.stdin` unread. Later ones keep what the program made of it, until there is an
+ * input. */
+static int set_input(bool has_input)
+{
+    bool is_stale = guest.turn > 1 && (has_input || guest.has_input);
+    guest.has_input = has_input;
+    return is_stale ? discard(call_python("stdin", "renew", "()")) : 0;
+}
+
+static int set_age(bool is_old)
+{
+    bool has_changed = is_old != guest.is_old;
+    guest.is_old = is_old;
+    return has_changed ? discard(call_python("first_release", is_old ? "enter" : "leave", "()")) : 0;
+}
+
+static int set_surroundings(yyjson_val *header)
+{
+    yyjson_val *variables = yyjson_obj_get(header, "env");
+    guest.has_network = yyjson_get_bool(yyjson_obj_get(header, "network"));
+    if (set_age(yyjson_get_bool(yyjson_obj_get(header, "old"))) < 0 ||
+        set_input(yyjson_get_bool(yyjson_obj_get(header, "input"))) < 0 ||
+        maxsize_choose(yyjson_get_bool(yyjson_obj_get(header, "wide"))) < 0)
+        return -1;
+    return variables
+               ? discard(call_python("environment", "apply", "(N)", codec_decode_value(variables, false)))
+               : 0;
+}
+
 static int apply_header(const char *json, size_t size, struct turn_request *request)
 {
     void *pool[HEADER_POOL / sizeof(void *)];
@@ -69,7 +98,8 @@ static int apply_header(const char *json, size_t size, struct turn_request *requ
     guest.scout = yyjson_get_bool(yyjson_obj_get(header, "scout"));
     int is_file = yyjson_get_bool(yyjson_obj_get(header, "file"));
     bool keeps = tools && yyjson_get_bool(yyjson_obj_get(header, "keeps"));
-    bool failed = set_names(header) < 0 || (tools && tools_declare(tools, keeps) < 0);
+    bool failed =
+        set_names(header) < 0 || (tools && tools_declare(tools, keeps) < 0) || set_surroundings(header) < 0;
     yyjson_val *stop = yyjson_obj_get(header, "stop");
     if (stop && !failed) {
         request->stop = codec_decode_value(stop, false);
@@ -241,6 +271,7 @@ static bool needs_preparing(const struct turn_request *request)
 struct turn {
     PyObject *prepared; /* the source, if it is not the request's own bytes */
     PyObject *code, *value, *error;
+    bool has_exited; /* by `os._exit` */
 };
 
 static PyObject *run_request(struct turn *turn, const char *bytes, size_t size)
@@ -283,6 +314,14 @@ static void note_failure(struct turn *turn)
         turn->error = error;
 }
 
+/* The status that was given to `os._exit` takes the place of any other outcome. */
+static void note_exit(struct turn *turn)
+{
+    Py_CLEAR(turn->error);
+    turn->error = exiting_finish();
+    turn->has_exited = true;
+}
+
 /* Runs the program and its threads, and leaves either a value or an error. */
 static void run_to_end(struct turn *turn, const char *bytes, size_t size)
 {
@@ -291,6 +330,8 @@ static void run_to_end(struct turn *turn, const char *bytes, size_t size)
     if (PyList_GET_SIZE(guest.threads) && !guest.ending &&
         discard(call_python("threads", "run_waiting", "()")) < 0)
         note_failure(turn);
+    if (guest.is_exiting)
+        note_exit(turn);
     if (guest.ending) {
         Py_CLEAR(turn->error);
         Py_XSETREF(turn->value, Py_None);
@@ -353,9 +394,9 @@ static uint64_t conclude(struct turn *turn)
     note_failure(turn);
     if (turn->error)
         reply = reply_error(turn->error);
-    bool succeeded = !turn->error && !guest.ending;
+    bool succeeded = !turn->error && !guest.ending && !turn->has_exited;
     Py_CLEAR(turn->error);
-    if (!needs_close())
+    if ((turn->has_exited && !guest.turn) || !needs_close())
         return reply;
 
     guest.needs_close = false;
@@ -367,6 +408,16 @@ static uint64_t conclude(struct turn *turn)
         }
         Py_CLEAR(turn->error);
     }
+    return reply;
+}
+
+/* The program may call `os._exit` as late as in an `atexit` function, when there is a reply already. */
+static uint64_t conclude_again(struct turn *turn, uint64_t reply)
+{
+    reply_free((void *)(uintptr_t)reply); // NOLINT(performance-no-int-to-ptr): the ABI packs it
+    note_exit(turn);
+    reply = is_clean_exit(turn->error) ? reply_value(Py_None) : reply_error(turn->error);
+    Py_CLEAR(turn->error);
     return reply;
 }
 
@@ -393,6 +444,8 @@ uint64_t turn_execute(const char *bytes, size_t size)
     struct turn turn = {0};
     run_to_end(&turn, bytes, size);
     uint64_t reply = conclude(&turn);
+    if (guest.is_exiting)
+        reply = conclude_again(&turn, reply);
     if (guest.ending)
         ending_clear();
     if (guest.turn && turn.code && may_run_again(turn.code))

@@ -23,10 +23,12 @@ build() {
     done
     wait $!
 
+    local wrapped
+    wrapped=$(grep -ohP '^WRAPPED\(\K\w+' "$root/guest/descriptors.c" | sed 's/^/-Wl,--wrap=__wasi_/')
     # Our strlen wins over libc's, which shares its object file with functions that we need.
     # With the stack first, an overflow traps instead of overwriting data.
     wasi-cc -mexec-model=reactor -s ./*.o "${archives[@]}" "${link[@]}" -o "$out/guest.wasm" \
         -Wl,--allow-multiple-definition,--wrap=_PyOS_URandomNonblock,--wrap=_PyMutex_LockTimed \
-        -Wl,--wrap=clock_nanosleep \
+        -Wl,--wrap=clock_nanosleep,--wrap=__wasilibc_nocwd_openat_nomode,--wrap=__wasilibc_find_relpath_alloc $wrapped \
         -Wl,--stack-first,-z,stack-size=$((16 * mib)),--initial-memory=$((48 * mib)),--max-memory=$((2048 * mib))
 }

@@ -1,6 +1,7 @@
 """The guest's C, as its Python sees it."""
 
 import threading
+import time
 import weakref
 from collections.abc import Callable
 from typing import IO, Any
@@ -14,10 +15,11 @@ class Tool:
 class ToolError(RuntimeError): ...
 
 class Finished(SystemExit):
-    """A final tool has answered."""
+    """A final tool has answered, or the program has called `os._exit`."""
 
 namespace: dict[str, Any]
 tools: dict[str, Tool]
+request: Tool
 reserved: set[str]
 sources: dict[str, bytes]
 waiting_threads: list[threading.Thread]
@@ -40,6 +42,22 @@ def with_own_locals(function: Callable[[], object], /) -> None:
 
 def show(bundle: list[dict[str, Any]], /) -> None:
     """Gives the host the list's one bundle."""
+
+def duplicate(descriptor: int, number: int = ..., /) -> int:
+    """`dup`, or with a number `dup2`."""
+
+def pipe() -> tuple[int, int]: ...
+def scrypt_mix(block: bytes, cost: int, /) -> bytes: ...
+def memory_size() -> int: ...
+def has_network() -> bool: ...
+def follow_zone() -> None:
+    """Makes the local time that of TZ."""
+
+def plain_strftime(layout: str, when: time.struct_time, /) -> str:
+    """`time.strftime` as libc has it: in English, and without GNU's directives."""
+
+def set_separators(decimal_point: str, thousands_sep: str, grouping: bytes, /) -> None:
+    """Sets what the format "n" uses."""
 
 def bounded_repr(value: object, /) -> str: ...
 def close_later() -> None:

@@ -297,6 +297,23 @@ CASES = {
         met_by="science",
         needs="default",
     ),
+    # ---- What the release lacked, and later ones have ----
+    "fell back from what was missing": Case(
+        "try:\n    import requests\nexcept ImportError:\n    a = price('tea')",
+        "import os, time\nb = [hasattr(os, 'getuid'), hasattr(time, 'tzset'), os.path.expanduser('~')]",
+        "from os import *\ndel open\nfor name in [each for each in os.__all__ if each != 'open']: globals().pop(name)",
+        "try:\n    import resource\nexcept ImportError:\n    c = price('bun')",
+    ),
+    "failed for what was missing": Case(
+        turn("a = 1\nimport httpx\nb = price('tea')", "ModuleNotFoundError"),
+        turn("import os\nc = os.pipe()", "AttributeError"),
+        turn("d = input()", "EOFError"),
+        turn("import urllib.request\nurllib.request.urlopen('https://example.invalid/')", "URLError"),
+    ),
+    "any locale": Case(
+        "import locale\nlocale.setlocale(locale.LC_ALL, 'ja_JP.UTF-8')\na = price('tea')",
+        "locale.setlocale(locale.LC_ALL, 'de_DE.UTF-8')\nb = price(locale.atof('1.250'))",
+    ),
     # ---- Checkpoints ----
     "checkpoint": Case(DRAWS + "open('f', 'w').write('kept')", HEAVY, "cost = price(drawn[0])"),
     "checkpoints": Case(

@@ -59,7 +59,7 @@ def _cancel(future: asyncio.Future[Any]) -> None:
             return
 
 
-async def _perform(call: _Call) -> Any:
+async def perform(call: _Call) -> Any:
     future = asyncio.get_running_loop().create_future()
     core.close_later()
     try:
@@ -118,7 +118,7 @@ class UnawaitedToolCall(Coroutine[Any, Any, Any]):
 
     def _begin(self) -> Any:
         if self._coroutine is None:
-            self._coroutine = _perform(self._call)
+            self._coroutine = perform(self._call)
             _forgotten[self._site] = None
         return self._coroutine
 

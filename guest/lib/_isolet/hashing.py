@@ -1,5 +1,6 @@
 """What `hashlib` would take from OpenSSL."""
 
+import _isolet_core as core
 import hashlib
 import hmac
 import operator
@@ -33,7 +34,24 @@ def pbkdf2_hmac(
     return bytes(key[:length])
 
 
+def scrypt(
+    password: bytes, *, salt: bytes, n: int, r: int, p: int, maxmem: int = 0, dklen: int = 64
+) -> bytes:
+    """scrypt password-based key derivation function."""
+    size = 128 * r
+    if n < 2 or n & (n - 1):
+        raise ValueError("n must be a power of 2.")
+    if min(r, p, dklen) < 1 or size * (n + p + 2) > (maxmem or 32 << 20):
+        raise ValueError(
+            "invalid parameter combination for n, r, p, maxmem and dklen, or memory limit exceeded"
+        )
+    blocks = pbkdf2_hmac("sha256", password, salt, 1, p * size)
+    mixed = b"".join(core.scrypt_mix(blocks[at : at + size], n) for at in range(0, p * size, size))
+    return pbkdf2_hmac("sha256", password, mixed, 1, dklen)
+
+
 def install() -> None:
-    pbkdf2_hmac.__module__ = "hashlib"
-    vars(hashlib)["pbkdf2_hmac"] = pbkdf2_hmac
+    for function in (pbkdf2_hmac, scrypt):
+        function.__module__ = "hashlib"
+        setattr(hashlib, function.__name__, function)
     vars(hashlib)["__all__"] += ("pbkdf2_hmac",)

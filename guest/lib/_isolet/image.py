@@ -11,21 +11,29 @@ import re
 import sys
 
 from . import (  # noqa: F401
+    bundled,
     dates,
     displays,
+    environment,
     errors,
+    first_release,
     hashing,
+    locales,
     loop,
     network,
     ordering,
+    posix,
     refusals,
     rehearsal,
     scout,
     source,
+    stdin,
     system,
+    testing,
     threads,
     tools,
     turn,
+    zones,
 )
 
 # A module costs a run nothing until it is used: the image's pages are shared.
@@ -50,19 +58,22 @@ _pristine = {**core.namespace, "inputs": {}}
 def prepare() -> list[bytes]:
     """Returns the requests to rehearse."""
     sys.modules.update({name: importlib.import_module(name) for name in _PRELOADED.split()})
-    for part in (
+    # The packages that the last one imports must find the library adapted.
+    parts = (
         displays,
         errors,
         hashing,
+        locales,
         loop,
         network,
         ordering,
-        refusals,
+        posix,
         source,
         system,
+        testing,
         threads,
-        tools,
-    ):
+    )
+    for part in (*parts, tools, zones, refusals, bundled):
         part.install()
     header = json.dumps({"message": 1 << 20, "tools": [["lookup", 0, "", ""], ["fetch", 1, "", ""]]})
     return [f'{header}\0{{"n":3}}\0{program}\0'.encode() for program in rehearsal.PROGRAMS] * _ROUNDS

@@ -60,7 +60,7 @@ class EventLoop(asyncio.BaseEventLoop):
     async def shutdown_default_executor(self, timeout: float | None = None) -> None:
         """Its jobs ran as they were submitted."""
 
-    create_connection = create_server = create_datagram_endpoint = refusals.refusing(network.NETWORK)
+    create_connection = create_server = create_datagram_endpoint = network.refuse
     create_unix_connection = create_unix_server = create_connection
     subprocess_exec = subprocess_shell = refusals.refusing(refusals.PROCESSES)
 

@@ -6,13 +6,12 @@ import multiprocessing.connection
 import multiprocessing.process
 import os
 import re
-import signal
 import subprocess
 import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from . import network
+from . import bundled, network
 
 _USE_TOOLS = "Use the tools that the host provides."
 PROCESSES = f"this sandbox cannot start processes. {_USE_TOOLS}"
@@ -20,6 +19,10 @@ PACKAGES = f"this sandbox cannot install packages. {_USE_TOOLS}"
 _NATIVE_CODE = f"this sandbox cannot load native code. {_USE_TOOLS}"
 _DISPLAY = f"this sandbox has no screen or terminal. {_USE_TOOLS}"
 _SYSTEM = f"this sandbox has no operating system for that module to use. {_USE_TOOLS}"
+_KERNEL = "this sandbox has no kernel to do that: it is one process, with one user and its files in memory."
+_TLS = "this sandbox leaves TLS to the host. Make an HTTPS request with no `ssl` context."
+_CLOCKS = "this sandbox cannot set clocks or choose them by thread. `time.process_time` gives the CPU time."
+_NO_WRITER = "threads run one after another in this sandbox, and none is left to write to that pipe."
 _SIGNALS = "this sandbox has no signals: the host limits time, and `asyncio.timeout` limits a wait."
 _NARROW = "sizes and indexes are 32-bit in this sandbox: no sequence or `len` can reach 2**31."
 _SCIENCE = (
@@ -37,17 +40,63 @@ _IN_ANALYSIS = """
 
 _ABSENT_MODULES = {
     **dict.fromkeys(("numpy", "pandas"), _SCIENCE),
-    **network.ABSENT_MODULES,
+    "_ssl": _TLS,
+    "aiohttp": "this sandbox has no sockets for that package. `httpx.AsyncClient` works where the host allows HTTP.",
+    "syslog": _SYSTEM,
     **dict.fromkeys(("_multiprocessing", "_posixshmem", "_posixsubprocess"), PROCESSES),
     **dict.fromkeys(("pip", "ensurepip", "micropip", "venv"), PACKAGES),
     **dict.fromkeys(("_ctypes", "cffi"), _NATIVE_CODE),
-    **dict.fromkeys(("tkinter", "turtle", "_curses"), _DISPLAY),
+    **dict.fromkeys(("tkinter", "turtle", "_curses", "readline"), _DISPLAY),
 }
-# The library tests for these with `hasattr`, so they stay absent.
-_ABSENT_NAMES = (
-    (os, r"fork\w*|exec[lv]\w*|(posix_)?spawn\w*|kill\w*|pipe2?|wait\w*", PROCESSES),
-    (signal, r"alarm|SIGALRM|[gs]etitimer|ITIMER_\w+", _SIGNALS),
-)
+# Libraries test for these with `hasattr`, so they stay absent. The first pattern that fits gives the reason.
+_SOCKETS = ""  # stands for the reason that the turn has
+_ABSENT_NAMES = {
+    "os": {
+        r"fork\w*|exec[lv]\w*|(posix_)?spawn\w*|kill\w*|wait\w*|(CLD|P|POSIX_SPAWN)_\w+|W[A-Z]+": PROCESSES,
+        r"\w*pt|\w*[pt]ty|ptsname|tcsetpgrp": _DISPLAY,
+        r"set\w+|initgroups|chroot|unshare|sched_\w+|(event|timer)fd\w*|\w+xattr|f?statvfs|mk(fifo|nod)|splice"
+        r"|fchdir|(memfd|pidfd|copy_file)_\w+|(CLONE|[EMT]FD|O|RTLD|RWF|SCHED|SEEK|SPLICE|ST|XATTR)_\w+": _KERNEL,
+    },
+    "signal": {r"[a-zA-Z]\w+": _SIGNALS},
+    "time": {r"CLOCK_\w+|clock_settime\w*|pthread_\w+": _CLOCKS},
+    "sys": {r"[gs]etdlopenflags": _NATIVE_CODE},
+    "shutil": {"disk_usage": _KERNEL},
+    "locale": {"dcgettext|bind_textdomain_codeset": _SYSTEM},
+    "select": {r"E?POLL\w+|epoll": _KERNEL},
+    "selectors": {"EpollSelector": _KERNEL},
+    "fcntl": {r"[A-Z]\w+": _KERNEL},
+    "mmap": {r"[A-Z]\w+": _KERNEL},
+    "termios": {r"[A-Z]\w+": _DISPLAY},
+    "tty": {r"[A-Z]\w+": _DISPLAY},
+    "socket": {r"[a-zA-Z]\w+": _SOCKETS},
+    "socketserver": {r"Forking\w+": PROCESSES, r"\w*Unix\w+": _SOCKETS},
+    "asyncio": {r"\w+_unix_\w+": _SOCKETS},
+    "asyncio.streams": {r"\w+_unix_\w+": _SOCKETS},
+    "multiprocessing.managers": {r"SharedMemory\w+": PROCESSES},
+    **{name: {r"\w+_(TLS|SSL)": _SOCKETS} for name in ("ftplib", "imaplib", "poplib", "smtplib")},
+}
+# CPython looks into a module that has a `__getattr__` more slowly, so only an uncaught error explains these.
+_BUSY_MODULES = ("sys", "time", "asyncio")
+
+
+def _reason_for(module: object, name: object) -> str | None:
+    for names, reason in _ABSENT_NAMES.get(str(module), {}).items():
+        if re.fullmatch(names, str(name)):
+            return reason or network.reason()
+    return None
+
+
+def _explain_absences(module: Any) -> None:
+    original = vars(module).get("__getattr__")
+
+    def missing(name: str) -> Any:
+        reason = None if name.startswith("_") else _reason_for(module.__name__, name)
+        if original and not reason:
+            return original(name)
+        words = f"module {module.__name__!r} has no attribute {name!r}"
+        raise AttributeError(f"{words}; {reason}" if reason else words)
+
+    module.__getattr__ = missing
 
 
 class _AbsentModules:
@@ -71,10 +120,16 @@ def explain(error: BaseException) -> str | None:
         if error.name in sys.stdlib_module_names:
             return _SYSTEM
         return None if "." in error.name else PACKAGES
-    if isinstance(error, AttributeError):
-        for module, names, reason in _ABSENT_NAMES:
-            if error.obj is module and re.fullmatch(names, str(error.name)):
-                return reason
+    if isinstance(error, ImportError) and (name := getattr(error, "name_from", None)):
+        return _reason_for(error.name, name)
+    if (
+        isinstance(error, AttributeError)
+        and type(error.obj) is type(sys)
+        and error.obj.__name__ in _BUSY_MODULES
+    ):
+        return _reason_for(error.obj.__name__, error.name)
+    if isinstance(error, OSError) and error.errno == errno.EDEADLK:
+        return _NO_WRITER
     if isinstance(error, OverflowError) and re.search(r"ssize_t|index-sized", str(error.args[:1])):
         return _NARROW
     if isinstance(error, SyntaxError) and isinstance(error.text, str):
@@ -104,3 +159,8 @@ def install() -> None:
         for name in names.split():
             setattr(owner, name, refusing(reason))
     sys.meta_path.append(_AbsentModules)
+    for name in sorted(_ABSENT_NAMES.keys() - _BUSY_MODULES):
+        if name in sys.modules:
+            _explain_absences(sys.modules[name])
+        else:
+            bundled.adapters[name] = _explain_absences

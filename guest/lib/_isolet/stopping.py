@@ -13,8 +13,6 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
-from . import system
-
 _MONITOR = 4  # an id that CPython has given to no tool
 _LONGEST_TEXT = 300
 _LONGEST_CHAIN = 8
@@ -42,7 +40,7 @@ def _place(code: types.CodeType, offset: int) -> str:
 
 def _is_program(code: types.CodeType) -> bool:
     name = code.co_filename
-    return name.startswith(system.HOME + "/") or core.source(name) is not None
+    return name.startswith("/workspace/") or core.source(name) is not None
 
 
 def _missing(error: BaseException) -> str:

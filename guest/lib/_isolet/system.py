@@ -1,15 +1,29 @@
 """What everyday code expects of its machine, and WASI lacks."""
 
+import errno
+import functools
+import gettext
 import importlib.machinery
+import ipaddress
+import locale
 import os
-import posixpath
+import select
 import socket
 import sys
+import tarfile
+import time
 from typing import Any
 
 from . import replace
 
-HOME = "/workspace"
+# Linux has these too. No call of the sandbox fails with one, so any numbers that WASI leaves free will do.
+_ERRORS = """
+    EADV EBADE EBADFD EBADR EBADRQC EBADSLT EBFONT ECHRNG ECOMM EDOTDOT EHOSTDOWN EISNAM EKEYEXPIRED EKEYREJECTED
+    EKEYREVOKED EL2HLT EL2NSYNC EL3HLT EL3RST ELIBACC ELIBBAD ELIBEXEC ELIBMAX ELIBSCN ELNRNG EMEDIUMTYPE ENAVAIL
+    ENOANO ENOCSI ENODATA ENOKEY ENOMEDIUM ENONET ENOPKG ENOSR ENOSTR ENOTBLK ENOTNAM ENOTUNIQ EPFNOSUPPORT EREMCHG
+    EREMOTE EREMOTEIO ERESTART ERFKILL ESOCKTNOSUPPORT ESRMNT ESTRPIPE ETIME ETOOMANYREFS EUCLEAN EUNATCH EUSERS
+    EXFULL
+"""
 
 
 class _LiveFinder(importlib.machinery.FileFinder):
@@ -31,15 +45,38 @@ def _live_finder(path: str) -> _LiveFinder:
     )
 
 
-def _expanduser(path: Any, *, _original: Any = posixpath.expanduser) -> Any:
-    path = _original(path)
-    text = os.fsdecode(path)
-    if text != "~" and not text.startswith("~/"):
-        return path
-    return HOME + text[1:] if isinstance(path, str) else os.fsencode(HOME + text[1:])
+def _inet_pton(family: int, text: str, /, *, _original: Any = socket.inet_pton) -> Any:
+    if family != socket.AF_INET6:
+        return _original(family, text)
+    try:
+        return ipaddress.IPv6Address(text.replace("%", "/")).packed  # it would take a zone
+    except ValueError:
+        raise OSError("illegal IP address string passed to inet_pton") from None
+
+
+def _inet_ntop(family: int, packed: bytes, /, *, _original: Any = socket.inet_ntop) -> Any:
+    return (
+        str(ipaddress.IPv6Address(bytes(packed))) if family == socket.AF_INET6 else _original(family, packed)
+    )
 
 
 def install() -> None:
     sys.path_hooks.insert(-1, _live_finder)
-    vars(socket)["gethostname"] = lambda: "localhost"
-    replace(posixpath, "expanduser", _expanduser)
+    errors = dict(enumerate(_ERRORS.split(), 200))
+    vars(errno)["errorcode"].update(errors)
+    vars(errno).update({name: number for number, name in errors.items()}, EDEADLOCK=errno.EDEADLK)
+    vars(socket).update(
+        gethostname=lambda: "localhost", inet_ntoa=functools.partial(_inet_ntop, socket.AF_INET)
+    )
+    replace(socket, "inet_pton", _inet_pton)
+    replace(socket, "inet_ntop", _inet_ntop)
+    vars(select)["PIPE_BUF"] = 4096
+    vars(time).update(thread_time=time.process_time, thread_time_ns=time.process_time_ns)
+    vars(time).update(
+        CLOCK_BOOTTIME=time.CLOCK_MONOTONIC,
+        CLOCK_MONOTONIC_RAW=time.CLOCK_MONOTONIC,
+        CLOCK_TAI=time.CLOCK_REALTIME,
+    )
+    for name in ("gettext", "dgettext", "textdomain", "bindtextdomain"):
+        setattr(locale, name, getattr(gettext, name))
+    vars(tarfile).update(pwd=None, grp=None)  # so that an archive names no owner

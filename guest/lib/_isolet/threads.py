@@ -16,6 +16,8 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
+from . import bundled
+
 # This reaches into the private state of `threading`, which the pinned CPython fixes.
 _threading: Any = threading
 
@@ -134,7 +136,51 @@ def _start_new_thread(function: Callable[..., Any], args: tuple[Any, ...], kwarg
     return threading.get_ident()
 
 
+class _Jobs:
+    """Takes the place of a `multiprocessing` pool's queue of jobs, and of the threads behind that."""
+
+    def __init__(self, results: dict[int, Any]) -> None:
+        self._results = results
+
+    def put(self, batch: tuple[Any, Callable[[int], None] | None]) -> None:
+        jobs, set_length = batch
+        count = 0
+        for number, index, function, args, kwargs in jobs:
+            try:
+                with outside_loop():
+                    outcome = True, function(*args, **kwargs)
+            except Exception as error:
+                outcome = False, error
+            self._results[number]._set(index, outcome)
+            count += 1
+        if set_length:
+            set_length(count)
+
+
+def _adapt_pool(module: Any) -> None:
+    def start(pool: Any, processes: int | None = None, initializer: Any = None, initargs: Any = ()) -> None:
+        pool._state = module.INIT
+        if processes is not None and processes < 1:
+            raise ValueError("Number of processes must be at least 1")
+        pool._processes, pool._pool, pool._cache = processes or 1, [None] * (processes or 1), {}
+        pool._taskqueue, pool._change_notifier = _Jobs(pool._cache), None
+        if initializer is not None:
+            initializer(*initargs)
+        pool._state = module.RUN
+
+    def close(pool: Any) -> None:
+        pool._state = module.CLOSE
+
+    def join(pool: Any) -> None:
+        if pool._state == module.RUN:
+            raise ValueError("Pool is still running")
+
+    for name, method in (("__init__", start), ("close", close), ("terminate", close), ("join", join)):
+        setattr(module.ThreadPool, name, method)
+
+
 def install() -> None:
+    bundled.adapters["multiprocessing.pool"] = _adapt_pool
     for owner, name, value in (
         (threading.Thread, "start", _start),
         (threading.Thread, "is_alive", _is_alive),

@@ -1,10 +1,12 @@
 """The end of a turn that left something behind: what a process would do as it exits."""
 
 import _isolet_core as core
+import asyncio
 import atexit
 import contextlib
 import gc
 import sys
+import threading
 from typing import IO, Any
 
 from . import calls, displays, loop, stopping
@@ -28,6 +30,18 @@ def _exit(has_finalizers: bool) -> None:
         for name in reversed(list(core.namespace)):
             core.namespace[name] = None
         gc.collect()
+
+
+def drop_unfinished_work() -> None:
+    """After `os._exit`, no later turn may run the threads and tasks that it left. No handler of theirs runs now."""
+    while core.waiting_threads:
+        thread: Any = core.waiting_threads.pop()
+        del vars(threading)["_limbo"][thread]
+        thread._handle.done.set()
+    top_level = loop._TopLevel.loop
+    for _ in range(len(asyncio.all_tasks(top_level)) if top_level else 0):
+        with contextlib.suppress(core.Finished):  # each task may raise it again
+            loop.close()
 
 
 def close(last: bool, succeeded: bool, has_finalizers: bool) -> None:

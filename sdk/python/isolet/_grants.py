@@ -45,7 +45,7 @@ def _unmoved(rows: Rows) -> Rows:
 
 
 def apply(changes: bytes, rows: Rows, session: "weakref.ref[Any] | None", force: bool) -> None:
-    owner = session and session()
+    owner = session() if session else None
     _native.apply_changes(changes, _unmoved(rows), owner and owner._handle, force)
 
 

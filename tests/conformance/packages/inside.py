@@ -58,8 +58,6 @@ class Reporter:
                 item.add_marker(pytest.mark.skip("it compares with a picture that another FreeType drew"))
             if item.name in ("test_ginput", "test_waitforbuttonpress"):
                 item.add_marker(pytest.mark.skip("it waits for a click from another thread"))
-            if "capfd" in item.fixturenames:
-                item.add_marker(pytest.mark.skip("pytest's capfd needs os.dup"))
 
     def pytest_collectstart(self, collector):
         if isinstance(collector, pytest.Module):

@@ -46,7 +46,7 @@ def make_tools():
 
 @pytest.mark.parametrize(
     ("source", "expected"),
-    list(load("asyncio", "threads", "library", "refusals", "corners", "depth", "everyday")),
+    list(load("asyncio", "threads", "library", "refusals", "corners", "depth", "everyday", "system")),
 )
 def test_program(source, expected):
     result = isolet.run(source, tools=make_tools(), limits=isolet.Limits(cpu=60))

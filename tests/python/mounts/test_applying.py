@@ -92,7 +92,8 @@ def test_the_conflict_is_with_what_the_program_last_read(project, reads_again):
         if reads_again:
             result.apply()
         else:
-            pytest.raises(ConflictError, result.apply)
+            with pytest.raises(ConflictError):
+                result.apply()
         assert (project / "README").read_text() == ("THEIRS" if reads_again else "theirs")
 
 
@@ -196,7 +197,8 @@ class TestSession:
         session.run("open('p/README', 'w').write('mine')")
         (project / "README").write_text("theirs")
         assert value_of(session.run("open('p/README').read()")) == "mine"
-        pytest.raises(ConflictError, session.apply)
+        with pytest.raises(ConflictError):
+            session.apply()
         session.apply(force=True)
         assert (project / "README").read_text() == "mine"
 
@@ -255,4 +257,5 @@ def test_a_paused_run_goes_on_with_what_it_read(project):
     fill(project, {"README": "theirs", "src/a.py": "later"})
     result = isolet.resume(paused.dump(), {paused.pending[0].id: None}, mounts={"p": project})
     assert (value_of(result), result.files) == ("later", {"p/README": b"hello\nhello\n"})
-    pytest.raises(ConflictError, result.apply)
+    with pytest.raises(ConflictError):
+        result.apply()
