@@ -7,7 +7,7 @@ import zlib
 import pytest
 
 import isolet
-from isolet import Tool
+from isolet import Tool, _driver, _job, _native
 
 PRELUDE = """
 import asyncio, datetime, os, random, tempfile, time, uuid
@@ -130,3 +130,14 @@ def test_sessions(portable):
             ), source
             calls += len(whole.calls)
     assert calls > 100
+
+
+@pytest.mark.timeout(20)
+def test_a_wait_that_is_over_as_it_begins_ends(engine):
+    """A busy machine can put off any thread for longer than its wait."""
+    driver = _driver.BlockingDriver(_job.start(engine._open(), "1", {}), ())
+    for _ in range(20_000):
+        driver.wake()
+        driver._on_event(_native.EVENT_WAIT, 1e-9)
+        driver._on_event(_native.EVENT_WAIT, 1e-9)
+    assert isolet.Result(*driver.finish(None)).value == 1

@@ -11,7 +11,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import functools
-import queue
+import threading
 import types
 
 from . import _native, _threads
@@ -164,11 +164,13 @@ class BlockingDriver(BaseDriver):
             raise TypeError("a source that is an async iterator needs arun")
         self._inline = inline
         self._chunks: Iterator[str | bytes] | None = None if job.chunks is None else iter(job.chunks)
-        self._wakes: queue.SimpleQueue[None] = queue.SimpleQueue()
+        # Held until there is a wake. Before Python 3.13, SimpleQueue.get can miss a short timeout and wait for ever.
+        self._asleep = threading.Lock()
+        self._asleep.acquire()
 
     def wake(self) -> None:
-        if self._wakes.empty():
-            self._wakes.put(None)
+        with contextlib.suppress(RuntimeError):  # there is one already
+            self._asleep.release()
 
     def start_task(self, number: int, function: Callable[[], Awaitable[object]]) -> Started:
         return _threads.PrivateTask(self.await_tool(number, function))
@@ -193,8 +195,7 @@ class BlockingDriver(BaseDriver):
         elif kind != _native.EVENT_WAIT:
             return
         elif self._chunks is None:
-            with contextlib.suppress(queue.Empty):
-                self._wakes.get(timeout=data)
+            self._asleep.acquire(timeout=data)
         elif not self._inbox:
             self._feed(self._chunks)
 

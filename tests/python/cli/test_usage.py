@@ -71,7 +71,7 @@ def test_info():
         ("run -c 1 --file missing.csv", "cannot read missing.csv"),
         ("run -c 1 --tools missing.json", "cannot read missing.json"),
         ("run -c 1 --out /dev/null/results", "cannot use the folder"),
-        ("run -c 1 --env A=b", "--env is only for WASI programs"),
+        ("run -c 1 --env A", "NAME="),
         ("info extra", "unexpected argument 'extra'"),
         ("isolated", "name one module"),
         ("isolated x.wasm --cpu 2", "at most 1"),
