@@ -8,7 +8,9 @@
 
 enum { DESCRIPTORS_MAX = 1024, ROOT = 3, PIPE = -2, NONE = -1 }; /* libc reaches every path through ROOT */
 
-/* It has no bound, since a writer could not wait for its reader. */
+/* A writer could not wait for its reader, so a pipe is full only to one that does not block. */
+enum { PIPE_SIZE = 64 << 10 };
+
 struct pipe {
     uint8_t *bytes;
     size_t start, end, capacity;
@@ -322,11 +324,14 @@ WRAPPED(fd_write, int at, const __wasi_ciovec_t *pieces, size_t count, size_t *o
     if (!pipe->is_open[false])
         return EPIPE;
     for (const __wasi_ciovec_t *piece = pieces; piece < pieces + count; piece++) {
-        if (!make_room(pipe, piece->buf_len))
-            return *out ? 0 : ENOMEM;
-        memcpy(pipe->bytes + pipe->end, piece->buf, piece->buf_len);
-        pipe->end += piece->buf_len;
-        *out += piece->buf_len;
+        size_t size = piece->buf_len;
+        if (table[at]->flags & __WASI_FDFLAGS_NONBLOCK)
+            size = Py_MIN(size, PIPE_SIZE - Py_MIN(pipe->end - pipe->start, PIPE_SIZE));
+        if (piece->buf_len && (!size || !make_room(pipe, size)))
+            return *out ? 0 : size ? ENOMEM : EAGAIN;
+        memcpy(pipe->bytes + pipe->end, piece->buf, size);
+        pipe->end += size;
+        *out += size;
     }
     return 0;
 }

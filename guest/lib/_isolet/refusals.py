@@ -21,7 +21,7 @@ _DISPLAY = f"this sandbox has no screen or terminal. {_USE_TOOLS}"
 _SYSTEM = f"this sandbox has no operating system for that module to use. {_USE_TOOLS}"
 _KERNEL = "this sandbox has no kernel to do that: it is one process, with one user and its files in memory."
 _TLS = "this sandbox leaves TLS to the host. Make an HTTPS request with no `ssl` context."
-_CLOCKS = "this sandbox cannot set clocks or choose them by thread. `time.process_time` gives the CPU time."
+_CLOCKS = "this sandbox cannot set clocks, and has no others. Use `time.monotonic` or `time.process_time`."
 _NO_WRITER = "threads run one after another in this sandbox, and none is left to write to that pipe."
 _SIGNALS = "this sandbox has no signals: the host limits time, and `asyncio.timeout` limits a wait."
 _NARROW = "sizes and indexes are 32-bit in this sandbox: no sequence or `len` can reach 2**31."
@@ -96,6 +96,7 @@ def _explain_absences(module: Any) -> None:
         words = f"module {module.__name__!r} has no attribute {name!r}"
         raise AttributeError(f"{words}; {reason}" if reason else words)
 
+    missing.__module__ = module.__name__
     module.__getattr__ = missing
 
 
