@@ -182,6 +182,12 @@ static inline isolet_bytes buffer_bytes(const struct buffer *buffer)
     return (isolet_bytes){buffer->data ? buffer->data : "", buffer->size};
 }
 
+/* Goes through a buffer that holds structs of that type. */
+// NOLINTBEGIN(bugprone-macro-parentheses): `each` is declared here
+#define FOR_EACH(type, each, list)                                                                           \
+    for (type *each = (type *)(list).data; each && (char *)each < (list).data + (list).size; each++)
+// NOLINTEND(bugprone-macro-parentheses)
+
 /* Reads hostile bytes. Running out sets `failed`, and gives zeros and empty strings from then on. */
 struct reader {
     isolet_bytes rest;

@@ -1,6 +1,7 @@
 /* Writes a program's changes to the host's folders. It first judges them all, and writes none if one is in
- * conflict. It then deletes files, removes the folders that this has emptied, and writes files, and judges
- * each again just before. It makes no link, and deletes none. */
+ * conflict. A move is a write and a deletion, so to lose nothing on a failure half-way it goes from the
+ * harmless to the harmful: it makes new files, replaces old ones, and deletes last. Each change is judged
+ * again just before. It makes no link. */
 #include "fs/mounts.h"
 #include "os/draft.h"
 
@@ -10,7 +11,17 @@
 
 enum { CONFLICTS_SHOWN = 5, PIECE = 8192 };
 
+/* In the order that they are taken. A write is obstructed if a deletion must clear its way. */
+enum phase { PHASE_NEW, PHASE_REPLACING, PHASE_OBSTRUCTED, PHASE_DELETING, PHASE_FOLDERS, PHASE_DONE };
+
+struct step {
+    struct change change;
+    enum phase phase;
+    struct stat judged; /* the host's file, then */
+};
+
 struct applying {
+    struct buffer steps;
     const isolet_mounts *mounts;
     bool force;
     struct buffer *receipts;
@@ -25,6 +36,7 @@ struct target {
     const char *name;
     struct stat status;
     uint64_t stamp;
+    bool is_obstructed; /* by something that is no folder, on the way to it */
 };
 
 static isolet_status fail_at(const struct change *change)
@@ -52,7 +64,8 @@ static isolet_status find_target(const struct applying *self, const struct chang
         target->stamp = mount_stamp(&target->status);
         return ISOLET_OK;
     }
-    bool is_absent = errno == ENOENT || errno == ENOTDIR || errno == ELOOP;
+    target->is_obstructed = errno == ENOTDIR || errno == ELOOP;
+    bool is_absent = errno == ENOENT || target->is_obstructed;
     return is_absent && (target->folder >= 0 || !makes_folders) ? ISOLET_OK : fail_at(change);
 }
 
@@ -102,22 +115,63 @@ static bool may_replace(const struct applying *self, const struct change *change
            is_own_work(self, change, target);
 }
 
-static isolet_status judge_all(const struct applying *self, isolet_bytes changes, struct buffer *names)
+static bool is_below(const char *path, const char *folder)
+{
+    return bytes_start_with(bytes_from(path), bytes_from(folder)) && path[strlen(folder)] == '/';
+}
+
+static bool clears_way(const struct step *step, const char *path)
+{
+    const char *own = step->change.path;
+    return step->change.kind != CHANGE_WRITE &&
+           (step->change.kind == CHANGE_DELETE ? is_below(path, own) || is_below(own, path)
+                                               : is_below(own, path) || strcmp(own, path) == 0);
+}
+
+static isolet_status judge(const struct applying *self, struct step *step, const struct target *target)
+{
+    const struct change *change = &step->change;
+    step->judged = target->status;
+    if (change->kind != CHANGE_WRITE)
+        step->phase = change->kind == CHANGE_DELETE ? PHASE_DELETING : PHASE_FOLDERS;
+    else if (target->is_obstructed || target->stamp == STAMP_FOLDER)
+        step->phase = PHASE_OBSTRUCTED;
+    else
+        step->phase = target->stamp == STAMP_ABSENT ? PHASE_NEW : PHASE_REPLACING;
+    if (change->kind != CHANGE_WRITE || !target->is_obstructed)
+        return ISOLET_OK;
+    FOR_EACH (struct step, other, self->steps)
+        if (other->change.kind == CHANGE_DELETE && is_below(change->path, other->change.path))
+            return ISOLET_OK;
+    errno = ENOTDIR;
+    return fail_at(change);
+}
+
+static isolet_status read_steps(struct applying *self, isolet_bytes changes)
 {
     struct reader reader = {changes, false};
+    for (struct step step = {0}; change_read(&reader, &step.change);) {
+        reader.failed |= step.change.kind > CHANGE_WRITE;
+        buffer_put(&self->steps, &step, sizeof step);
+    }
+    return reader.failed ? fail(ISOLET_E_ARGUMENT, "these bytes are not the changes of a run")
+                         : buffer_check(&self->steps, "the list of changes");
+}
+
+static isolet_status judge_all(const struct applying *self, struct buffer *names)
+{
     size_t count = 0;
-    for (struct change change; change_read(&reader, &change);) {
+    FOR_EACH (struct step, step, self->steps) {
+        const struct change *change = &step->change;
         struct target target;
-        isolet_status status = find_target(self, &change, false, &target);
-        if (status == ISOLET_OK && !may_replace(self, &change, &target) && !is_done(&change, &target) &&
+        isolet_status status = find_target(self, change, false, &target) ?: judge(self, step, &target);
+        if (status == ISOLET_OK && !may_replace(self, change, &target) && !is_done(change, &target) &&
             count++ < CONFLICTS_SHOWN)
-            buffer_printf(names, "%s\"%.120s\"", names->size ? ", " : "", change.path);
+            buffer_printf(names, "%s\"%.120s\"", names->size ? ", " : "", change->path);
         if (target.folder >= 0)
             close(target.folder);
         TRY(status);
     }
-    if (reader.failed)
-        return fail(ISOLET_E_ARGUMENT, "these bytes are not the changes of a run");
     if (count > CONFLICTS_SHOWN)
         buffer_printf(names, " and %zu more", count - CONFLICTS_SHOWN);
     TRY(buffer_check(names, "the names"));
@@ -142,12 +196,14 @@ static bool write_whole(int fd, isolet_bytes bytes)
     return true;
 }
 
-/* A file keeps its permissions and, where this user may give it away, its owner. */
+/* A file keeps its permissions, also when it is moved onto another, and, where this user may give it away,
+ * its owner. */
 static bool write_file(struct applying *self, const struct change *change, const struct target *target)
 {
     struct draft draft;
     bool replaces = S_ISREG(target->status.st_mode);
-    mode_t mode = (replaces ? target->status.st_mode : (mode_t)change->mode) & 0777;
+    bool has_own_mode = !replaces || (change->mode && target->stamp == change->stamp);
+    mode_t mode = (has_own_mode ? (mode_t)change->mode : target->status.st_mode) & 0777;
     isolet_bytes folder = {change->path, (size_t)(target->name - change->path)};
     if (!self->swept.data || !bytes_equal(folder, self->swept))
         drafts_sweep(target->folder);
@@ -161,10 +217,19 @@ static bool write_file(struct applying *self, const struct change *change, const
                             (!replaces || (fchmod(draft.fd, mode) == 0 && fsync(draft.fd) == 0)));
 }
 
-static isolet_status carry_out(struct applying *self, const struct change *change, struct target *target)
+/* Replacing or deleting one name of a file changes the stamp that its other names show. */
+static bool has_only_lost_a_name(const struct stat *before, const struct stat *now)
 {
+    return now->st_nlink < before->st_nlink && now->st_ino == before->st_ino &&
+           now->st_size == before->st_size &&
+           memcmp(&now->st_mtim, &before->st_mtim, sizeof now->st_mtim) == 0;
+}
+
+static isolet_status carry_out(struct applying *self, const struct step *step, struct target *target)
+{
+    const struct change *change = &step->change;
     if (!is_done(change, target)) {
-        if (!may_replace(self, change, target))
+        if (!may_replace(self, change, target) && !has_only_lost_a_name(&step->judged, &target->status))
             return fail(ISOLET_E_CONFLICT, "the host changed \"%.200s\" while the changes were being applied",
                         change->path);
         bool is_folder = change->kind == CHANGE_REMOVE_FOLDER;
@@ -187,32 +252,49 @@ static isolet_status carry_out(struct applying *self, const struct change *chang
     return status;
 }
 
-static isolet_status carry_out_all(struct applying *self, isolet_bytes changes, enum change_kind kind)
+static isolet_status take_step(struct applying *self, struct step *step)
 {
-    struct reader reader = {changes, false};
-    for (struct change change; change_read(&reader, &change);) {
-        struct target target;
-        if (change.kind != kind)
-            continue;
-        isolet_status status =
-            find_target(self, &change, kind == CHANGE_WRITE, &target) ?: carry_out(self, &change, &target);
-        if (target.folder >= 0)
-            close(target.folder);
-        TRY(status);
-    }
+    struct target target;
+    step->phase = PHASE_DONE;
+    isolet_status status = find_target(self, &step->change, step->change.kind == CHANGE_WRITE, &target)
+                               ?: carry_out(self, step, &target);
+    if (target.folder >= 0)
+        close(target.folder);
+    return status;
+}
+
+static isolet_status clear_way(struct applying *self, const char *path)
+{
+    for (enum phase phase = PHASE_DELETING; phase < PHASE_DONE; phase++)
+        FOR_EACH (struct step, step, self->steps)
+            TRY(step->phase == phase && clears_way(step, path) ? take_step(self, step) : ISOLET_OK);
+    return ISOLET_OK;
+}
+
+static isolet_status take_steps(struct applying *self)
+{
+    for (enum phase phase = 0; phase < PHASE_DONE; phase++)
+        FOR_EACH (struct step, step, self->steps) {
+            if (step->phase != phase)
+                continue;
+            TRY(phase == PHASE_OBSTRUCTED ? clear_way(self, step->change.path) : ISOLET_OK);
+            TRY(take_step(self, step));
+        }
     return ISOLET_OK;
 }
 
 isolet_status mounts_apply(const isolet_mounts *mounts, isolet_bytes changes, bool force,
                            struct buffer *receipts)
 {
-    struct applying self = {
-        .mounts = mounts, .force = force, .receipts = receipts, .earlier = receipts ? receipts->size : 0};
+    struct applying self = {.steps = TRUSTED_BUFFER,
+                            .mounts = mounts,
+                            .force = force,
+                            .receipts = receipts,
+                            .earlier = receipts ? receipts->size : 0};
     struct buffer names = TRUSTED_BUFFER;
-    isolet_status status = judge_all(&self, changes, &names);
+    isolet_status status = read_steps(&self, changes) ?: judge_all(&self, &names) ?: take_steps(&self);
     buffer_clear(&names);
-    for (enum change_kind kind = 0; status == ISOLET_OK && kind <= CHANGE_WRITE; kind++)
-        status = carry_out_all(&self, changes, kind);
+    buffer_clear(&self.steps);
     if (receipts)
         mount_await_stamp(&self.newest);
     return status;

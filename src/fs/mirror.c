@@ -356,8 +356,12 @@ enum guest_error mirror_own_tree(struct fs *fs, struct node *top)
         CHECK(check_room(fs, count, count, bytes));
         CHECK(refresh_children(fs, entry->node));
     }
-    for (const struct fs_entry *entry = folder_next(top, 0); entry; entry = tree_next(top, entry, true))
+    for (const struct fs_entry *entry = folder_next(top, 0); entry; entry = tree_next(top, entry, true)) {
+        /* Applying makes folders anew, so a file takes over the privacy of those that it was in. */
+        unsigned above = entry->folder->mode ?: 0777;
+        entry->node->mode &= 0700 | (above & 0010 ? 0070 : 0) | (above & 0001 ? 0007 : 0);
         CHECK(mirror_own(fs, entry->node, OWN_TO_KEEP));
+    }
     return mirror_own(fs, top, OWN_TO_KEEP);
 }
 
@@ -389,7 +393,9 @@ enum guest_error mirror_settle(struct fs *fs, const struct change *receipt)
     } else if (node && node->links == 1 && content_checksum(&node->content) == receipt->sum &&
                fs->mirrored_count + FS_PATH_MAX < FS_MIRRORED_MAX) {
         give_back(fs, node, receipt->stamp);
-    } else { /* the program has changed it again since */
+    } else if (node || claim_find(fs, receipt->path)) {
+        /* The program has changed it again since. With neither, the turn that wrote it may have been rolled
+         * back. */
         return claim_set(fs, receipt->path, FS_REGULAR, receipt->stamp);
     }
     return GUEST_OK;

@@ -132,7 +132,12 @@ static int close_after(int fd, int result)
 
 int mount_open_parent(const struct mount *mount, const char *below, bool makes_folders, const char **name)
 {
-    int folder = open(mount->path, OPEN_BELOW | O_DIRECTORY);
+    enum { DEPTH_MAX = 64 }; /* each question walks down from the top, and no limit can interrupt that */
+    size_t depth = 0;
+    for (const char *letter = below; *letter; letter++)
+        depth += *letter == '/';
+    errno = ENAMETOOLONG;
+    int folder = depth < DEPTH_MAX ? open(mount->path, OPEN_BELOW | O_DIRECTORY) : -1;
     for (*name = below; folder >= 0;) {
         char part[FS_NAME_MAX + 1];
         size_t size = strcspn(*name, "/");
@@ -337,8 +342,10 @@ static bool answer(const isolet_mounts *mounts, struct reader *question, struct 
 
 static enum guest_error error_for_guest(int error)
 {
-    if (error == ENOENT || error == ENOTDIR || error == ELOOP || error == ENAMETOOLONG)
+    if (error == ENOENT || error == ENOTDIR || error == ELOOP)
         return GUEST_ENOENT;
+    if (error == ENAMETOOLONG)
+        return GUEST_ENAMETOOLONG;
     if (error == EACCES || error == EPERM)
         return GUEST_EACCES;
     return error == ESTALE ? GUEST_ESTALE : error == ENOSPC ? GUEST_ENOSPC : GUEST_EIO;

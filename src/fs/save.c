@@ -23,6 +23,7 @@ static void save_node(const struct node *node, struct buffer *out)
     buffer_put_number(out, node->times.changed);
     /* A later turn looks at a mirrored file again, and needs only these. */
     if (node->is_mirrored) {
+        buffer_put_number(out, node->host.size);
         buffer_put_number(out, node->host.identity);
         buffer_put_number(out, node->host.stamp);
         buffer_put_number(out, node->host.read_stamp);
@@ -163,6 +164,7 @@ static enum guest_error load_node(struct fs *fs, struct reader *reader, struct n
     times.modified = reader_number(reader);
     times.changed = reader_number(reader);
     if (node->is_mirrored) {
+        node->host.size = size_min(reader_number(reader), INT64_MAX);
         node->host.identity = reader_number(reader);
         node->host.stamp = reader_number(reader);
         node->host.read_stamp = reader_number(reader);

@@ -267,6 +267,7 @@ class Session:
     _mounts: Any  # the latest that it was given, as rows
     _pause: _Pause | None
     _stragglers: set[Straggler]
+    _results = _applied = 0  # how many with changes it has given, and the latest whose changes were applied
 
     def __init__(
         self,
@@ -355,7 +356,7 @@ class Session:
 
         from ._grants import apply
 
-        apply(self._open().changes(), self._mounts, weakref.ref(self), force)
+        apply(self._open().changes(), self._mounts, (weakref.ref(self), self._results), force)
 
     def fork(self) -> Self:
         """An independent copy, with the same tools, limits and grants."""
@@ -419,6 +420,10 @@ class Session:
         return options  # type: ignore[no-any-return]
 
     def _start(self, source: AsyncSource, options: RunOptions) -> tuple[_native.Session, dict[str, Any], Job]:
+        if self._mounts and options.get("mounts"):
+            from ._grants import refuse_rebinding
+
+            refuse_rebinding(self._open(), self._mounts, options["mounts"])
         handle, given = self._open(), self._with_defaults(options, self._defaults)
         job = start(handle, source, given)
         job.stragglers = self._stragglers
@@ -440,7 +445,8 @@ class Session:
         if result._changes:
             import weakref
 
-            self._mounts, result._session = result._changes[1], weakref.ref(self)
+            self._results += 1
+            self._mounts, result._session = result._changes[1], (weakref.ref(self), self._results)
         return result
 
     def _ended(self, handle: _native.Session, options: dict[str, Any], done: tuple[Any, object]) -> Result:

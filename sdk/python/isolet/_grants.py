@@ -44,9 +44,22 @@ def _unmoved(rows: Rows) -> Rows:
     return rows
 
 
-def apply(changes: bytes, rows: Rows, session: "weakref.ref[Any] | None", force: bool) -> None:
-    owner = session() if session else None
-    _native.apply_changes(changes, _unmoved(rows), owner and owner._handle, force)
+def refuse_rebinding(session: _native.Session, rows: Rows, mounts: Any) -> None:
+    before = {name: path for name, path, _ in rows}
+    for name, path, _ in mount_rows(mounts):
+        if before.get(name, path) != path and session.changes():
+            raise ArgumentError(
+                f"the mount {name!r} cannot change its folder while changes wait to be applied"
+            )
+
+
+def apply(changes: bytes, rows: Rows, origin: "tuple[weakref.ref[Any], int] | None", force: bool) -> None:
+    """What a session's later turns have applied is a conflict for an earlier one, so that goes without it."""
+    owner, number = (origin[0](), origin[1]) if origin else (None, 0)
+    is_in_order = owner is not None and number >= owner._applied
+    _native.apply_changes(changes, _unmoved(rows), owner._handle if owner and is_in_order else None, force)
+    if owner and is_in_order:
+        owner._applied = number
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ class Result:
     files: dict[str, bytes]
     """The files that the program made or changed, by their paths in the working directory."""
     deleted: list[str]
-    _session: Any  # only of a turn with mounts: a weak reference
+    _session: Any  # only of a turn with mounts: a weak reference, and the result's number in it
 
     def __init__(self, fields: tuple[Any, ...], saved: bytes | Callable[[bool], bytes] | None) -> None:
         self._saved = saved

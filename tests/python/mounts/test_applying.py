@@ -259,3 +259,75 @@ def test_a_paused_run_goes_on_with_what_it_read(project):
     assert (value_of(result), result.files) == ("later", {"p/README": b"hello\nhello\n"})
     with pytest.raises(ConflictError):
         result.apply()
+
+
+def test_a_turn_that_was_applied_and_then_rolled_back_deletes_nothing(project):
+    with isolet.Session(mounts={".": project}, tools=[isolet.Tool(name="ask")]) as session:
+        session.run("print('more', file=open('README', 'a'), flush=True)\nask()").apply()
+        session.abandon()
+        assert value_of(session.run("open('README').read()")) == "hello\nmore\n"
+        session.apply()
+    assert contents(project)["README"] == "hello\nmore\n"
+
+
+def test_two_names_of_one_file_can_move(project):
+    (project / "src/twin.py").hardlink_to(project / "src/a.py")
+    before = contents(project)
+    isolet.run("import os\nos.rename('src', 'lib')", mounts={".": project}).apply()
+    assert contents(project) == {path.replace("src/", "lib/"): text for path, text in before.items()}
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "os.unlink('link'); os.mkdir('link'); os.rename('README', 'link/a')",
+        "shutil.rmtree('holder'); os.rename('README', 'holder')",
+    ],
+)
+def test_a_move_that_cannot_be_applied_leaves_the_file(project, steps):
+    (project / "holder").mkdir()
+    for link in ("link", "holder/link"):
+        (project / link).symlink_to("src")
+    before = contents(project)
+    with pytest.raises(isolet.IsoletError, match="cannot apply"):
+        isolet.run(f"import os, shutil\n{steps}", mounts={".": project}).apply(force=True)
+    assert contents(project) == before
+
+
+def test_an_earlier_turn_does_not_undo_a_later_one(project):
+    with isolet.Session(mounts={".": project}) as session:
+        first, second = (session.run(f"open('README', 'w').write('{text}')") for text in "12")
+        second.apply()
+        with pytest.raises(ConflictError):
+            first.apply()
+    assert contents(project)["README"] == "2"
+
+
+def test_a_move_opens_nothing_to_other_users(project):
+    (project / "key").touch(0o600)
+    (project / "src").chmod(0o700)
+    isolet.run(
+        "import os\nos.rename('key', 'README'); os.rename('src', 'lib')", mounts={".": project}
+    ).apply()
+    assert [(project / name).stat().st_mode & 0o777 for name in ("README", "lib/deep/c.txt")] == [0o600] * 2
+
+
+def test_changes_do_not_follow_a_name_to_another_folder(project, tmp_path):
+    with isolet.Session() as session:
+        session.run("open('p/new', 'w').write('a')", mounts={"p": project})
+        with pytest.raises(ValueError, match="cannot change its folder"):
+            session.run("", mounts={"p": tmp_path})
+
+
+def test_the_depth_of_a_mount_is_bounded(project):
+    (project / ("d/" * 70)).mkdir(parents=True)
+    assert "too long" in isolet.run("import os\nos.stat('d/' * 70)", mounts={".": project}).error.message
+
+
+def test_a_fork_knows_the_size_of_an_open_file_that_is_gone(project):
+    with isolet.Session(mounts={".": project}) as session:
+        session.run("import os\nfile = open('README')")
+        (project / "README").unlink()
+        session.run("os.path.exists('README')")
+        with isolet.Session.load(session.dump(portable=False)) as loaded:
+            assert [each.run("os.fstat(file.fileno()).st_size").value for each in (session, loaded)] == [6, 6]
