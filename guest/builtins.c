@@ -90,10 +90,9 @@ static PyObject *explaining_input(PyObject *module, PyObject *const *args, Py_ss
     PyObject *line = read_line(module, args, count);
     if (!line && !guest.has_input && PyErr_ExceptionMatches(PyExc_EOFError) &&
         PySys_GetObject("stdin") == PySys_GetObject("__stdin__"))
-        PyErr_SetString(
-            PyExc_EOFError,
-            "input() has nothing to read: nobody types into this sandbox, and the host gave no `stdin=`. "
-            "Read `inputs` instead. Use the tools that the host provides.");
+        PyErr_SetString(PyExc_EOFError,
+                        "input() has nothing to read: nobody types into this sandbox, and `stdin=` is empty. "
+                        "Use the tools that the host provides, or `inputs`.");
     return line;
 }
 

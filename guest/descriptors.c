@@ -264,7 +264,7 @@ static void transfer_rest(bool writes, int host, const __wasi_iovec_t *piece, si
 
 WRAPPED(fd_read, int at, const __wasi_iovec_t *pieces, size_t count, size_t *out)
 {
-    while (on_host(at) == PIPE && !is_ready(table[at])) {
+    while (on_host(at) == PIPE && !is_ready(table[at]) && (count > 1 || (count && pieces->buf_len))) {
         if (table[at]->flags & __WASI_FDFLAGS_NONBLOCK)
             return EAGAIN;
         if (!run_a_thread())

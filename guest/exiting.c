@@ -17,7 +17,7 @@ PyObject *exiting_begin(int status)
     if (guest.ending)
         return ending_begin();
     guest.is_exiting = true;
-    exit_status = status;
+    exit_status = status & 0xff; /* all that Linux keeps */
     ending_begin();
     if (!guest.turn) /* no later turn needs the library in order */
         _PyEval_SkipsHandlers = is_any_code;

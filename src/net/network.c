@@ -263,6 +263,8 @@ static isolet_status add_headers(struct request *request, const struct url *url,
     isolet_header header;
     for (size_t next = 0; policy_next_header(policy, url, &next, &header);)
         TRY(add_header(request, bytes_from(header.name), NULL, bytes_from(header.value)));
+    /* A server that leaves a body unread would take it for the next request, which nobody has judged. */
+    TRY(request->sent.size ? add_header(request, LITERAL("Connection"), NULL, LITERAL("close")) : ISOLET_OK);
     TRY(add_header(request, LITERAL("Expect"), ":", LITERAL("")));
     return add_header(request, LITERAL("Content-Type"), ":", LITERAL(""));
 }
@@ -282,6 +284,7 @@ static isolet_status begin_transfer(struct request *request, const char *method,
                   SET(OPENSOCKETDATA, request) && SET(SSL_CTX_FUNCTION, use_certificates) &&
                   SET(SSL_CTX_DATA, request->owner->network->trusted) && SET(HEADERFUNCTION, take_line) &&
                   SET(HEADERDATA, request) && SET(WRITEFUNCTION, take_body) && SET(WRITEDATA, request) &&
+                  SET(FORBID_REUSE, (long)(request->sent.size > 0)) &&
                   /* libcurl repeats a request whose old connection dies, though the server may have acted. */
                   SET(FRESH_CONNECT, (long)(!request->is_head_only && strcmp(method, "GET") != 0));
 #undef SET
@@ -305,8 +308,8 @@ static isolet_status begin(struct request *request, yyjson_val *args, yyjson_val
     struct url url;
     struct buffer headers = BUFFER(HEADERS_MAX);
     isolet_status status = policy_judge(&request->owner->network->policy, method, string_at(args, 1), &url);
-    status = status ?: add_headers(request, &url, yyjson_obj_get(kwargs, "headers"), &headers);
     status = status ?: (body ? put_decoded(&request->sent, body) : ISOLET_OK);
+    status = status ?: add_headers(request, &url, yyjson_obj_get(kwargs, "headers"), &headers);
     status = status ?: begin_transfer(request, method.data, url.text);
     buffer_clear(&headers);
     free(url.text);

@@ -265,11 +265,6 @@ struct added_header {
     char *name, *value;
 };
 
-// NOLINTBEGIN(bugprone-macro-parentheses): `each` is declared here
-#define FOR_EACH(type, each, list)                                                                           \
-    for (type *each = (type *)(list).data; each && (char *)each < (list).data + (list).size; each++)
-// NOLINTEND(bugprone-macro-parentheses)
-
 /* Servers that hand headers to a program as variables take "_" for "-". */
 static char folded(char letter)
 {
@@ -507,25 +502,30 @@ bool policy_next_header(const struct policy *policy, const struct url *url, size
     return false;
 }
 
-/* Replies are full of media types and dates, and short values occur by chance, so those count as no secret.
- */
+/* To hide a value that is no secret, such as a tenant's number, would damage the data in a reply. */
 static isolet_bytes secret_of(const struct added_header *header)
 {
-    isolet_bytes name = bytes_from(header->name);
+    static const char *const signs[] = {"auth", "cookie", "credential", "key",
+                                        "pass", "secret", "sign",       "token"};
     const char *space = strchr(header->value, ' ');
-    bool has_scheme = space && is_among(name, "authorization ");
+    bool has_scheme = space && is_among(bytes_from(header->name), "authorization ");
     isolet_bytes secret = bytes_from(has_scheme ? space + 1 : header->value);
-    bool is_plain =
-        is_among(name, "accept accept- content-type user-agent ") || strcasestr(name.data, "version");
-    return is_plain || secret.size < SHORTEST_SECRET ? LITERAL("") : secret;
+    for (size_t i = 0; i < COUNT_OF(signs); i++)
+        if (secret.size >= SHORTEST_SECRET && strcasestr(header->name, signs[i]))
+            return secret;
+    return LITERAL("");
 }
 
+/* The longest go first, since one may hold another. */
 void policy_hide_secrets(const struct policy *policy, struct buffer *text)
 {
-    FOR_EACH (const struct added_header, header, policy->headers) {
-        isolet_bytes secret = secret_of(header);
-        for (char *at = text->data; secret.size && at; at = at ? at + secret.size : NULL)
-            if ((at = memmem(at, text->size - (size_t)(at - text->data), secret.data, secret.size)))
-                memset(at, '*', secret.size);
-    }
+    for (size_t size = SIZE_MAX, next = 0; size && text->data; size = next, next = 0)
+        FOR_EACH (const struct added_header, header, policy->headers) {
+            isolet_bytes secret = secret_of(header);
+            next = secret.size < size && secret.size > next ? secret.size : next;
+            char *at = text->data;
+            while (secret.size == size &&
+                   (at = memmem(at, text->size - (size_t)(at - text->data), secret.data, size)))
+                at = (char *)memset(at, '*', size) + size;
+        }
 }

@@ -163,7 +163,8 @@ static void the_longest_prefix_gives_a_header_and_only_secrets_are_hidden(void *
 {
     static const isolet_header headers[] = {{API "/v1/", "Authorization", "Bearer narrow"},
                                             {API, "authorization", "Bearer widest"},
-                                            {API "/v2/", "Accept", "text/plain"}};
+                                            {API "/v2/", "X-Tenant", "text/plain"},
+                                            {API "/v2/", "X-Key", "widest:token"}};
     (void)state;
     struct policy policy = allowing((const char *const[]){API, NULL}, headers, COUNT_OF(headers));
     struct url url;
@@ -173,9 +174,9 @@ static void the_longest_prefix_gives_a_header_and_only_secrets_are_hidden(void *
     assert_true(policy_next_header(&policy, &url, &next, &header));
     assert_string_equal(header.value, "Bearer narrow");
     assert_false(policy_next_header(&policy, &url, &next, &header));
-    struct buffer text = buffer_copy(LITERAL("widestwidest text/plain Bearer narrow"));
+    struct buffer text = buffer_copy(LITERAL("widestwidest:token text/plain Bearer narrow"));
     policy_hide_secrets(&policy, &text);
-    assert_true(bytes_equal(buffer_bytes(&text), LITERAL("************ text/plain Bearer ******")));
+    assert_true(bytes_equal(buffer_bytes(&text), LITERAL("****************** text/plain Bearer ******")));
     buffer_clear(&text);
     free(url.text);
     policy_clear(&policy);

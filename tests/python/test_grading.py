@@ -77,6 +77,7 @@ finally:
     "source",
     [
         "os._exit(3)",
+        "os._exit(259)",
         "import threading\nthreading.Thread(target=lambda: os._exit(3)).start()",
         "import atexit\natexit.register(os._exit, 3)",
         "import asyncio\nasync def f(): os._exit(3)\nawait asyncio.gather(f())",
@@ -156,7 +157,8 @@ def test_what_a_locale_cannot_do_right_is_an_error(call):
 
 def test_a_wide_maxsize_is_for_the_program_and_breaks_no_library(session):
     source = """
-import itertools, platform, random, sys
+import csv, platform, random, sys
+csv.field_size_limit(sys.maxsize)
 from sys import maxsize
 maxsize, min(sys.maxsize, 10**15), platform.architecture()[0], [1, 2][: sys.maxsize], random.randint(0, maxsize) >= 0
 """

@@ -4,6 +4,7 @@ The packages come last on `sys.path`, so a project's or an image's own copy wins
 to import, so the image holds them ready, outside `sys.modules`, until a program asks for one.
 """
 
+import contextlib
 import importlib
 import sys
 import types
@@ -43,7 +44,9 @@ class _Loader:
             return
         self._own.exec_module(module)
         if name in adapters:
-            adapters[name](module)
+            # A project's module may only share the name.
+            with contextlib.suppress(*[AttributeError] * (not str(self._spec.origin).startswith(sys.prefix))):
+                adapters[name](module)
 
 
 class _Finder:

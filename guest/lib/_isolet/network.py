@@ -167,6 +167,8 @@ def _connect(connection: Any) -> None:
     host = connection.host if connection.host.isascii() else connection.host.encode("idna").decode()
     scheme = "https" if connection.default_port == _SECURE_PORT else "http"
     port = "" if connection.port in (None, connection.default_port) else f":{connection.port}"
+    if not isinstance(connection.timeout, int | float | None):  # the mark for "as the module's default"
+        connection.timeout = socket.getdefaulttimeout()
     connection.sock = _Socket(f"{scheme}://{f'[{host}]' if ':' in host else host}{port}", connection.timeout)
     connection.is_verified = scheme == "https"
 
@@ -207,6 +209,24 @@ def _adapt_urllib3(module: Any) -> None:
     module.HTTPConnection.connect = _connect
     module.HTTPConnection.is_connected = property(lambda connection: connection.sock is not None)
     module.HTTPSConnection = module.VerifiedHTTPSConnection = _secure(module.HTTPConnection)
+
+
+def _adapt_pools(module: Any) -> None:
+    """urllib3 would blame the program's own timeout for the host's, and try a refused request again."""
+    raise_timeout, increment = module.HTTPConnectionPool._raise_timeout, module.Retry.increment
+
+    def explain_timeout(pool: Any, err: Exception, url: str, timeout_value: Any) -> None:
+        if isinstance(err, TimeoutError):
+            raise module.ReadTimeoutError(pool, url, str(err)) from None
+        raise_timeout(pool, err, url, timeout_value)
+
+    def unless_refused(*args: Any, **kwargs: Any) -> Any:
+        cause = (None, *getattr(kwargs.get("error"), "args", ()))[-1]
+        if isinstance(cause, ConnectionRefusedError) and str(cause).startswith("refused"):
+            raise module.ProtocolError(str(cause)) from None
+        return increment(*args, **kwargs)
+
+    module.HTTPConnectionPool._raise_timeout, module.Retry.increment = explain_timeout, unless_refused
 
 
 def _adapt_requests(module: Any) -> None:
@@ -279,5 +299,10 @@ def install() -> None:
     replace(urllib.request.AbstractHTTPHandler, "do_open", _do_open)
     replace(urllib.request.OpenerDirector, "open", _absorbing(urllib.request.OpenerDirector.open))
     bundled.adapters.update(
-        {"urllib3.connection": _adapt_urllib3, "requests.sessions": _adapt_requests, "httpx": _adapt_httpx}
+        {
+            "urllib3.connection": _adapt_urllib3,
+            "urllib3.connectionpool": _adapt_pools,
+            "requests.sessions": _adapt_requests,
+            "httpx": _adapt_httpx,
+        }
     )

@@ -1,5 +1,6 @@
 """What everyday code expects of its machine, and WASI lacks."""
 
+import csv
 import errno
 import functools
 import gettext
@@ -60,7 +61,13 @@ def _inet_ntop(family: int, packed: bytes, /, *, _original: Any = socket.inet_nt
     )
 
 
+def _field_size_limit(*args: Any, _original: Any = csv.field_size_limit, **kwargs: Any) -> Any:
+    """Programs give it `sys.maxsize`, which may be the wide one."""
+    return _original(*(min(each, sys.maxsize) if isinstance(each, int) else each for each in args), **kwargs)
+
+
 def install() -> None:
+    replace(csv, "field_size_limit", _field_size_limit)
     sys.path_hooks.insert(-1, _live_finder)
     errors = dict(enumerate(_ERRORS.split(), 200))
     vars(errno)["errorcode"].update(errors)

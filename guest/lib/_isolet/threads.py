@@ -101,7 +101,8 @@ def run_waiting() -> None:
 def unblock(timeout: float) -> bool:
     """Runs one thread for a caller that wants a held lock. With none left, sleeps and returns False."""
     if core.waiting_threads:
-        _run(core.waiting_threads[0])
+        # A timer is for later, and is often cancelled once another thread has ended.
+        _run(min(core.waiting_threads, key=lambda thread: isinstance(thread, threading.Timer)))
         return True
     if timeout >= 0:
         time.sleep(timeout)

@@ -71,7 +71,18 @@ def test_it_needs_no_flags():
         "Captured stdout call",
     ):
         assert words in result.stdout
-    assert b"test_that_fails" in result.files[".pytest_cache/v/cache/lastfailed"]
+    assert result.files == {}
+
+
+def test_the_cache_lasts_for_the_session(session):
+    session.run("import pytest\npytest.main([])", files={"test_it.py": FIXTURES})
+    assert "2 failed, 3 deselected" in session.run("pytest.main(['--lf', 'test_it.py'])").stdout
+
+
+@pytest.mark.parametrize("name", ["statistics", "httpx"])
+def test_a_projects_module_wins_over_the_images(name):
+    files = {f"{name}.py": "MINE = True", "test_it.py": f"import {name}\ndef test_it(): assert {name}.MINE"}
+    assert isolet.run("import pytest\nint(pytest.main([]))", files=files).value == 0
 
 
 @pytest.mark.parametrize("package", [{}, {"app/__init__.py": ""}], ids=["namespace", "plain"])

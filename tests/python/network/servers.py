@@ -20,7 +20,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def answer(self):
-        self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)) * (self.command != "GET"))
         self.server.seen.append(Seen(self.command, self.path, self.headers, self.body))
         path, _, query = self.path.partition("?")
         action = getattr(self, "on_" + path.rpartition("/")[2], None)

@@ -80,6 +80,14 @@ def test_the_program_cannot_choose_the_host_header_or_smuggle_a_request(site):
     assert (seen.headers.get_all("Host"), len(seen.body)) == ([site.url.removeprefix("http://")], 18)
 
 
+def test_a_body_that_the_server_leaves_unread_is_no_request(site):
+    source = (
+        "import requests\nrequests.get(url, data='DELETE /admin HTTP/1.1\\r\\nX: ')\nrequests.get(url).ok"
+    )
+    assert isolet.run(source, inputs={"url": site.url}, network=keyed(site)).value is True
+    assert site.targets == ["/", "/"]
+
+
 @pytest.mark.parametrize(
     "details",
     [
@@ -143,14 +151,24 @@ failures
 @pytest.mark.parametrize("path", ["hang", "drip"])
 def test_the_hosts_timeout_holds_for_the_whole_request(site, path):
     assert (
-        "the host allows a request 0.2 s"
-        in get(f"{site.url}/{path}", keyed(site, timeout=0.2)).error.traceback
+        "the host allows a request 0.2 s" in get(f"{site.url}/{path}", keyed(site, timeout=0.2)).error.message
     )
 
 
 def test_the_end_of_a_run_ends_its_requests(site):
     assert get(f"{site.url}/hang", keyed(site), limits=isolet.Limits(wall=1)).error.kind == "wall"
     assert site.left.wait(20)
+
+
+def test_a_refused_request_is_not_tried_again(site):
+    source = "import urllib3\nurllib3.PoolManager(retries=5).request('DELETE', url)"
+    result = isolet.run(source, inputs={"url": site.url}, network=keyed(site))
+    assert (result.error.message.startswith("refused: DELETE"), len(result.calls)) == (True, 1)
+
+
+def test_the_default_timeout_of_sockets_holds(site):
+    source = f"import socket, urllib.request\nsocket.setdefaulttimeout(0.05)\nurllib.request.urlopen('{site.url}/hang')"
+    assert "nothing came for 0.05 s" in isolet.run(source, network=keyed(site)).error.message
 
 
 def test_a_port_where_nothing_listens(site):
