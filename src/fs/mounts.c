@@ -38,7 +38,7 @@ static const char *tidy_name(isolet_bytes name, char out[FS_PATH_MAX + 1])
 
 static isolet_status add(isolet_mounts *mounts, const isolet_mount *given)
 {
-    char room[FS_PATH_MAX + 1];
+    char room[FS_PATH_MAX + 1] = "";
     isolet_bytes text = bytes_from(given->name);
     const char *name =
         text.size && text.size <= FS_PATH_MAX && utf8_is_valid(text) ? tidy_name(text, room) : NULL;
@@ -264,12 +264,16 @@ static bool answer_read(int folder, const char *name, uint64_t identity, uint64_
 }
 
 /* Appends each entry as its type in one byte, its name and a NUL. */
-static bool read_entries(DIR *folder, struct buffer *entries, size_t *count)
+static bool read_entries(DIR *folder, int fd, struct buffer *entries, size_t *count)
 {
-    for (const struct dirent *entry; (errno = 0, entry = readdir(folder));) {
+    for (;;) {
+        errno = 0;
+        const struct dirent *entry = readdir(folder);
+        if (!entry)
+            return errno == 0;
         struct stat status = {.st_mode = DTTOIF(entry->d_type)};
         if (entry->d_type == DT_UNKNOWN)
-            (void)fstatat(dirfd(folder), entry->d_name, &status, AT_SYMLINK_NOFOLLOW);
+            (void)fstatat(fd, entry->d_name, &status, AT_SYMLINK_NOFOLLOW);
         if (type_of(status.st_mode) == FS_STREAM || name_is_dots(bytes_from(entry->d_name)))
             continue;
         errno = ENOSPC;
@@ -278,7 +282,6 @@ static bool read_entries(DIR *folder, struct buffer *entries, size_t *count)
         buffer_put(entries, &(char){(char)type_of(status.st_mode)}, 1);
         buffer_put(entries, entry->d_name, strlen(entry->d_name) + 1);
     }
-    return errno == 0;
 }
 
 static int compare_entries(const void *a, const void *b)
@@ -311,7 +314,7 @@ static bool answer_list(int parent, const char *name, struct buffer *out)
         return fd >= 0 && close_after(fd, false);
     struct buffer entries = TRUSTED_BUFFER;
     size_t count = 0;
-    bool is_whole = read_entries(folder, &entries, &count);
+    bool is_whole = read_entries(folder, fd, &entries, &count);
     int error = errno;
     if (is_whole)
         put_entries(&entries, count, out);

@@ -308,7 +308,7 @@ static isolet_status read_prefix(const char *text, struct url *prefix)
 {
     isolet_bytes given = bytes_from(text);
     isolet_status status = url_read(given, prefix);
-    if (status == ISOLET_OK && strpbrk(text, "?#*"))
+    if (status == ISOLET_OK && strpbrk(given.data, "?#*"))
         status = fail(ISOLET_E_ARGUMENT, "a prefix has no query, fragment or wildcard");
     if (status != ISOLET_E_ARGUMENT)
         return status;
@@ -523,9 +523,9 @@ void policy_hide_secrets(const struct policy *policy, struct buffer *text)
         FOR_EACH (const struct added_header, header, policy->headers) {
             isolet_bytes secret = secret_of(header);
             next = secret.size < size && secret.size > next ? secret.size : next;
-            char *at = text->data;
-            while (secret.size == size &&
-                   (at = memmem(at, text->size - (size_t)(at - text->data), secret.data, size)))
-                at = (char *)memset(at, '*', size) + size;
+            for (char *at = secret.size == size ? text->data : NULL; at;) {
+                at = memmem(at, text->size - (size_t)(at - text->data), secret.data, size);
+                at = at ? (char *)memset(at, '*', size) + size : NULL;
+            }
         }
 }
