@@ -138,8 +138,13 @@ static PyObject *interpret(struct tool *tool, yyjson_val *reply)
     if (!error)
         return call_python("scout", "unknown", "()");
     PyObject *message = json_string(error);
-    if (message)
-        PyErr_SetObject(guest.tool_error, message);
+    PyObject *failure = message ? PyObject_CallOneArg(guest.tool_error, message) : NULL;
+    const char *type = yyjson_get_str(yyjson_obj_get(reply, "type"));
+    if (failure &&
+        (!type || discard(PyObject_CallMethod(failure, "add_note", "N",
+                                              PyUnicode_FromFormat("The tool raised %s.", type))) == 0))
+        PyErr_SetObject(guest.tool_error, failure);
+    Py_XDECREF(failure);
     Py_XDECREF(message);
     return NULL;
 }

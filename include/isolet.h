@@ -158,6 +158,9 @@ enum {
     ISOLET_TOOL_EARLY = 1 << 1,
     ISOLET_TOOL_FINAL = 1 << 2,  /* its answer ends the run, as the value */
     ISOLET_TOOL_PAUSES = 1 << 3, /* its calls are not events: the run pauses and lists them */
+    /* A call whose arguments do not fit `signature`, by name and type, fails and is never an event or
+       pending. */
+    ISOLET_TOOL_VALIDATES = 1 << 4,
 };
 
 typedef struct isolet_tool {
@@ -396,6 +399,14 @@ ISOLET_API isolet_status isolet_run_answer(isolet_run *run, uint64_t id, isolet_
 
 /* Answers a call with a ToolError that carries `message`. */
 ISOLET_API isolet_status isolet_run_fail(isolet_run *run, uint64_t id, isolet_bytes message);
+
+/* The same, and the program's traceback names `type` as what the tool raised. */
+ISOLET_API isolet_status isolet_run_fail_as(isolet_run *run, uint64_t id, const char *type,
+                                            isolet_bytes message);
+
+/* Leaves an open call for later, as if its tool paused. The run must be a turn, or ISOLET_RUN_SAVABLE. After
+ * a resumption the call is reported again, unless it is first answered or deferred anew. */
+ISOLET_API isolet_status isolet_run_defer(isolet_run *run, uint64_t id);
 
 /* Adds to a streamed source, cut anywhere. Until `last`, nothing happens but early reads. */
 ISOLET_API isolet_status isolet_run_feed(isolet_run *run, isolet_bytes chunk, bool last);

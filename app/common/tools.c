@@ -25,13 +25,14 @@
 static bool declare(isolet_tools *tools, yyjson_val *entry, size_t index, bool is_command)
 {
     struct {
-        yyjson_val *name, *early, *awaitable, *final, *signature, *description, *command;
+        yyjson_val *name, *early, *awaitable, *final, *validate, *signature, *description, *command;
     } given;
     const struct json_field fields[] = {
         {"name", JSON_NAME, &given.name, true},
         {"early", JSON_BOOLEAN, &given.early, false},
         {"async", JSON_BOOLEAN, &given.awaitable, false},
         {"final", JSON_BOOLEAN, &given.final, false},
+        {"validate", JSON_BOOLEAN, &given.validate, false},
         {"signature", JSON_NAME, &given.signature, false},
         {"description", JSON_NAME, &given.description, false},
         {is_command ? "command" : NULL, JSON_ANY, &given.command, true},
@@ -48,6 +49,7 @@ static bool declare(isolet_tools *tools, yyjson_val *entry, size_t index, bool i
     tool.flags = (yyjson_is_true(given.early) ? ISOLET_TOOL_EARLY : 0) |
                  (yyjson_is_true(given.awaitable) ? ISOLET_TOOL_AWAITABLE : 0) |
                  (yyjson_is_true(given.final) ? ISOLET_TOOL_FINAL : 0) |
+                 (yyjson_is_true(given.validate) ? ISOLET_TOOL_VALIDATES : 0) |
                  (is_command ? 0 : ISOLET_TOOL_PAUSES);
     return isolet_tools_add(tools, &tool) == ISOLET_OK || problem("%s: %s", where, isolet_last_error());
 }

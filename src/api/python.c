@@ -241,21 +241,36 @@ static isolet_status check_python(const isolet_run *run)
     return run->kind == &driver_kind ? ISOLET_OK : fail(ISOLET_E_STATE, "only a run of Python can do this");
 }
 
-static isolet_status answer(isolet_run *run, uint64_t id, isolet_call_state state, isolet_bytes content)
+static isolet_status answer(isolet_run *run, uint64_t id, isolet_call_state state, isolet_bytes content,
+                            const char *type)
 {
     struct driver *driver = (struct driver *)run;
     TRY(check_python(run));
-    return calls_answer(&driver->calls, id, state, content);
+    return calls_answer(&driver->calls, id, state, content, type);
 }
 
 isolet_status isolet_run_answer(isolet_run *run, uint64_t id, isolet_bytes value)
 {
-    return answer(run, id, ISOLET_CALL_ANSWERED, value);
+    return answer(run, id, ISOLET_CALL_ANSWERED, value, NULL);
 }
 
 isolet_status isolet_run_fail(isolet_run *run, uint64_t id, isolet_bytes message)
 {
-    return answer(run, id, ISOLET_CALL_FAILED, message);
+    return answer(run, id, ISOLET_CALL_FAILED, message, NULL);
+}
+
+isolet_status isolet_run_fail_as(isolet_run *run, uint64_t id, const char *type, isolet_bytes message)
+{
+    return answer(run, id, ISOLET_CALL_FAILED, message, type);
+}
+
+isolet_status isolet_run_defer(isolet_run *run, uint64_t id)
+{
+    struct driver *driver = (struct driver *)run;
+    TRY(check_python(run));
+    if (!driver->is_recorded)
+        return fail(ISOLET_E_STATE, "this run keeps no journal: start it with ISOLET_RUN_SAVABLE");
+    return calls_defer(&driver->calls, id);
 }
 
 isolet_status isolet_run_feed(isolet_run *run, isolet_bytes chunk, bool last)

@@ -48,7 +48,7 @@ static void give_answers(struct driver *driver)
 static isolet_status answer_request(struct driver *driver, uint64_t id, isolet_call_state state,
                                     isolet_bytes content)
 {
-    isolet_status status = calls_answer(&driver->calls, id, state, content);
+    isolet_status status = calls_answer(&driver->calls, id, state, content, NULL);
     return status == ISOLET_E_ARGUMENT ? ISOLET_OK : status;
 }
 
@@ -375,7 +375,7 @@ static isolet_status refuse_to_pause(struct driver *driver)
         if (call->handle)
             TRY(calls_answer(
                 &driver->calls, call->public.id, ISOLET_CALL_FAILED,
-                LITERAL("the run has outgrown its journal limit, so it cannot pause for this tool")));
+                LITERAL("the run has outgrown its journal limit, so it cannot pause for this tool"), NULL));
     }
     return ISOLET_OK;
 }

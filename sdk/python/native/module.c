@@ -53,9 +53,13 @@ void object_free(PyObject *self)
     Py_DECREF(type);
 }
 
-static PyObject *encode(PyObject *Py_UNUSED(module), PyObject *value)
+static PyObject *encode(PyObject *Py_UNUSED(module), PyObject *args)
 {
-    struct codec_text text = {.limit = ((isolet_limits)ISOLET_LIMITS_INIT).message};
+    PyObject *value;
+    Py_ssize_t limit = (Py_ssize_t)((isolet_limits)ISOLET_LIMITS_INIT).message;
+    if (!PyArg_ParseTuple(args, "O|n", &value, &limit))
+        return NULL;
+    struct codec_text text = {.limit = (size_t)limit};
     int status = stack_encode(&text, value, "value");
     PyObject *json = status < 0 ? NULL : PyBytes_FromStringAndSize(text.data, (Py_ssize_t)text.size);
     codec_text_clear(&text);
@@ -79,7 +83,7 @@ static PyObject *cores(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none))
 
 static PyMethodDef functions[] = {
     {"cores", cores, METH_NOARGS, NULL},
-    {"encode", encode, METH_O, NULL},
+    {"encode", encode, METH_VARARGS, NULL},
     {"decode", decode, METH_O, NULL},
     {"unpack_calls", unpack_calls, METH_O, NULL},
     {"resume_collector", resume_collector, METH_NOARGS, NULL},
@@ -112,11 +116,12 @@ static const struct {
     const char *name;
     long value;
 } constants[] = {
-    CONSTANT(EVENT_CALL),          CONSTANT(EVENT_DROP),           CONSTANT(EVENT_OUTPUT),
-    CONSTANT(EVENT_WAIT),          CONSTANT(EVENT_SLICE),          CONSTANT(EVENT_DONE),
-    CONSTANT(TOOL_AWAITABLE),      CONSTANT(TOOL_EARLY),           CONSTANT(TOOL_FINAL),
-    CONSTANT(TOOL_PAUSES),         CONSTANT(RUN_OUTPUT_EVENTS),    CONSTANT(RUN_SOURCE_IS_FILE),
-    CONSTANT(RUN_STREAMED_SOURCE), CONSTANT(RUN_ALLOW_DIVERGENCE), CONSTANT(CALLS_IN_FLIGHT),
+    CONSTANT(EVENT_CALL),           CONSTANT(EVENT_DROP),         CONSTANT(EVENT_OUTPUT),
+    CONSTANT(EVENT_WAIT),           CONSTANT(EVENT_SLICE),        CONSTANT(EVENT_DONE),
+    CONSTANT(TOOL_AWAITABLE),       CONSTANT(TOOL_EARLY),         CONSTANT(TOOL_FINAL),
+    CONSTANT(TOOL_PAUSES),          CONSTANT(TOOL_VALIDATES),     CONSTANT(RUN_SAVABLE),
+    CONSTANT(RUN_OUTPUT_EVENTS),    CONSTANT(RUN_SOURCE_IS_FILE), CONSTANT(RUN_STREAMED_SOURCE),
+    CONSTANT(RUN_ALLOW_DIVERGENCE), CONSTANT(CALLS_IN_FLIGHT),
 };
 
 static int intern_names(void)

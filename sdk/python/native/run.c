@@ -95,8 +95,19 @@ int run_read_clock(struct run_object *self)
 
 /* ---- Answers ---- */
 
+/* isolet._errors.Deferred leaves the call for later, and is told which that is. */
+static int defer(struct run_object *self, uint64_t id, PyObject *deferred)
+{
+    PyObject *number = PyLong_FromUnsignedLongLong(id);
+    int status = number ? PyObject_SetAttrString(deferred, "deferred_call", number) : -1;
+    Py_XDECREF(number);
+    return status < 0 ? -1 : check_status(isolet_run_defer(self->run, id));
+}
+
 static int fail_with(struct run_object *self, uint64_t id, PyObject *error)
 {
+    if (PyObject_HasAttrString((PyObject *)Py_TYPE(error), "deferred_call"))
+        return defer(self, id, error);
     PyObject *message = PyObject_Str(error);
     if (!message || PyUnicode_GetLength(message) == 0) {
         PyErr_Clear();
@@ -106,8 +117,13 @@ static int fail_with(struct run_object *self, uint64_t id, PyObject *error)
     PyObject *kept = NULL;
     isolet_bytes text;
     int status = message ? bytes_from(message, "a message", &kept, &text) : -1;
-    if (status == 0)
-        status = check_status(isolet_run_fail(self->run, id, text));
+    /* These two say nothing that ToolError does not. */
+    bool is_plain =
+        (PyObject *)Py_TYPE(error) == PyExc_RuntimeError || (PyObject *)Py_TYPE(error) == PyExc_Exception;
+    PyObject *name = status == 0 ? PyObject_GetAttrString((PyObject *)Py_TYPE(error), "__name__") : NULL;
+    const char *type = name ? PyUnicode_AsUTF8AndSize(name, NULL) : NULL;
+    status = type ? check_status(isolet_run_fail_as(self->run, id, is_plain ? NULL : type, text)) : -1;
+    Py_XDECREF(name);
     Py_XDECREF(kept);
     Py_XDECREF(message);
     return status;

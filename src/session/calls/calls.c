@@ -40,6 +40,7 @@ enum {
     QUOTED_MAX = 6, /* bytes that JSON can make of one */
     OPEN_MESSAGES =
         4, /* awaited texts are in the host's memory, so together they get this many `message` limits */
+    TYPE_MAX = 100,
     RECENT_MAX = 128,
     SAVED_RECENT_BYTES_MAX = 4096,
     SAVED_CALLS_MAX = 256,
@@ -135,10 +136,14 @@ static void put_value(struct buffer *reply, isolet_bytes json)
         *(char *)mempcpy(mempcpy(room, VALUE, sizeof VALUE - 1), json.data, json.size) = '}';
 }
 
-static void put_error(struct buffer *reply, isolet_bytes message)
+static void put_error(struct buffer *reply, isolet_bytes message, const char *type)
 {
     buffer_put_bytes(reply, LITERAL("{\"error\":"));
     json_quote(reply, message);
+    if (type) {
+        buffer_put_bytes(reply, LITERAL(",\"type\":"));
+        json_quote(reply, (isolet_bytes){type, strnlen(type, TYPE_MAX)});
+    }
     buffer_put_bytes(reply, LITERAL("}"));
 }
 
@@ -259,7 +264,7 @@ static isolet_status give_unstarted(struct call_table *table, struct call *call,
 isolet_status call_table_refuse(struct call_table *table, struct call *call, const char *why)
 {
     struct buffer reply = BUFFER(QUOTED_MAX * (strlen(why) + sizeof VALUE));
-    put_error(&reply, bytes_from(why));
+    put_error(&reply, bytes_from(why), NULL);
     return give_unstarted(table, call, reply);
 }
 
@@ -537,11 +542,12 @@ static isolet_status accept_answer(struct calls *calls, uint64_t id, isolet_call
     return ISOLET_OK;
 }
 
-isolet_status calls_answer(struct calls *calls, uint64_t id, isolet_call_state state, isolet_bytes content)
+isolet_status calls_answer(struct calls *calls, uint64_t id, isolet_call_state state, isolet_bytes content,
+                           const char *type)
 {
     uint64_t limit = calls->run->limits.message;
     char words[160];
-    struct buffer reply = BUFFER(QUOTED_MAX * (limit + sizeof words));
+    struct buffer reply = BUFFER(QUOTED_MAX * (limit + sizeof words + TYPE_MAX));
     if (content.size > limit) {
         (void)snprintf(words, sizeof words,
                        "the tool's answer is %zu bytes, past the message limit of %" PRIu64, content.size,
@@ -550,7 +556,7 @@ isolet_status calls_answer(struct calls *calls, uint64_t id, isolet_call_state s
         state = ISOLET_CALL_FAILED;
     }
     if (state == ISOLET_CALL_FAILED) {
-        put_error(&reply, content);
+        put_error(&reply, content, type);
     } else {
         TRY(json_check(content, YYJSON_TYPE_NONE, "the answer"));
         put_value(&reply, content);
@@ -558,6 +564,17 @@ isolet_status calls_answer(struct calls *calls, uint64_t id, isolet_call_state s
     isolet_status status = accept_answer(calls, id, state, &reply);
     buffer_clear(&reply);
     return status;
+}
+
+isolet_status calls_defer(struct calls *calls, uint64_t id)
+{
+    struct call *call = find_id(calls, id);
+    if (call && call->public.state == ISOLET_CALL_CANCELLED)
+        return ISOLET_OK;
+    if (!call || call->public.state != ISOLET_CALL_OPEN)
+        return fail(ISOLET_E_ARGUMENT, "there is no open call with the id %" PRIu64, id);
+    call->flags |= ISOLET_TOOL_PAUSES;
+    return ISOLET_OK;
 }
 
 const struct call *calls_give_next(struct calls *calls, struct call_table *table)
@@ -579,6 +596,18 @@ const struct call *calls_give_next(struct calls *calls, struct call_table *table
  * A call of the program claims an early read with the same text. Whatever might change the world cancels the
  * reads that nothing has claimed. docs/early-reads.md has the rules. */
 
+/* A call that does not fit its tool's signature is answered at once, and the caller hears of it only in the
+ * result. */
+static isolet_status offer(struct calls *calls, struct call *call)
+{
+    const struct signature *signature = tools_signature(calls->tools, call->public.tool);
+    if (signature && signature_check(signature, &call->public) != ISOLET_OK)
+        return calls_answer(calls, call->public.id, ISOLET_CALL_FAILED, bytes_from(error_last()),
+                            "TypeError");
+    announce(calls, ISOLET_EVENT_CALL, call);
+    return ISOLET_OK;
+}
+
 isolet_status calls_start_early(struct calls *calls, struct call_table *table, struct call **asked)
 {
     struct call *read = *asked;
@@ -592,11 +621,10 @@ isolet_status calls_start_early(struct calls *calls, struct call_table *table, s
     }
     read->public.early = true;
     calls->run->stats.early_started++;
-    announce(calls, ISOLET_EVENT_CALL, read);
     replace(table, read, stand_in);
     read->handle = 0; // NOLINT(clang-analyzer-unix.Malloc): the run holds it now
     *asked = stand_in;
-    return ISOLET_OK;
+    return offer(calls, read);
 }
 
 struct call *calls_find_unclaimed(const struct calls *calls, isolet_bytes text, uint64_t scout)
@@ -657,8 +685,7 @@ static isolet_status start_unforeseen(struct calls *calls, struct call *call)
     } else if (calls->run->stats.early_started) { /* early reads are off, but were on before a pause */
         calls_cancel_unclaimed(calls);
     }
-    announce(calls, ISOLET_EVENT_CALL, call);
-    return ISOLET_OK;
+    return offer(calls, call);
 }
 
 isolet_status calls_attend(struct calls *calls, struct call_table *table)

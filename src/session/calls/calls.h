@@ -138,8 +138,12 @@ uint32_t calls_flags_of(const struct calls *calls, const struct call *call);
 /* After the real guest has run: cancels what it dropped, and starts what it asked. */
 isolet_status calls_attend(struct calls *calls, struct call_table *table);
 
-/* `content` is a JSON value for ISOLET_CALL_ANSWERED, and a message for ISOLET_CALL_FAILED. */
-isolet_status calls_answer(struct calls *calls, uint64_t id, isolet_call_state state, isolet_bytes content);
+/* `content` is a JSON value for ISOLET_CALL_ANSWERED, and a message for ISOLET_CALL_FAILED. `type` is NULL,
+ * or names what the tool raised. */
+isolet_status calls_answer(struct calls *calls, uint64_t id, isolet_call_state state, isolet_bytes content,
+                           const char *type);
+
+isolet_status calls_defer(struct calls *calls, uint64_t id);
 
 /* Gives a blocked guest its next answer, and returns the call for the journal; NULL if there is none. */
 const struct call *calls_give_next(struct calls *calls, struct call_table *table);

@@ -9,7 +9,8 @@
 
 enum {
     TOOLS_MAX = 10000,
-    KNOWN_FLAGS = ISOLET_TOOL_AWAITABLE | ISOLET_TOOL_EARLY | ISOLET_TOOL_FINAL | ISOLET_TOOL_PAUSES,
+    KNOWN_FLAGS = ISOLET_TOOL_AWAITABLE | ISOLET_TOOL_EARLY | ISOLET_TOOL_FINAL | ISOLET_TOOL_PAUSES |
+        ISOLET_TOOL_VALIDATES,
     /* The guest is not told how the host answers, so a resumed run sees the same tools. */
     GUEST_FLAGS = ISOLET_TOOL_AWAITABLE | ISOLET_TOOL_FINAL,
 };
@@ -17,6 +18,7 @@ enum {
 struct tool_row {
     size_t name, size; /* within `saved` */
     uint32_t flags;
+    struct signature *signature;
 };
 
 static isolet_tools no_tools = {.frozen = true};
@@ -46,6 +48,8 @@ void tools_release(isolet_tools *tools)
 {
     if (!tools || tools == &no_tools || atomic_fetch_sub(&tools->references, 1) > 1)
         return;
+    FOR_EACH (struct tool_row, row, tools->rows)
+        signature_free(row->signature);
     buffer_clear(&tools->rows);
     buffer_clear(&tools->json);
     buffer_clear(&tools->saved);
@@ -67,6 +71,22 @@ uint32_t tools_flags(const isolet_tools *tools, size_t number)
     return number == NO_TOOL ? ISOLET_TOOL_PAUSES : ((const struct tool_row *)tools->rows.data)[number].flags;
 }
 
+const struct signature *tools_signature(const isolet_tools *tools, size_t number)
+{
+    return number == NO_TOOL ? NULL : ((const struct tool_row *)tools->rows.data)[number].signature;
+}
+
+static isolet_status read_signature(const isolet_tool *tool, struct signature **out)
+{
+    if (!(tool->flags & ISOLET_TOOL_VALIDATES))
+        return ISOLET_OK;
+    if (!tool->signature)
+        return fail(ISOLET_E_ARGUMENT, "the tool '%s' needs a signature to validate its calls", tool->name);
+    isolet_status status = signature_new(tool->signature, out);
+    return status ? fail(status, "cannot validate by the signature of '%s': %s", tool->name, error_last())
+                  : status;
+}
+
 static isolet_status check(const isolet_tools *tools, const isolet_tool *tool)
 {
     isolet_bytes name = bytes_from(tool->name);
@@ -85,9 +105,9 @@ static isolet_status check(const isolet_tools *tools, const isolet_tool *tool)
     return ISOLET_OK;
 }
 
-static void append(isolet_tools *tools, const isolet_tool *tool)
+static void append(isolet_tools *tools, const isolet_tool *tool, struct signature *signature)
 {
-    struct tool_row row = {.size = strlen(tool->name), .flags = tool->flags};
+    struct tool_row row = {.size = strlen(tool->name), .flags = tool->flags, .signature = signature};
     buffer_put_string(&tools->saved, tool->name);
     row.name = tools->saved.size - row.size - 1;
     buffer_put(&tools->rows, &row, sizeof row);
@@ -106,11 +126,13 @@ static void append(isolet_tools *tools, const isolet_tool *tool)
 
 isolet_status tools_add(isolet_tools *tools, const isolet_tool *tool)
 {
-    TRY(check(tools, tool));
+    struct signature *signature = NULL;
+    TRY(check(tools, tool) ?: read_signature(tool, &signature));
     size_t sizes[] = {tools->rows.size, tools->json.size, tools->saved.size};
-    append(tools, tool);
+    append(tools, tool, signature);
     isolet_status status = buffer_check(&tools->rows, "the list of tools") ?: buffer_check(&tools->json, "the text of the tools") ?: buffer_check(&tools->saved, "the text of the tools");
     if (status != ISOLET_OK) {
+        signature_free(signature);
         buffer_truncate(&tools->rows, sizes[0]);
         buffer_truncate(&tools->json, sizes[1]);
         buffer_truncate(&tools->saved, sizes[2]);

@@ -1,7 +1,7 @@
 /* Sets of tool declarations. */
 #pragma once
 
-#include "base/base.h"
+#include "session/calls/signature.h"
 
 #include <stdatomic.h>
 
@@ -29,6 +29,9 @@ size_t tools_find(const isolet_tools *tools, const char *name);
 
 /* A tool that is not there pauses. */
 uint32_t tools_flags(const isolet_tools *tools, size_t number);
+
+/* NULL unless it validates. */
+const struct signature *tools_signature(const isolet_tools *tools, size_t number);
 
 /* The inverse of `saved`, for bytes that may be forged. */
 isolet_status tools_load(isolet_bytes saved, isolet_tools **out);
