@@ -45,8 +45,10 @@ from ._result import Result
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ._grants import Mount, Network
+    from ._prompt import prompt, report
     from ._records import CacheStats, Call, CallRecord, EngineInfo, Failure, Limits, Stats
-    from ._tools import Tool, stubs
+    from ._stubs import stubs
+    from ._tools import Tool
     from ._types import IsolatedOptions, ResumeOptions, RunOptions, WasmOptions
 
 __version__ = _native.VERSION
@@ -91,6 +93,8 @@ __all__ = [
     "default_engine",
     "imap",
     "map",
+    "prompt",
+    "report",
     "resume",
     "run",
     "run_isolated",
@@ -98,7 +102,7 @@ __all__ = [
     "stubs",
 ]
 
-_LAZY_MODULES = ("_records", "_grants", "_tools", "_types")
+_LAZY_MODULES = ("_records", "_grants", "_tools", "_types", "_stubs", "_prompt")
 _ADAPTERS = ("dspy", "fastmcp", "langchain", "mcp", "openai_agents", "pydantic_ai", "ray", "smolagents")
 
 if not TYPE_CHECKING:

@@ -9,7 +9,7 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from . import _threads
+from . import _check, _threads
 from ._async import in_thread
 from ._engine import Engine, Session
 from ._options import Cancel
@@ -74,8 +74,10 @@ def limited(tools: list[Tool], most: int | None, *, inline_wait: float | None = 
 
         return elsewhere if inline_wait is None or tool._is_async or tool.early else inline
 
+    placed = [tool.function and in_its_place(tool, tool.function) for tool in tools]
     return [
-        rebuilt(tool, tool.function and in_its_place(tool, tool.function), tool.signature) for tool in tools
+        tool._calling(each, inspect.iscoroutinefunction(each))
+        for tool, each in zip(tools, placed, strict=True)
     ]
 
 
@@ -89,18 +91,6 @@ async def _to_its_end(function: Callable[[], Any]) -> Any:
     return await value if inspect.isawaitable(value) else value
 
 
-def rebuilt(tool: Tool, function: Callable[..., Any] | None, signature: str | None) -> Tool:
-    return Tool(
-        function,
-        name=tool.name,
-        description=tool.description,
-        signature=signature,
-        awaitable=tool.awaitable,
-        early=tool.early,
-        final=tool.final,
-    )
-
-
 # ---- Steps in a session ----
 
 
@@ -110,8 +100,10 @@ class Repl:
     It is opened by the first step, and again by the first after `close`.
     """
 
-    def __init__(self, engine: Engine | None) -> None:
-        self._engine = engine
+    def __init__(self, engine: Engine | None, check: bool) -> None:
+        if check:
+            _check.require()
+        self._engine, self._check = engine, check
         self._session: Session | None = None
         self._answers: list[object] = []
 
@@ -136,5 +128,7 @@ class Repl:
     ) -> tuple[Result, list[object]]:
         """The result, and a list that holds the final answer if there was one."""
         self._answers = []
-        result = self.open().run(code, tools=tools, limits=limits, inputs=inputs, returns="brief")
+        result = self.open().run(
+            code, tools=tools, limits=limits, inputs=inputs, returns="brief", check=self._check and bool(code)
+        )
         return result, self._answers[:1] if result.ok else []

@@ -13,7 +13,7 @@ from typing import Any, Protocol, TypeAlias
 
 from . import _options
 from ._options import Cancel
-from ._result import Result
+from ._result import Result, failed
 
 # Source, or a dict of "source" and the options of `run` that differ for it.
 Program: TypeAlias = str | bytes | Mapping[str, Any]
@@ -73,13 +73,6 @@ def run_row(engine: Runner, row: dict[str, Any], shared: dict[str, Any]) -> Resu
         return engine.run(**options)
     except (TypeError, ValueError) as error:
         return failed("exception", type(error).__name__, str(error))
-
-
-def failed(kind: str, name: str, message: str) -> Result:
-    """The result of a program that left none."""
-    return Result(
-        (kind, (name, message, ""), "", "", False, False, False, 1, {}, [], [], b"", None, None), None
-    )
 
 
 class _Bar:

@@ -70,6 +70,22 @@ async def _afinish(job: Job, slow_start: bool = False, slow_end: bool = False) -
     return await AsyncDriver(job).finish(slow_start, slow_end)
 
 
+def _refusal(source: object, options: Any, run: Callable[..., Result]) -> Result | None:
+    """What `check=True` gives in place of a program that has a fault."""
+    from ._check import check
+    from ._tools import as_tools
+
+    if options.get("tools") is not None:
+        options["tools"] = tool_set(options["tools"])  # an iterator can be read only once
+    return check(source, as_tools(options.get("tools")), options.get("inputs") or (), run)
+
+
+async def _arefusal(source: object, options: Any, run: Callable[..., Result]) -> Result | None:
+    from ._async import in_thread
+
+    return await in_thread(lambda: _refusal(source, options, run))
+
+
 # ---- Engines ----
 
 
@@ -104,12 +120,16 @@ class Engine:
         """As `isolet.run`."""
         if not _options.needs_no_check(options):
             _options.check("Engine.run", options, _options.RUN)
+            if options.get("check") and (refused := _refusal(source, options, self.run)):
+                return refused
         fields, saved = _finish(start(self._handle or self._open(), source, options))
         return Result(fields, saved)
 
     async def arun(self, source: AsyncSource, **options: Unpack[RunOptions]) -> Result:
         """As `isolet.arun`."""
         _options.check("Engine.arun", options, _options.RUN)
+        if options.get("check") and (refused := await _arefusal(source, options, self.run)):
+            return refused
         return await self._arun(lambda: start(self._open(), source, options), bool(options.get("files")))
 
     def resume(
@@ -314,11 +334,19 @@ class Session:
     def run(self, source: Source, **options: Unpack[RunOptions]) -> Result:
         """Runs a turn, with the options of `isolet.run`."""
         _options.check("Session.run", options, _options.RUN)
+        if options.get("check"):
+            options = self._with_defaults(options, self._defaults)  # type: ignore[assignment]
+            if refused := _refusal(source, options, self._try):
+                return refused
         handle, given, job = self._start(source, options)
         return self._ended(handle, given, _finish(job))
 
     async def arun(self, source: AsyncSource, **options: Unpack[RunOptions]) -> Result:
         _options.check("Session.arun", options, _options.RUN)
+        if options.get("check"):
+            options = self._with_defaults(options, self._defaults)  # type: ignore[assignment]
+            if refused := await _arefusal(source, options, self._try):
+                return refused
         handle, given, job = self._start(source, options)
         return self._ended(handle, given, await _afinish(job, slow_start=True))
 
@@ -383,6 +411,11 @@ class Session:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _try(self, source: str, **options: Any) -> Result:
+        """Runs a turn that leaves no trace."""
+        with self.fork() as twin:
+            return twin.run(source, **options)
 
     def _create(
         self, tools: Tools | None, limits: Limits | None, engine: Engine | None, grants: Grants, *saved: Any
@@ -502,12 +535,15 @@ def run(source: Source, **options: Unpack[RunOptions]) -> Result:
     argv         the program's `sys.argv`; the first item is also its name in tracebacks
     frames       True to have arrays, Series and DataFrames cross as themselves, both ways
     returns      "text" for the value as a notebook shows it, "brief" for that only if it is large, or "nothing"
+    check        True to refuse a program that is certain to misuse a tool or a name, before it starts
     wide_maxsize True to have `sys.maxsize` be 2**63 - 1
 
     Async tools run on a private event loop. The others are called on this thread, unless they are early.
     """
     if not _options.needs_no_check(options):
         _options.check("run", options, _options.RUN)
+        if options.get("check"):
+            return default_engine().run(source, **options)
     fields, saved = _finish(start(default_engine()._open(), source, options))
     return Result(fields, saved)
 

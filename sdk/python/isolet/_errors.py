@@ -76,6 +76,12 @@ _CLASSES: dict[int, type[Exception]] = {
 }
 
 
+class Deferred(Exception):
+    """An adapter's tool raises this to leave its call for later. The native module notes which call that is."""
+
+    deferred_call: int | None = None
+
+
 def class_for(status: int) -> type[Exception]:
     return _CLASSES.get(status, IsoletError)
 

@@ -59,7 +59,7 @@ def start(
 ) -> Job:
     """Every run and turn of Python starts here. The native module reads the options that the library needs."""
     if isinstance(source, str):
-        flags, chunks = 0, None
+        flags, chunks = saved_flags, None
     elif isinstance(source, (bytes, bytearray, memoryview)):
         flags, chunks = _native.RUN_SOURCE_IS_FILE | saved_flags, None
     elif hasattr(source, "__iter__") or hasattr(source, "__aiter__"):

@@ -22,8 +22,10 @@ TOOL_AWAITABLE: int
 TOOL_EARLY: int
 TOOL_FINAL: int
 TOOL_PAUSES: int
+TOOL_VALIDATES: int
 
 RUN_OUTPUT_EVENTS: int
+RUN_SAVABLE: int
 RUN_SOURCE_IS_FILE: int
 RUN_STREAMED_SOURCE: int
 RUN_ALLOW_DIVERGENCE: int
@@ -73,7 +75,7 @@ class Run:
 def cores() -> int:
     """By affinity and cgroup quota."""
 
-def encode(value: object, /) -> bytes: ...
+def encode(value: object, limit: int = ..., /) -> bytes: ...
 def decode(json: bytes, /) -> Any: ...
 def unpack_calls(packed: bytes, /) -> list[tuple[Any, ...]]:
     """The fields of each CallRecord, with a number for its state."""

@@ -13,14 +13,14 @@ if TYPE_CHECKING:
 RESUME = frozenset(
     ("tools", "limits", "on_output", "cancel", "early_reads", "clock", "frames", "mounts", "network")
 )
-RUN = RESUME | {"inputs", "files", "argv", "seed", "returns", "stdin", "env", "wide_maxsize"}
+RUN = RESUME | {"inputs", "files", "argv", "seed", "returns", "stdin", "env", "wide_maxsize", "check"}
 GRANTS = frozenset(("env", "mounts", "network"))
 MAP = RUN | {"workers", "progress"}
 WASM = frozenset(("args", "stdin", "env", "files", "limits", "on_output", "cancel", "name"))
 ISOLATED = frozenset(("runners", "bound", "cpu", "memory", "cancel"))
 
 # Whether `check` has nothing to find in the options of a run. Asking this first saves a short run 1%.
-needs_no_check = (RUN - {"cancel"}).issuperset
+needs_no_check = (RUN - {"cancel", "check"}).issuperset
 
 
 class Cancel:

@@ -155,3 +155,10 @@ class Result:
         main = {"ok": "value", "paused": "pending"}.get(self._outcome, "error")
         shown = [main, *(name for name in ("stdout", "stderr", "files", "deleted") if getattr(self, name))]
         return f"Result({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
+
+
+def failed(kind: str, name: str, message: str) -> Result:
+    """The result of a program that left none."""
+    return Result(
+        (kind, (name, message, ""), "", "", False, False, False, 1, {}, [], [], b"", None, None), None
+    )

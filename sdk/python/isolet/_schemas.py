@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import dataclasses
 import inspect
-import keyword
-import re
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from ._tools import Tool, render
+from ._annotations import Translator, evaluated
+from ._tools import Tool, namespace_of, render, signature_of
+from ._typelist import Field, TypeList, identifier, literal, printable, union
 
 Schema = Mapping[str, Any]
 
@@ -16,14 +17,6 @@ _SIMPLE = {"string": "str", "integer": "int", "number": "float", "boolean": "boo
 # A schema comes from another program, and its references may loop or multiply.
 _MOST_NODES = 200
 _MOST_LEVELS = 8
-
-
-def identifier(name: str, taken: Container[str] = ()) -> str:
-    """A Python name like `name` that is not taken."""
-    name = re.sub(r"\W|^(?=\d)|^$", "_", name, flags=re.ASCII)
-    while keyword.iskeyword(name) or name in taken:
-        name += "_"
-    return name
 
 
 def _member(schema: Schema, key: str, kind: type) -> Any:
@@ -71,49 +64,105 @@ def child_schemas(schemas: list[Schema], key: str | int) -> list[object]:
 
 
 class _Annotation:
-    """Writes a schema as a type. An object with known keys is an inline `TypedDict[{...}]`."""
+    """Writes a schema as a type. An object with known keys is a record of `found`."""
 
-    def __init__(self, root: Schema) -> None:
-        self._root = root
-        self._nodes = 0
+    def __init__(self, root: Schema, found: TypeList, is_input: bool) -> None:
+        self._root, self._found, self._is_input = root, found, is_input
+        # A named record is written only once, so those can go further.
+        self._nodes, self._levels = (_MOST_NODES, _MOST_LEVELS) if found.is_inline else (5000, 30)
 
-    def of(self, schema: object, outer: tuple[int, ...] = ()) -> str:
+    def of(self, schema: object, title: str, outer: tuple[int, ...] = ()) -> str:
+        if isinstance(schema, Mapping) and (
+            reference := _member(schema, "$ref", str).rpartition("/")[2].strip("#")
+        ):
+            title = reference
         schema = _resolve(schema, self._root)
-        self._nodes += 1
-        if self._nodes > _MOST_NODES or len(outer) > _MOST_LEVELS or id(schema) in outer:
+        self._nodes -= 1
+        is_record = bool(_member(schema, "properties", dict))
+        if self._nodes < 0 or len(outer) > self._levels or (id(schema) in outer and not is_record):
             return "Any"
         outer = (*outer, id(schema))
         if values := [schema["const"]] if "const" in schema else _member(schema, "enum", list):
-            return f"Literal[{', '.join(map(repr, values))}]"
+            return literal(values)
         choices = _member(schema, "anyOf", list) or _member(schema, "oneOf", list)
         if not choices and len(_member(schema, "allOf", list)) == 1:
             choices = schema["allOf"]
-        if choices and "properties" not in schema:
-            names = [self.of(choice, outer) for choice in choices]
+        if choices and all(isinstance(each, Mapping) and "const" in each for each in choices):
+            names = [literal(each["const"] for each in choices)]
+        elif choices and "properties" not in schema:
+            names = [self.of(choice, title, outer) for choice in choices]
         else:
             kinds = _member(schema, "type", list) or [schema.get("type", "object" * ("properties" in schema))]
-            names = [self._of_kind(str(kind), schema, outer) for kind in kinds]
-        return "Any" if "Any" in names else " | ".join(dict.fromkeys(names))
+            names = [self._of_kind(str(kind), schema, title, outer) for kind in kinds]
+        return union(names + ["None"] * (schema.get("nullable") is True))
 
-    def _of_kind(self, kind: str, schema: Schema, outer: tuple[int, ...]) -> str:
+    def _of_kind(self, kind: str, schema: Schema, title: str, outer: tuple[int, ...]) -> str:
         if kind == "array":
-            return f"list[{self.of(schema.get('items'), outer)}]"
+            first = _member(schema, "prefixItems", list)
+            is_closed = bool(first) and schema.get("maxItems") == len(first)
+            items = first if is_closed else [*first, schema.get("items")]
+            return f"list[{union(self.of(each, f'{title} item', outer) for each in items)}]"
         if kind != "object":
             return _SIMPLE.get(kind, "Any")
-        required, fields = _member(schema, "required", list), []
-        for key, value in _member(schema, "properties", dict).items():
-            name = self.of(value, outer)
-            fields.append(f"{key!r}: {name if key in required else f'NotRequired[{name}]'}")
-        if fields:
-            return f"TypedDict[{{{', '.join(fields)}}}]"
-        return f"dict[str, {self.of(schema.get('additionalProperties'), outer)}]"
+        properties, required = _member(schema, "properties", dict), _member(schema, "required", list)
+        if not properties:
+            others = None if "patternProperties" in schema else schema.get("additionalProperties")
+            return f"dict[str, {self.of(others, f'{title} value', outer)}]"
+        others = (
+            "additionalProperties",
+            "patternProperties",
+            "allOf",
+            "anyOf",
+            "oneOf",
+            "then",
+            "dependentSchemas",
+        )
+        return self._found.record(
+            _Same(schema),
+            _member(schema, "title", str) or title,
+            _member(schema, "description", str) if "title" in schema else "",
+            lambda: [
+                Field(key, self.of(each, key, outer), key not in required, _description(each))
+                for key, each in properties.items()
+            ],
+            is_input=self._is_input,
+            # A schema that is silent allows other keys, but one with a title was most likely made from a class.
+            is_open=any(schema.get(key, False) is not False for key in others)
+            or not {"title", "additionalProperties"} & schema.keys(),
+        )
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Same:
+    """A key for one schema. It keeps that alive, so that no other gets its address."""
+
+    schema: Schema
+
+    def __hash__(self) -> int:
+        return id(self.schema)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and other.schema is self.schema
+
+
+def _description(schema: object) -> Any:
+    return _member(schema, "description", str) if isinstance(schema, Mapping) else ""
+
+
+# Writes the type of a tool's answer, given the tool's name and where to put its records.
+Returns = Callable[[str, TypeList], str]
+
+
+def returning(schema: object, root: Schema | None = None) -> Returns:
+    whole = root or (schema if isinstance(schema, Mapping) else {})
+    return lambda name, found: _Annotation(whole, found, False).of(schema, f"{name} result")
 
 
 class Parameters:
     """An object schema's properties as a function's parameters, the required ones first."""
 
-    def __init__(self, schema: Schema) -> None:
-        self._root = schema
+    def __init__(self, schema: Schema, returns: Returns | None = None) -> None:
+        self._root, self._returns = schema, returns or returning({})
         schema = _resolve(schema, schema)
         properties = _member(schema, "properties", dict)
         required = {key for key in _member(schema, "required", list) if isinstance(key, str)}
@@ -127,7 +176,11 @@ class Parameters:
             name = key if identifier(key) == key else identifier(key, {*properties, *self._keys})
             self._keys[name] = key
 
-    def signature(self, returns: str) -> str:
+    def signature(self, tool: str = "") -> str:
+        return self.typed_signature(tool, TypeList(inline=True))
+
+    def typed_signature(self, tool: str, found: TypeList) -> str:
+        returns = self._returns(tool, found)
         parameters = []
         for name, key in self._keys.items():
             schema = self._schemas[key]
@@ -137,7 +190,7 @@ class Parameters:
                     name,
                     inspect.Parameter.POSITIONAL_OR_KEYWORD,
                     default=inspect.Parameter.empty if key in self._required else default,
-                    annotation=_Annotation(self._root).of(schema),
+                    annotation=_Annotation(self._root, found, True).of(schema, key),
                 )
             )
         if self._open:
@@ -148,11 +201,7 @@ class Parameters:
 
     def notes(self) -> list[str]:
         """A line for each parameter that has a description."""
-        described = {
-            name: _member(self._schemas[key], "description", str)
-            for name, key in self._keys.items()
-            if isinstance(self._schemas[key], Mapping)
-        }
+        described = {name: _description(self._schemas[key]) for name, key in self._keys.items()}
         return [f"{name}: {text}" for name, text in described.items() if text]
 
     def bind(self, tool: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -176,8 +225,16 @@ class Parameters:
         return arguments
 
 
-def annotation(schema: object, root: Schema) -> str:
-    return _Annotation(root).of(schema)
+def returning_as(function: Callable[..., Any], adjust: Callable[[Any], Any] = lambda given: given) -> Returns:
+    """For a framework that hands on what a Python function returns. `adjust` may pick a part of its annotation."""
+    signature, names = signature_of(function), namespace_of(function)
+    annotation = adjust(evaluated(signature.return_annotation, names)) if signature is not None else Any
+    return lambda _name, found: Translator(found, False, names).of(annotation)
+
+
+def or_text(returns: Returns) -> Returns:
+    """For a tool that returns its failure as text."""
+    return lambda name, found: union([returns(name, found), "str"])
 
 
 def schema_tool(
@@ -186,12 +243,12 @@ def schema_tool(
     name: str,
     description: str | None,
     schema: Schema,
-    returns: str = "Any",
+    returns: Returns | None = None,
     awaitable: bool = False,
     early: bool = False,
 ) -> Tool:
     """A tool that passes its arguments to `call`, which may be async, as one dict."""
-    parameters = Parameters(schema)
+    parameters = Parameters(schema, returns)
 
     def direct(*args: Any, **kwargs: Any) -> Any:
         return call(parameters.bind(name, args, kwargs))
@@ -200,11 +257,13 @@ def schema_tool(
         return await direct(*args, **kwargs)
 
     text = "\n\n".join(filter(None, [inspect.cleandoc(description or ""), "\n".join(parameters.notes())]))
-    return Tool(
+    tool = Tool(
         awaited if inspect.iscoroutinefunction(call) else direct,
         name=name,
-        description=text.replace("\0", ""),
-        signature=parameters.signature(returns),
+        description=printable(text),
+        signature=parameters.signature(name),
         awaitable=awaitable,
         early=early,
     )
+    tool._origin = parameters
+    return tool

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import functools
 import inspect
-import keyword
 import re
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Mapping
@@ -26,10 +25,11 @@ class Tool:
     The name, description and signature default to the function's, and the program awaits the tool if the
     function is `async`. A tool without a function pauses the run. `early` promises that the tool only reads
     and is thread-safe, so that its calls may start before the program reaches them. Calling a `final` tool
-    ends the run, with the answer as its value.
+    ends the run, with the answer as its value. With `validate`, a call fails unless its arguments fit the function's
+    annotations, to which they are converted, and any `signature` that is given.
     """
 
-    __slots__ = ("__weakref__", "_declaration", "_function", "_is_async")
+    __slots__ = ("__weakref__", "_declaration", "_function", "_is_async", "_origin")
 
     def __init__(
         self,
@@ -41,6 +41,7 @@ class Tool:
         awaitable: bool | None = None,
         early: bool = False,
         final: bool = False,
+        validate: bool = False,
     ) -> None:
         if function is not None and not callable(function):
             raise TypeError(f"a tool must be a function or an isolet.Tool, not {type(function)}")
@@ -48,13 +49,20 @@ class Tool:
         name = own.name if name is None else name
         if name is None:
             raise ValueError("this tool needs a name: pass Tool(..., name=...), or the tools as a dict")
+        self._origin: Any = function if signature is None else signature  # where its stub's types come from
+        checks_signature = bool(validate) and (function is None or signature is not None)
         if isinstance(signature, inspect.Signature):
-            signature = render(signature)
+            signature = _spelt_out(signature) if validate else render(signature)
+        if validate and function is not None and (parameters := signature_of(function)) is not None:
+            from ._validation import Validated
+
+            function = Validated(function, name, parameters, namespace_of(function))
         flags = (
             _native.TOOL_AWAITABLE * bool(own.is_async if awaitable is None else awaitable)
             | _native.TOOL_EARLY * bool(early)
             | _native.TOOL_FINAL * bool(final)
             | _native.TOOL_PAUSES * (function is None)
+            | _native.TOOL_VALIDATES * checks_signature
         )
         self._function = function
         self._is_async = own.is_async
@@ -97,10 +105,33 @@ class Tool:
         return f"<Tool {self.name}{self.signature or ''}>"
 
     def _renamed(self, name: str) -> Tool:
-        twin = object.__new__(Tool)
-        twin._function, twin._is_async = self._function, self._is_async
+        twin = self._calling(self._function, self._is_async)
         twin._declaration = (name, *self._declaration[1:])
         return twin
+
+    def _calling(self, function: Function | None, is_async: bool) -> Tool:
+        """The same to a program, with another function behind it."""
+        twin = object.__new__(Tool)
+        twin._function, twin._is_async, twin._declaration = function, is_async, self._declaration
+        twin._origin = getattr(self, "_origin", self.signature)  # a pickle of the first release has none
+        return twin
+
+
+def _spelt_out(signature: inspect.Signature) -> str:
+    """With each class written as the plain data that stands for it, so that the library can check a call."""
+    from ._annotations import Translator
+    from ._typelist import TypeList
+
+    found = TypeList(inline=True, exact=True)
+    given = signature.parameters.values()
+    # Text is left for the library to refuse, if it names a class: there is nowhere to look that up.
+    parameters = [
+        each
+        if isinstance(each.annotation, str)
+        else each.replace(annotation=Translator(found, True, {}).of(each.annotation))
+        for each in given
+    ]
+    return render(signature.replace(parameters=parameters))
 
 
 # ---- The cache ----
@@ -170,8 +201,9 @@ def _lay_out(key: Hashable, listed: Listed) -> tuple[_Layout, list[object]]:
 class ToolSet:
     """A run's tools, in the order that the library numbers them."""
 
-    __slots__ = ("functions", "layout")
+    __slots__ = ("functions", "given", "layout")
 
+    given: Listed
     functions: tuple[Any, ...]
     layout: _Layout
 
@@ -189,6 +221,7 @@ def tool_set(tools: Any) -> ToolSet:
     if kind is not list and kind is not dict:
         return tools if kind is ToolSet else tool_set(_listed(tools))
     made = ToolSet()
+    made.given = tools
     key, made.functions = _native.identify_tools(tools, Tool, MethodType)
     if (entry := _cache.get(key)) is None:
         listed = tools.copy()  # another thread could change it while its functions are inspected
@@ -205,6 +238,10 @@ def _listed(tools: Any) -> Listed:
     if not isinstance(tools, Iterable):
         raise TypeError(f"tools must be a list or a dict, not {type(tools)}")
     return dict(tools) if isinstance(tools, Mapping) else list(tools)
+
+
+def as_tools(tools: Tools | None) -> list[Tool]:
+    return _as_tools(tools.given if isinstance(tools, ToolSet) else _listed(() if tools is None else tools))
 
 
 def _as_tools(listed: Listed) -> list[Tool]:
@@ -236,20 +273,33 @@ class _Text(str):
         return str(self)
 
 
-def inspect_function(function: Function) -> _Description:
-    inner = function
+def _without_partials(function: Any) -> tuple[Any, set[str]]:
     bound: set[str] = set()
-    while isinstance(inner, functools.partial):
-        bound.update(inner.keywords)
-        inner = inner.func
+    while isinstance(function, functools.partial):
+        bound.update(function.keywords)
+        function = function.func
+    return function, bound
+
+
+def signature_of(function: Function) -> inspect.Signature | None:
+    """A partial's keywords would show as defaults, and they are often credentials, so they are left out."""
     try:
         whole = inspect.signature(function)
-        # A partial's keywords would show as defaults, and they are often credentials.
-        signature = render(
-            whole.replace(parameters=[p for p in whole.parameters.values() if p.name not in bound])
-        )
     except (TypeError, ValueError):  # some built-in functions have none
-        signature = None
+        return None
+    bound = _without_partials(function)[1]
+    return whole.replace(parameters=[each for each in whole.parameters.values() if each.name not in bound])
+
+
+def namespace_of(function: Function) -> dict[str, Any]:
+    """Where the names in its annotations are defined."""
+    inner = inspect.unwrap(_without_partials(inspect.unwrap(function))[0])
+    return getattr(inner, "__globals__", None) or getattr(inspect.getmodule(inner), "__dict__", {})
+
+
+def inspect_function(function: Function) -> _Description:
+    inner, parameters = _without_partials(function)[0], signature_of(function)
+    signature = None if parameters is None else render(parameters)
     name = getattr(function, "__name__", None) or getattr(inner, "__name__", None)
     is_async = inspect.iscoroutinefunction(inner) or inspect.iscoroutinefunction(type(inner).__call__)
     return _Description(None if name == "<lambda>" else name, signature, inspect.getdoc(inner), is_async)
@@ -288,26 +338,3 @@ def _default(default: object) -> object:
     except (SyntaxError, ValueError):
         return _Text("...")
     return default
-
-
-# ---- Stubs ----
-
-
-def stubs(tools: Tools) -> str:
-    """The tools as typed Python stubs, to show a model what its program can call."""
-    return "\n\n".join(map(_stub, _as_tools(_listed(tools)))) + "\n"
-
-
-def _stub(tool: Tool) -> str:
-    name, signature = tool.name, tool.signature or "(*args, **kwargs)"
-    if not name.isidentifier() or keyword.iskeyword(name):
-        rest = signature.lstrip()[1:].lstrip()
-        name, signature = "tool", f"(__name: Literal[{name!r}]{'' if rest.startswith(')') else ', '}{rest}"
-    head = f"{'async ' if tool.awaitable else ''}def {name}{signature}:"
-    if not tool.description:
-        return f"{head} ..."
-    text = tool.description.replace("\\", "\\\\").replace('"""', r"\"\"\"")
-    if "\n" in text or text.endswith('"'):
-        text += "\n"
-    lines = f'"""{text}"""'.split("\n")
-    return "\n".join([head, *(f"    {line}" if line else "" for line in lines)])

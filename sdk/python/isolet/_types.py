@@ -42,6 +42,7 @@ class RunOptions(ResumeOptions, total=False):
     stdin: Text | None
     env: Mapping[str, str] | None
     wide_maxsize: bool
+    check: bool
 
 
 class Grants(TypedDict, total=False):

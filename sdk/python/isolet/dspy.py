@@ -42,11 +42,12 @@ class IsoletInterpreter:
         *,
         limits: Limits | None = None,
         engine: Engine | None = None,
+        check: bool = False,
     ) -> None:
         self.tools = dict(tools or {})
         self.output_fields = output_fields
         self._limits = limits or _LIMITS
-        self._repl = Repl(engine)
+        self._repl = Repl(engine, check)
         self._shut_down = False
 
     def start(self) -> None:

@@ -8,8 +8,9 @@ from typing import Any
 
 from fastmcp.exceptions import ToolError
 
-from . import _prompt
-from ._engine import Engine, arun
+from . import _check, _prompt
+from ._async import in_thread
+from ._engine import Engine, arun, run
 from ._records import Limits
 from ._tools import Tool
 
@@ -25,8 +26,13 @@ _MOST_LEVELS = 100
 class IsoletSandboxProvider:
     """Runs each program in a fresh isolate. Programs await their functions, and may `return` at the top level."""
 
-    def __init__(self, *, limits: Limits | None = None, engine: Engine | None = None) -> None:
-        self._limits = limits
+    def __init__(
+        self, *, limits: Limits | None = None, engine: Engine | None = None, check: bool = False
+    ) -> None:
+        if check:
+            _check.require()
+        self._limits, self._check = limits, check
+        self._run = run if engine is None else engine.run
         self._arun = arun if engine is None else engine.arun
 
     async def run(
@@ -37,14 +43,19 @@ class IsoletSandboxProvider:
         external_functions: dict[str, Callable[..., Any]] | None = None,
     ) -> Any:
         """The program's value, or else what it printed. A failure raises FastMCP's ToolError."""
-        result = await self._arun(
+        tools = [
+            Tool(function, name=name, awaitable=True) for name, function in (external_functions or {}).items()
+        ]
+        refused = (
+            await in_thread(lambda: _check.check(code, tools, inputs or (), self._run))
+            if self._check
+            else None
+        )
+        result = refused or await self._arun(
             _LAUNCHER,
             argv=["<launcher>"],
             inputs={**(inputs or {}), "__source__": code},
-            tools=[
-                Tool(function, name=name, awaitable=True)
-                for name, function in (external_functions or {}).items()
-            ],
+            tools=tools,
             limits=self._limits,
         )
         if not result.ok:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import contextlib
+import dataclasses
 import functools
 import inspect
 import re
@@ -18,11 +19,12 @@ from langchain_core.utils.function_calling import convert_to_openai_function
 from pydantic import BaseModel, Field
 
 from . import _prompt
-from ._adapters import limited, rebuilt
-from ._engine import Engine, arun, run
+from ._adapters import limited
+from ._engine import Engine
+from ._programs import Paused, Runner, Sessions, at_once, conversation
 from ._records import Limits
 from ._result import Result
-from ._schemas import schema_tool
+from ._schemas import Returns, or_text, returning_as, schema_tool
 from ._tools import Tool, inspect_function
 
 __all__ = ["python_tool"]
@@ -38,29 +40,29 @@ def python_tool(
     name: str = "run_python",
     limits: Limits | None = None,
     engine: Engine | None = None,
+    check: bool = False,
+    sessions: Sessions | None = None,
 ) -> BaseTool:
     """A tool that runs each program in a fresh isolate, where it can call `tools`.
 
     A program's failure comes back as a ToolMessage whose status is "error". A tool that needs the graph's
-    state, store or runtime is refused, since the graph does not see a program's calls.
+    state, store or runtime is refused, since the graph does not see a program's calls. A tool's `interrupt()` pauses
+    the program and the graph. With `sessions`, which is a dict or the like, each `thread_id` keeps a session there.
     """
     given = list(tools)
     blocking, awaited = ([_adapt(tool, is_async) for tool in given] for is_async in (False, True))
 
+    runner = Runner.of(engine, limits, check, sessions)
+
     def run_blocking(code: str) -> _Content:
-        tools = _limited(blocking, inline_wait=(limits or Limits()).wall)
-        return _content((engine.run if engine else run)(code, tools=tools, limits=limits, returns="brief"))
+        return at_once(_run(dataclasses.replace(runner, blocking=True), code, blocking))
 
     async def run_awaited(code: str) -> _Content:
-        return _content(
-            await (engine.arun if engine else arun)(
-                code, tools=_limited(awaited), limits=limits, returns="brief"
-            )
-        )
+        return await _run(runner, code, awaited)
 
     return StructuredTool(
         name=name,
-        description=_prompt.describe(blocking),
+        description=runner.describe(blocking),
         args_schema=_Arguments,
         func=run_blocking,
         coroutine=run_awaited,
@@ -71,18 +73,32 @@ def python_tool(
 _Content = str | list[dict[str, str]]
 
 
-def _content(result: Result) -> _Content:
-    if not result.ok:
-        raise ToolException(_prompt.report(result))
+async def _run(runner: Runner, code: str, tools: list[Tool]) -> _Content:
+    config = ensure_config()
+    key = conversation(runner, config["configurable"].get("thread_id"), "a thread_id in its config")
+    wait = (runner.limits or Limits()).wall if runner.blocking else None
+    limit = functools.partial(limited, most=config.get("max_concurrency"), inline_wait=wait)
+    content: _Content
+    if "__pregel_scratchpad" in config["configurable"]:
+        from . import _langgraph
+
+        is_ok, content = await _langgraph.run(runner, code, tools, key, config, limit, _reply)
+    else:
+        result = await runner.start(code, limit(tools), key)
+        assert not isinstance(result, Paused)
+        is_ok, content = _reply(result)
+    if not is_ok:
+        raise ToolException(content)
+    return content
+
+
+def _reply(result: Result) -> tuple[bool, _Content]:
     images = [
         {"type": "image", "base64": base64.b64encode(data).decode(), "mime_type": kind}
-        for kind, data in _prompt.images(result)
+        for kind, data in _prompt.images(result) * result.ok
     ]
-    return [{"type": "text", "text": _prompt.report(result)}, *images] if images else _prompt.report(result)
-
-
-def _limited(tools: list[Tool], inline_wait: float | None = None) -> list[Tool]:
-    return limited(tools, ensure_config().get("max_concurrency"), inline_wait=inline_wait)
+    text = _prompt.report(result)
+    return result.ok, [{"type": "text", "text": text}, *images] if images else text
 
 
 def _injected(tool: BaseTool) -> dict[str, bool]:
@@ -135,10 +151,15 @@ def _without_injected(tool: Tool) -> Tool:
     async def awaited(*args: Any, **kwargs: Any) -> Any:
         return await checked(*args, **kwargs)
 
-    signature = tool.signature
-    if signature == inspect_function(function).signature:
-        signature = inspect_function(functools.partial(function, **injected)).signature
-    return rebuilt(tool, awaited if tool._is_async else checked, signature)
+    guarded = tool._calling(awaited if tool._is_async else checked, tool._is_async)
+    if callable(guarded._origin):  # and not a signature that was given
+        guarded._origin = functools.partial(guarded._origin, **injected)
+        guarded._declaration = (
+            tool.name,
+            inspect_function(guarded._origin).signature,
+            *tool._declaration[2:],
+        )
+    return guarded
 
 
 def _refuse_forged(name: str, injected: dict[str, bool], arguments: dict[str, Any]) -> None:
@@ -155,6 +176,13 @@ def _refuse_guarded(name: str, injected: dict[str, bool], callers: list[str] | N
             f"the tool {name!r} has {' and '.join(guards)}, which a program's calls would go around: "
             "give it to the agent directly"
         )
+
+
+def _returns(tool: BaseTool) -> Returns:
+    function = getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
+    has_artifact = tool.response_format == "content_and_artifact"
+    returns = returning_as(function, lambda given: (*get_args(given), Any)[0] if has_artifact else given)
+    return or_text(returns) if tool.handle_tool_error or tool.handle_validation_error else returns
 
 
 def _adapt(tool: BaseTool | Tool | Callable[..., Any], is_async: bool) -> Tool:
@@ -190,4 +218,5 @@ def _adapt(tool: BaseTool | Tool | Callable[..., Any], is_async: bool) -> Tool:
         name=tool.name,
         description=tool.description,
         schema=convert_to_openai_function(tool).get("parameters", {}),
+        returns=_returns(tool),
     )

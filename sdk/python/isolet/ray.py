@@ -15,7 +15,7 @@ from . import _batch, _options
 from ._batch import Program, Progress
 from ._engine import Engine
 from ._errors import StateError
-from ._result import Result
+from ._result import Result, failed
 from ._types import Restore, RunOptions
 
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ class _Job:
             return list(ray.get(task))
         except _LOST as error:
             if len(rows) == 1:
-                return [_batch.failed("crash", type(error).__name__, str(error))]
+                return [failed("crash", type(error).__name__, str(error))]
         alone = [self._start([row]) for row in rows]
         return [result for each in alone for result in self._finish(*each)]
 

@@ -69,13 +69,14 @@ class IsoletExecutor(PythonExecutor):
         limits: Limits | None = None,
         engine: Engine | None = None,
         max_print_outputs_length: int = 50_000,
+        check: bool = False,
     ) -> None:
         # After an error, this is where the agent looks for what was printed.
         self.state: dict[str, Any] = {"_print_outputs": ""}
         self._given_limits = limits
         self._limits = limits or Limits()
         self._longest_logs = max_print_outputs_length
-        self._repl = Repl(engine)
+        self._repl = Repl(engine, check)
         self._images = _Images()
         self.send_tools({})
 
@@ -139,7 +140,7 @@ def _signature(tool: Any) -> str | None:
     if inputs is None:
         return None
     required = [name for name, schema in inputs.items() if not schema.get("nullable")]
-    return Parameters({"properties": inputs, "required": required}).signature("Any")
+    return Parameters({"properties": inputs, "required": required}).signature()
 
 
 def _manages_sandboxed(agent: MultiStepAgent) -> bool:
