@@ -13,7 +13,7 @@ import socket
 import sys
 from pathlib import Path
 
-from .. import __version__
+from .. import __version__, _check
 from .._engine import Engine
 from .._errors import IsoletError
 from .._records import Limits
@@ -41,6 +41,11 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--listen", metavar="[HOST:]PORT", help="serve Streamable HTTP at /mcp, in place of stdio")
     add("--image", metavar="NAME", help="an installed image, or the path of one")
+    add(
+        "--check",
+        action="store_true",
+        help="refuse a program that is certain to misuse a tool, before it starts",
+    )
     for flag, unit, default, meaning in (
         ("--cpu", "S", limits.cpu, "a program's CPU time"),
         ("--wall", "S", limits.wall, "a program's whole time, with its tool calls"),
@@ -72,18 +77,29 @@ async def _serve(
     listener: socket.socket | None,
     token: str,
 ) -> None:
+    import anyio
     from mcp import stdio_server
 
-    from .client import connected
-    from .server import Sandbox, serve
+    from .http import serve
+    from .server import Sandbox
+    from .upstream import Upstreams
 
-    async with connected(servers, options.connect_timeout) as (tools, unreachable):
-        server = Sandbox(engine, limits, tools, unreachable, round(options.sessions)).server()
+    async with anyio.create_task_group() as connections:
+        upstreams = Upstreams(servers, connections, options.connect_timeout)
+        server = Sandbox(
+            engine,
+            limits,
+            upstreams,
+            check=options.check,
+            sessions=round(options.sessions),
+            is_shared=bool(listener),
+        )
         if listener is not None:
             await serve(server, listener, token)
-            return
-        async with stdio_server() as (reader, writer):
-            await server.run(reader, writer, server.create_initialization_options())
+        else:
+            async with stdio_server() as (reader, writer):
+                await server.run(reader, writer, server.create_initialization_options())
+        connections.cancel_scope.cancel()
 
 
 def main() -> None:
@@ -98,11 +114,13 @@ def main() -> None:
         limits = Limits(cpu=options.cpu, wall=options.wall, memory=round(options.memory * 2**20))
         engine = Engine(image=options.image)
         engine.run("", limits=limits)
+        if options.check:
+            _check.require()
         if options.listen is not None:
-            from .server import listen
+            from .http import listen
 
             listener = listen(options.listen, token)
-    except (ValueError, OverflowError, OSError, IsoletError) as error:
+    except (ValueError, OverflowError, OSError, ImportError, IsoletError) as error:
         parser.exit(2, f"isolet-mcp: {error}\n")
     # Nothing needs saving, and the servers that were started end when their input does.
     signal.signal(signal.SIGINT, signal.SIG_DFL)

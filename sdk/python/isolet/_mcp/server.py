@@ -1,55 +1,46 @@
-"""The MCP server that runs programs: its tools, its sessions, and its HTTP side."""
+"""The MCP server that runs programs: its tools, its sessions, and the questions that it passes on to the user."""
 
 from __future__ import annotations
 
 import asyncio
-import base64
+import collections
+import contextlib
 import dataclasses
-import hmac
-import ipaddress
+import itertools
 import json
-import math
 import re
 import secrets
-import socket
-import sys
-from collections import OrderedDict, defaultdict
+from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 import jsonschema
-import uvicorn
 from mcp import MCPError, types
-from mcp.server import Server
-from mcp.server.transport_security import TransportSecuritySettings
-from starlette.responses import PlainTextResponse
-from starlette.types import ASGIApp, Receive, Scope, Send
+from mcp.server import NotificationOptions, Server, ServerRequestContext
+from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
+from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from .. import __version__, _prompt
 from .._engine import Engine, Session
-from .._errors import ArgumentError
+from .._errors import ArgumentError, IsoletError
+from .._programs import Paused, Runner
 from .._records import Limits
 from .._result import Result
-from .._tools import Tool, stubs
+from .catalogue import Catalogue
+from .replies import Files, reply, text_reply
+from .upstream import Answers, Upstreams, go_on
 
-# Past either, the stubs leave the description for a search tool.
-_MOST_STUBS, _LONGEST_STUBS = 30, 16_000
-# The protocol's libraries refuse a message that is nested deeply.
-_MOST_LEVELS = 50
+Context = ServerRequestContext[Any, Any]
 
-_STATE = (
-    'Every call starts afresh unless it gives `session`: pass "new" to start a session, and then the handle '
-    "that comes back, to keep variables and files between calls. PNG and JPEG files that the program writes, "
-    "and images that it displays, are shown to you."
-)
-_LIST_PACKAGES = """
-import pkgutil, sys
-found = pkgutil.iter_modules([path for path in sys.path if path.endswith("/site-packages")])
-[name for _, name, _ in found if not name.startswith("_") and name not in sys.stdlib_module_names]
-"""
+# In seconds: how long after its start a server is waited for, by the list of tools and by a search.
+_LIST_PATIENCE, _SEARCH_PATIENCE = 1, 10
+_PROGRESS_SECONDS = 1
+_MOST_LISTENERS = 1000
+
 _SESSION = {"type": ["string", "null"], "description": 'Optional: "new", or the handle from an earlier call.'}
 _SEARCH = types.Tool(
     name="search_tools",
-    description="Finds functions that run_python's programs can call, and returns their typed stubs.",
+    description="Finds functions that run_python's programs can call, and returns their typed stubs. "
+    "An empty query lists the names of all.",
     input_schema={
         "type": "object",
         "properties": {
@@ -63,229 +54,263 @@ _SEARCH = types.Tool(
 )
 
 
+@dataclasses.dataclass
+class _Kept:
+    session: Session
+    users: int = 0
+    version: str = ""
+
+
 class Sessions:
     """Sessions by handles that cannot be guessed, since clients share the server. The stalest makes room."""
 
     def __init__(self, engine: Engine, most: int) -> None:
         self._engine, self._most = engine, most
-        self._open: OrderedDict[str, tuple[Session, asyncio.Lock]] = OrderedDict()
+        self._open: collections.OrderedDict[str, _Kept] = collections.OrderedDict()
 
-    def new(self) -> str:
+    @contextlib.contextmanager
+    def using(self, handle: str | None, *, may_be_new: bool) -> Iterator[None]:
+        if handle is None:
+            yield
+            return
+        if handle not in self._open:
+            if not may_be_new:
+                raise ArgumentError(
+                    'that session does not exist, or was closed to make room: pass "new" to start one'
+                )
+            self._make_room()
+            self._open[handle] = _Kept(self._engine.session())
+        self._open.move_to_end(handle)
+        kept = self._open[handle]
+        kept.users += 1
+        try:
+            yield
+        finally:
+            kept.users -= 1
+
+    def _make_room(self) -> None:
         if len(self._open) >= self._most:
-            stalest = next((handle for handle, (_, busy) in self._open.items() if not busy.locked()), None)
+            stalest = next((handle for handle, kept in self._open.items() if not kept.users), None)
             if stalest is None:
                 raise ArgumentError(
                     f"all {self._most} sessions are busy: try again, or run without a session"
                 )
             del self._open[stalest]
-        handle = secrets.token_hex(16)
-        self._open[handle] = self._engine.session(), asyncio.Lock()
-        return handle
 
-    async def run(self, handle: str, code: str, **options: Any) -> Result:
-        if handle not in self._open:
-            raise ArgumentError(
-                'that session does not exist, or was closed to make room: pass "new" to start one'
-            )
-        self._open.move_to_end(handle)
-        session, busy = self._open[handle]
-        async with busy:
-            return await session.arun(code, **options)
+    def take(self, handle: str) -> Session:
+        return self._open[handle].session
+
+    def put(self, handle: str, session: Session) -> None:
+        self._open[handle].session, self._open[handle].version = session, secrets.token_hex(8)
+
+    def version(self, handle: str) -> str:
+        return self._open[handle].version
 
 
-class Sandbox:
-    """The server's tools."""
+class Sandbox(Server[Any]):
+    """With `is_shared`, clients come and go, so that none may see what another has made."""
 
     def __init__(
-        self, engine: Engine, limits: Limits, tools: list[Tool], unreachable: list[str], most_sessions: int
+        self,
+        engine: Engine,
+        limits: Limits,
+        upstreams: Upstreams,
+        *,
+        check: bool,
+        sessions: int,
+        is_shared: bool,
     ) -> None:
-        self._engine = engine
-        self._options: dict[str, Any] = {"tools": tools, "limits": limits, "returns": "brief"}
-        self._sessions = Sessions(engine, most_sessions)
-        self._index = Index(tools)
-        many = len(tools) > _MOST_STUBS or len(stubs(tools)) > _LONGEST_STUBS
-        description = _prompt.describe(() if many else tools, state=_STATE)
-        if many:
-            description += (
-                f"\n\nThe program can call {len(tools)} functions, which are already defined and raise "
-                "ToolError when they fail. Find them with search_tools first."
-            )
-        if packages := engine.run(_LIST_PACKAGES).value:
-            description += f"\n\nThese packages are installed: {', '.join(packages)}."
-        if unreachable:
-            description += f"\n\nThese servers could not be reached: {', '.join(unreachable)}."
+        self._bus = InMemorySubscriptionBus()
+        super().__init__(
+            "isolet",
+            version=__version__,
+            on_list_tools=self._list,
+            on_call_tool=self._call,
+            on_list_resources=self._list_files,
+            on_read_resource=self._read_file,
+            on_subscriptions_listen=ListenHandler(self._bus),
+        )
+        self.middleware.append(self._meet)
+        self._upstreams, self._is_shared = upstreams, is_shared
+        self._sessions, self._files = Sessions(engine, sessions), Files()
+        self._runner = Runner(engine, limits, check, self._sessions)
+        self._about = _prompt.sandbox(engine)
+        self._listeners: collections.deque[Any] = collections.deque(maxlen=_MOST_LISTENERS)
+        self._catalogue = self._new_catalogue()
+        upstreams.on_change = self._follow
+        if is_shared:
+            upstreams.start(may_ask=True)
+
+    def create_initialization_options(self, *_args: Any, **_kwargs: Any) -> Any:
+        return super().create_initialization_options(NotificationOptions(tools_changed=True))
+
+    async def _meet(self, ctx: Context, call_next: Any) -> Any:
+        """A server may do without its question if nobody can answer it, so each is told what our client can do."""
+        if ctx.method not in ("initialize", "ping"):
+            self._upstreams.start(may_ask=bool(_modes(ctx)))
+        if ctx.method == "notifications/initialized":  # later protocols subscribe for themselves
+            self._listeners.append(ctx.session)
+        return await call_next(ctx)
+
+    # ---- The list of tools ----
+
+    def _new_catalogue(self) -> Catalogue:
+        upstreams = self._upstreams
+        return Catalogue(upstreams.tools(), self._about, upstreams.connecting, upstreams.unreachable)
+
+    async def _follow(self) -> None:
+        earlier, self._catalogue = self._catalogue, self._new_catalogue()
+        if earlier.description != self._catalogue.description:
+            await self._bus.publish(ToolsListChanged())
+            for session in list(self._listeners):
+                with contextlib.suppress(Exception):  # the client has left
+                    await session.send_tool_list_changed()
+
+    def _tools(self, with_search: bool) -> dict[str, types.Tool]:
+        harmless = types.ToolAnnotations(destructive_hint=False, open_world_hint=False)
         run_python = types.Tool(
             name="run_python",
-            description=description,
+            description=self._catalogue.description,
             input_schema=_prompt.code_schema(session=_SESSION),
-            annotations=None
-            if tools
-            else types.ToolAnnotations(destructive_hint=False, open_world_hint=False),
+            annotations=None if self._upstreams else harmless,
         )
-        self._listed = {tool.name: tool for tool in [run_python, *[_SEARCH] * many]}
+        return {tool.name: tool for tool in [run_python, *[_SEARCH] * with_search]}
 
-    def server(self) -> Server[Any]:
-        return Server("isolet", version=__version__, on_list_tools=self._list, on_call_tool=self._call)
+    async def _list(self, context: Context, params: object) -> types.ListToolsResult:
+        await self._upstreams.wait(_LIST_PATIENCE)
+        return types.ListToolsResult(tools=list(self._tools(self._catalogue.needs_search).values()))
 
-    async def _list(self, context: object, params: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=list(self._listed.values()))
+    async def _list_files(self, context: Context, params: object) -> types.ListResourcesResult:
+        return types.ListResourcesResult(resources=[] if self._is_shared else self._files.listed())
 
-    async def _call(self, context: object, params: types.CallToolRequestParams) -> types.CallToolResult:
-        if params.name not in self._listed:
-            known = ", ".join(self._listed)
+    async def _read_file(
+        self, context: Context, params: types.ReadResourceRequestParams
+    ) -> types.ReadResourceResult:
+        return types.ReadResourceResult(contents=[self._files.read(params.uri)])
+
+    # ---- Calls ----
+
+    async def _call(
+        self, context: Context, params: types.CallToolRequestParams
+    ) -> types.CallToolResult | types.InputRequiredResult:
+        tools = self._tools(bool(self._upstreams))  # the client may have an older list
+        if params.name not in tools:
+            known = ", ".join(tools)
             raise MCPError(
                 types.INVALID_PARAMS, f"unknown tool {params.name[:200]!r}: this server has {known}"
             )
         arguments = params.arguments or {}
         try:
-            jsonschema.Draft202012Validator(self._listed[params.name].input_schema).validate(arguments)
-            if params.name == _SEARCH.name:
-                return self._search(**arguments)
-            return await self._run(**arguments)
+            jsonschema.Draft202012Validator(tools[params.name].input_schema).validate(arguments)
+            async with _progress(context):
+                if params.name == _SEARCH.name:
+                    await self._upstreams.wait(_SEARCH_PATIENCE)
+                    return text_reply(
+                        self._catalogue.search(arguments["query"], int(arguments.get("limit", 8)))
+                    )
+                return await self._run(context, params, **arguments)
         except jsonschema.ValidationError as error:
-            return _text(f"{'.'.join(map(str, error.path)) or 'arguments'}: {error.message}", is_error=True)
-        except ArgumentError as error:
-            return _text(str(error), is_error=True)
+            return text_reply(
+                f"{'.'.join(map(str, error.path)) or 'arguments'}: {error.message}", is_error=True
+            )
+        except (ArgumentError, IsoletError) as error:
+            return text_reply(str(error), is_error=True)
 
-    def _search(self, query: str, limit: int = 8) -> types.CallToolResult:
-        found = self._index.search(query, int(limit))
-        return _text(stubs(found) if found else "No function matches. Try other words.")
+    async def _run(
+        self, context: Context, params: types.CallToolRequestParams, code: str, session: str | None = None
+    ) -> types.CallToolResult | types.InputRequiredResult:
+        handle = secrets.token_hex(16) if session == "new" else session or None
+        paused = None
+        if params.request_state is not None:
+            paused, handle = _unpack(params.request_state)
+        await self._upstreams.wait_for_those_in(code)
+        with self._sessions.using(handle, may_be_new=session == "new" or paused is not None):
+            if paused is None:
+                ending = await self._runner.start(code, self._catalogue.tools, handle)
+            else:
+                ending = await self._answer(paused, params.input_responses or {}, handle)
+            while isinstance(ending, Paused):
+                questions = _questions(ending)
+                if not {each.params.mode for each in questions.values()} <= _modes(context):
+                    ending = await self._answer(ending, None, handle)
+                elif context.protocol_version in MODERN_PROTOCOL_VERSIONS:
+                    state = json.dumps([ending.text, ending.abouts])
+                    return types.InputRequiredResult(input_requests={**questions}, request_state=state)
+                else:
+                    ending = await self._answer(ending, await _ask(context, questions), handle)
+        if ending.error and ending.error.type in ("NameError", "CheckError"):
+            ending.stderr = _prompt.lines(ending.stderr, self._catalogue.missing.strip())
+        return reply(ending, handle, self._files, context.protocol_version)
 
-    async def _run(self, code: str, session: str | None = None) -> types.CallToolResult:
-        if not session:
-            return _reply(await self._engine.arun(code, **self._options), None)
-        handle = self._sessions.new() if session == "new" else session
-        return _reply(await self._sessions.run(handle, code, **self._options), handle)
-
-
-def _text(text: str, *, is_error: bool = False) -> types.CallToolResult:
-    return types.CallToolResult(content=[types.TextContent(text=_prompt.shorten(text))], is_error=is_error)
-
-
-def _reply(result: Result, handle: str | None) -> types.CallToolResult:
-    """Some clients show a model only the text and some only the structure, so each says everything."""
-    text = _prompt.lines(_prompt.report(result), f"[session: {handle}]" if handle else "")
-    error = result.error and {
-        name: _prompt.shorten(value) for name, value in dataclasses.asdict(result.error).items()
-    }
-    structure = {
-        "ok": result.ok,
-        "value": _json_value(result),
-        "stdout": _prompt.shorten(result.stdout),
-        "stderr": _prompt.shorten(result.stderr),
-        "truncated": result.truncated,
-        "rolled_back": result.rolled_back,
-        "error": error,
-        "session": handle,
-    }
-    return types.CallToolResult(
-        content=[types.TextContent(text=text), *_images(result)],
-        structured_content=structure,
-        is_error=not result.ok,
-    )
+    async def _answer(self, paused: Paused, answers: Answers | None, handle: str | None) -> Result | Paused:
+        """Answers the first call that waits. None means that the user cannot be asked."""
+        call, wall = paused.calls[0], (self._runner.limits or Limits()).wall
+        await self._upstreams.wait_for_those_in(call.name)
+        given = await go_on(call, self._catalogue.tools, paused.abouts[0], answers, wall)
+        return await self._runner.resume(paused, {call.id: given}, self._catalogue.tools, handle)
 
 
-def _json_value(result: Result) -> object:
-    """The value itself if it is short and JSON can hold it, and otherwise its text."""
+@contextlib.asynccontextmanager
+async def _progress(context: Context) -> AsyncIterator[None]:
+    async def report() -> None:
+        for count in itertools.count(1):
+            await asyncio.sleep(_PROGRESS_SECONDS)
+            await context.session.report_progress(count, message=f"running for {count * _PROGRESS_SECONDS} s")
+
+    reporting = asyncio.ensure_future(report())
     try:
-        data = json.dumps(result.value, allow_nan=False, ensure_ascii=False).encode()
-        if len(data) <= _prompt.LONGEST_PART and _levels(result.value) <= _MOST_LEVELS:
-            return json.loads(data, object_pairs_hook=_without_repeats)
-    except (TypeError, ValueError, RecursionError):
+        yield
+    finally:
+        reporting.cancel()
+
+
+# ---- Questions ----
+
+
+def _modes(context: Context) -> set[str]:
+    """The kinds of question that the client can show."""
+    declared = getattr(context.session.client_capabilities, "elicitation", None)
+    if declared is None:
+        return set()
+    return {mode for mode in ("form", "url") if getattr(declared, mode) is not None} or {"form"}
+
+
+def _questions(paused: Paused) -> dict[str, types.ElicitRequest]:
+    return {
+        key: types.ElicitRequest.model_validate(each) for key, each in paused.abouts[0]["requests"].items()
+    }
+
+
+def _unpack(state: str) -> tuple[Paused, str | None]:
+    """The state is not sealed, so that any process can take it. A client that forges one gains nothing: it can
+    already run any program, call any of the tools, and give any answer."""
+    try:
+        paused = Paused(*json.loads(state))
+        handle = paused.key
+        if (
+            paused.is_whole()
+            and (handle is None or re.fullmatch("[0-9a-f]{32}", handle))
+            and _questions(paused)
+        ):
+            return paused, handle
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
         pass
-    return _prompt.shorten(_prompt.shown(result))
+    raise MCPError(types.INVALID_PARAMS, "requestState is not one that this server gave")
 
 
-def _without_repeats(members: list[tuple[str, object]]) -> dict[str, object]:
-    """The keys 1 and "1" are the same in JSON."""
-    if len(unique := dict(members)) < len(members):
-        raise ValueError("two keys are the same")
-    return unique
-
-
-def _levels(value: object) -> int:
-    items = list(value.values()) if isinstance(value, dict) else value
-    return 1 + max(map(_levels, items), default=0) if isinstance(items, (list, tuple)) else 0
-
-
-def _images(result: Result) -> list[types.ImageContent]:
-    return [
-        types.ImageContent(data=base64.b64encode(data).decode(), mime_type=kind)
-        for kind, data in _prompt.images(result, with_files=True)
-    ]
-
-
-# ---- Finding tools by the words of their names and descriptions ----
-
-_NAME_WEIGHT = 3
-
-
-def _words(text: str) -> set[str]:
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text)
-    return {word.removesuffix("s") for word in re.findall(r"[^\W_]+", spaced.casefold())}
-
-
-class Index:
-    def __init__(self, tools: list[Tool]) -> None:
-        self._tools = tools
-        self._weights: dict[str, dict[int, int]] = defaultdict(dict)
-        for number, tool in enumerate(tools):
-            for text, weight in (f"{tool.description} {tool.signature}", 1), (tool.name, _NAME_WEIGHT):
-                for word in _words(text):
-                    self._weights[word][number] = weight
-
-    def search(self, query: str, limit: int) -> list[Tool]:
-        """The best matches first. A rare word counts for more, and a whole name for most."""
-        scores: dict[int, float] = defaultdict(float)
-        for word in sorted(_words(query) & self._weights.keys()):
-            rarity = math.log(1 + len(self._tools) / len(self._weights[word]))
-            for number, weight in self._weights[word].items():
-                scores[number] += weight * rarity
-        named = set(re.findall(r"\w+", query))
-        best = sorted(
-            scores, key=lambda number: (self._tools[number].name not in named, -scores[number], number)
-        )
-        return [self._tools[number] for number in best[:limit]]
-
-
-# ---- Streamable HTTP, under the same rules of access as `isolet serve` ----
-
-
-def listen(address: str, token: str) -> socket.socket:
-    host, _, port = address.rpartition(":")
+async def _ask(context: Context, questions: dict[str, types.ElicitRequest]) -> Answers | None:
+    """In the protocols where the server sends a request of its own."""
+    session, answers = context.session, {}
     try:
-        parsed = ipaddress.ip_address(host.strip("[]").replace("localhost", "127.0.0.1") or "127.0.0.1")
-        if not 0 <= int(port) <= 65535:
-            raise ValueError(port)
-    except ValueError:
-        raise ValueError(f"--listen takes a numeric HOST:PORT or a port, not {address!r}") from None
-    if not (token or parsed.is_loopback):
-        raise ValueError(f"listening on {parsed}, which is not a loopback address, needs ISOLET_TOKEN")
-    family = socket.AF_INET6 if parsed.version == 6 else socket.AF_INET
-    return socket.create_server((str(parsed), int(port)), family=family)
-
-
-def _with_token(app: ASGIApp, token: str) -> ASGIApp:
-    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
-        scheme, _, given = dict(scope.get("headers", ())).get(b"authorization", b"").partition(b" ")
-        allowed = scheme.lower() == b"bearer" and hmac.compare_digest(given, token.encode())
-        refusal = PlainTextResponse("send Authorization: Bearer TOKEN", 401, {"WWW-Authenticate": "Bearer"})
-        await (app if allowed or scope["type"] == "lifespan" else refusal)(scope, receive, send)
-
-    return guarded
-
-
-async def serve(server: Server[Any], listener: socket.socket, token: str) -> None:
-    host, port = listener.getsockname()[:2]
-    host = f"[{host}]" if ":" in host else host
-    # Without a token, only these checks keep out the web pages that the user has open.
-    own = [f"{name}:{port}" for name in (host, "localhost")]
-    security = TransportSecuritySettings(
-        validate_host=not token, allowed_hosts=own, allowed_origins=[f"http://{name}" for name in own]
-    )
-    app: ASGIApp = server.streamable_http_app(transport_security=security)
-    config = uvicorn.Config(
-        _with_token(app, token) if token else app, log_level="warning", ws="none", timeout_graceful_shutdown=2
-    )
-    print(f"isolet-mcp: listening on http://{host}:{port}/mcp", file=sys.stderr, flush=True)
-    await uvicorn.Server(config).serve([listener])
+        for key, question in questions.items():
+            asked = question.params
+            if isinstance(asked, types.ElicitRequestURLParams):
+                name = asked.elicitation_id or secrets.token_hex(16)
+                answers[key] = await session.elicit_url(asked.message, asked.url, name, context.request_id)
+            else:
+                answers[key] = await session.elicit_form(
+                    asked.message, asked.requested_schema, context.request_id
+                )
+    except MCPError:
+        return None
+    return answers
