@@ -262,10 +262,10 @@ def test_stubs_are_python():
         Tool(name="if"),
     ]
     text = isolet.stubs(tools)
-    assert "def forecast(city: str, days: int = 1, *, into: Path = ...) -> dict[str, Path]:\n" in text
+    assert "def forecast(city: str, days: int = 1, *, into: str = ...) -> dict[str, str]:\n" in text
     assert "async def double(x): ...\n" in text
     assert "def tool(__name: Literal['a-b'], x: int) -> None:\n" in text
-    docs = [ast.get_docstring(node) for node in ast.parse(text).body]
+    docs = [ast.get_docstring(node) for node in ast.parse(text).body[1:]]
     assert [doc and doc.strip() for doc in docs] == [Tool(forecast).description, None, 'Say "hi"', None]
 
 

@@ -12,6 +12,7 @@ from mcp import Client, StdioServerParameters
 
 COMMAND = str(Path(sys.executable).with_name("isolet-mcp"))
 SHOP = {"command": sys.executable, "args": [str(Path(__file__).with_name("shop_server.py"))]}
+DESK = {"command": sys.executable, "args": [str(Path(__file__).with_name("desk_server.py"))]}
 
 
 def write_config(folder, **servers):

@@ -118,3 +118,16 @@ def test_an_rlms_guards_hold():
     assert ("Arg n is invalid" in invalid, "limit exceeded" in spent, "Error" in mistyped) == (True,) * 3
     assert (prediction.count, len(sub_lm.history)) == (2, 1)
     assert seen == [steps[0], "double", *steps[1:]]
+
+
+def test_check_knows_the_variables_of_earlier_steps():
+    sent = []
+
+    def email(to: str) -> None:
+        sent.append(to)
+
+    with IsoletInterpreter({"email": email}, check=True) as interpreter:
+        interpreter.execute("email(first)", {"first": "a"})
+        with pytest.raises(CodeExecutionError, match="line 2"):
+            interpreter.execute("email(first)\nemail(2)")
+    assert sent == ["a"]

@@ -22,6 +22,10 @@ def test_an_adapters_example(name, capsys):
     assert run_example(name, capsys) == "7.5\n"
 
 
+def test_the_example_of_approval(capsys):
+    assert run_example("approving.py", capsys) == "Sorry!\npaid\n"
+
+
 def test_the_example_of_map(capsys):
     assert run_example("many_programs.py", capsys) == "3 of 3\n1 of 3\nZeroDivisionError\n"
 

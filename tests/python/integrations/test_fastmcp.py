@@ -142,3 +142,13 @@ async def test_bytes_reach_a_tool_and_the_client(kind):
         assert (await client.call_tool("execute", {"code": code})).content[
             0
         ].text == '[{"result":"fbfffe"},"+//+"]'
+
+
+async def test_check_allows_a_return_and_finds_an_unknown_name():
+    checking, options = (
+        IsoletSandboxProvider(check=True),
+        {"inputs": {"n": 4}, "external_functions": {"same": abs}},
+    )
+    assert await checking.run("return await same(n)", **options) == 4
+    with pytest.raises(ToolError, match="`sme` is not defined"):
+        await checking.run("return await sme(n)", **options)

@@ -12,7 +12,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, InjectedToolArg, InjectedToolCallId, Tool, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.prebuilt import InjectedState, InjectedStore, ToolRuntime
-from langgraph.types import Command, interrupt
+from langgraph.types import Command
 
 import isolet
 from isolet.langchain import python_tool
@@ -161,20 +161,12 @@ def test_a_program_cannot_give_an_injected_argument():
     assert "no argument 'user'" in reply_to("note(user='admin')", note)
 
 
-def test_a_tool_cannot_interrupt_or_steer_the_graph_from_a_program():
-    paid = []
-
-    @tool
-    def pay() -> None:
-        """Pays."""
-        paid.append(interrupt("May I?"))
-
+def test_a_tool_cannot_steer_the_graph_from_a_program():
     @tool
     def leave() -> Command:
         """Leaves."""
         return Command(goto="__end__")
 
-    assert ("ToolError" in reply_to("pay()", pay), paid) == (True, [])
     assert "returned a Command" in reply_to("leave()", leave)
 
 

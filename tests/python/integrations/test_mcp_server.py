@@ -13,6 +13,8 @@ from mcp import Client, MCPError
 from mcp.client.streamable_http import streamable_http_client
 
 from integrations.servers import COMMAND, SHOP, error, listening, over_stdio, run_python, value, write_config
+from isolet import Tool
+from isolet._mcp.catalogue import Catalogue
 from support import ROOT, SHOWING, SHOWN_PNG, SHOWN_TEXT
 
 pytestmark = pytest.mark.anyio
@@ -29,6 +31,7 @@ async def client(tmp_path_factory):
         isolet={"command": COMMAND, "args": ["--config", str(folder / "mcp.json")]},
     )
     async with over_stdio("--config", config, "--cpu", 0.5, "--sessions", 2) as client:
+        await run_python(client, "shop_, ours_, missing_, isolet_")  # which waits for them all
         yield client
 
 
@@ -42,13 +45,70 @@ async def new_session(client, code):
     return (await run_python(client, code, session="new")).structured_content["session"]
 
 
-async def test_the_description_holds_typed_stubs(client):
-    [tool] = (await client.list_tools()).tools
+async def test_the_description_holds_the_stubs_that_fit(tmp_path):
+    async with over_stdio("--config", write_config(tmp_path, shop=SHOP)) as client:
+        await value(client, "shop_pid()")
+        [tool] = (await client.list_tools()).tools
     stubs = ast.parse(tool.description.split("```")[1].removeprefix("python")).body
-    assert (tool.name, len(stubs)) == ("run_python", 16)
+    assert (tool.name, sum(isinstance(each, ast.FunctionDef) for each in stubs)) == ("run_python", 8)
     assert "def shop_add_up(numbers: list[int], start: int = 0) -> int" in tool.description
-    assert "could not be reached: missing, isolet" in tool.description
-    assert "are installed" not in tool.description
+    assert "numpy" not in tool.description
+
+
+async def test_servers_that_cannot_be_reached_are_named(client):
+    assert "could not be reached: missing, isolet" in (await client.list_tools()).tools[0].description
+
+
+@pytest.mark.parametrize("about", ["Small.", "\N{TEACUP WITHOUT HANDLE} " * 700])
+def test_a_description_is_never_long_enough_to_be_cut(about):
+    for count in *range(30), 500:
+        tools = [Tool(name=f"tool_{number}", description="Does a thing. " * 5) for number in range(count)]
+        catalogue = Catalogue(tools, about, [], ["gone"])
+        assert len(catalogue.description.encode("utf-16-le")) <= 2 * 2048
+        for tool in tools[-3:]:
+            shown = catalogue.search(tool.name, 1) if catalogue.needs_search else catalogue.description
+            assert f"def {tool.name}(" in shown
+
+
+async def test_check_stops_a_program_before_its_first_call(tmp_path):
+    async with over_stdio("--check", "--config", write_config(tmp_path, shop=SHOP)) as client:
+        pid = await value(client, "shop_pid()")
+        assert "line 2" in await error(client, "shop_die()\nshop_add_up('one')")
+        assert await value(client, "shop_pid()") == pid
+
+
+async def test_every_file_is_named_and_can_be_read(client):
+    files = {"out/a b#.xlsx": b"PK\xff\0", "chart.svg": b"<svg/>", **{f"many/{n}": b"" for n in range(150)}}
+    code = f"import os\nos.mkdir('out'), os.mkdir('many')\nfor name, data in {files}.items(): open(name, 'wb').write(data)"
+    text, *links = (await run_python(client, code)).content
+    assert all(repr(name) in text.text for name in files)
+    listed = {each.name: each for each in (await client.list_resources()).resources}
+    assert {link.uri for link in links} < {each.uri for each in listed.values()}
+    [sheet] = (await client.read_resource(listed["out/a b#.xlsx"].uri)).contents
+    [chart] = (await client.read_resource(listed["chart.svg"].uri)).contents
+    assert (base64.b64decode(sheet.blob), sheet.mime_type[-5:]) == (b"PK\xff\0", "sheet")
+    assert (chart.text, chart.mime_type) == ("<svg/>", "image/svg+xml")
+    with pytest.raises(MCPError, match="no such file"):
+        await client.read_resource("isolet://files/0/chart.svg")
+
+
+async def test_clients_over_http_do_not_see_each_others_files(url):
+    async with Client(url) as client, Client(url) as other:
+        _, link = (await run_python(client, "open('mine', 'w').write('text')")).content
+        assert (await other.list_resources()).resources == []
+        assert (await client.read_resource(link.uri)).contents[0].text == "text"
+
+
+async def test_a_long_run_sends_progress(client):
+    reports = []
+
+    async def on_progress(progress, total, message):
+        reports.append(progress)
+
+    await client.call_tool(
+        "run_python", {"code": "for _ in range(9): shop_overlap(0)"}, progress_callback=on_progress
+    )
+    assert reports[:2] == [1, 2]
 
 
 async def test_a_tool_that_the_file_disables_cannot_be_called(tmp_path):
@@ -98,14 +158,14 @@ async def test_images_are_shown(client):
     result = await run_python(
         client, r"for n in 'ab': open(n, 'wb').write(b'\x89PNG\r\n\x1a\n' * (n == 'a'))"
     )
-    assert [base64.b64decode(image.data) for image in result.content[1:]] == [b"\x89PNG\r\n\x1a\n"]
+    assert [base64.b64decode(image.data) for image in result.content[1:-2]] == [b"\x89PNG\r\n\x1a\n"]
 
 
 async def test_wrong_calls(client):
     assert "'code' is a required" in (await client.call_tool("run_python", {})).content[0].text
     assert "code: 7 is not of type 'string'" in await error(client, 7)
-    with pytest.raises(MCPError, match="unknown tool 'search_tools'"):
-        await client.call_tool("search_tools", {"query": "x"})
+    with pytest.raises(MCPError, match="unknown tool 'search'"):
+        await client.call_tool("search", {"query": "x"})
 
 
 async def test_state_lasts_only_in_a_session(client):
@@ -141,16 +201,17 @@ async def test_a_server_that_dies_fails_its_call_and_is_started_again(client):
 async def test_many_tools_are_searched_and_servers_end_with_us(tmp_path):
     config = write_config(tmp_path, shop=SHOP | {"args": [*SHOP["args"], "40"]})
     async with over_stdio("--config", config, mode="legacy") as client:
+        pid = await value(client, "shop_report39()\nshop_pid()")
         run, search = (await client.list_tools()).tools
         assert "48 functions" in run.description
         assert "def " not in run.description
         for query, start in (
             ("look up items", "def shop_item("),
             ("shop_report7", "def shop_report7("),
-            ("zebra", "No "),
+            ("zebra", "No function matches. These are all that there are: shop_item, shop_add_up"),
         ):
-            assert (await client.call_tool(search.name, {"query": query})).content[0].text.startswith(start)
-        pid = await value(client, "shop_report39()\nshop_pid()")
+            text = (await client.call_tool(search.name, {"query": query})).content[0].text
+            assert text[max(0, text.find("def ")) :].startswith(start)
     with pytest.raises(ProcessLookupError):
         os.kill(pid, 0)
 
@@ -174,9 +235,10 @@ async def test_servers_over_http_and_sse(tmp_path):
 
 def test_a_server_that_never_answers_is_left_out(tmp_path):
     config = write_config(tmp_path, mute={"command": sys.executable, "args": ["-c", "open(0).read()"]})
-    command = [sys.executable, "-m", "isolet.mcp", "--config", config, "--connect-timeout", "0.2"]
-    done = subprocess.run(command, input="", capture_output=True, text=True, check=True)
-    assert "'mute': it did not answer within 0.2 s" in done.stderr
+    with listening(
+        sys.executable, "-m", "isolet.mcp", "--listen", "0", "--config", config, "--connect-timeout", "0.2"
+    ) as (_, process):
+        assert "'mute': it did not answer within 0.2 s" in process.stderr.readline()
 
 
 async def test_a_session_outlasts_its_http_connection(url):

@@ -55,14 +55,13 @@ async def test_an_agent():
     assert "ToolError" in failed
     assert "error" in empty
     description = model.first_call.tools[0].description
-    assert "def divide(by: int, extra: int = 0, note: str | None = ...)" in description
+    assert "def divide(by: int, extra: int = 0, note: str | None = None)" in description
     assert "async def greet(name: str) -> str" in description
 
 
 @pytest.mark.parametrize(
     "guard",
     [
-        {"needs_approval": True},
         {"is_enabled": lambda context, agent: False},
         {"allowed_callers": ["direct"]},
         {"tool_input_guardrails": [ToolInputGuardrail(print)]},

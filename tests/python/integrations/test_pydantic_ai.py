@@ -5,7 +5,6 @@ from pydantic import BaseModel
 from pydantic_ai import (
     Agent,
     ApprovalRequired,
-    DeferredToolRequests,
     FunctionToolset,
     ModelResponse,
     ModelRetry,
@@ -61,7 +60,6 @@ async def replies_to(*programs, toolset=toolset, capabilities=(), **options):
     agent = Agent(
         FunctionModel(script),
         toolsets=[IsoletToolset(toolset, **options)],
-        output_type=[str, DeferredToolRequests],
         capabilities=capabilities,
     )
     assert (await agent.run("task", deps=10)).output == "done"
@@ -72,8 +70,7 @@ async def test_tools_get_validated_arguments_and_the_runs_deps():
     [reply], offered = await replies_to("shift({'x': '1', 'y': 2}, times=2)")
     assert reply.content == "{'x': 21, 'y': 2}"
     assert list(offered) == ["run_code", "erase"]
-    point = "TypedDict[{'x': int, 'y': int}]"
-    assert f"def shift(point: {point}, times: int = 1) -> {point}" in offered["run_code"].description
+    assert "def shift(point: Point, times: int = 1) -> Point" in offered["run_code"].description
 
 
 @pytest.mark.parametrize(
@@ -81,7 +78,7 @@ async def test_tools_get_validated_arguments_and_the_runs_deps():
     [
         ("shift({'x': 'one', 'y': 2})", "valid integer"),
         ("shift({'x': 1, 'y': 2}, -1)", "ToolError: times must not be negative"),
-        ("erase()", "NameError"),
+        ("erase()", "erase needs approval"),
         ("spend()", "spend needs approval"),
     ],
 )

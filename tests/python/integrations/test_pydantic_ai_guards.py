@@ -199,7 +199,8 @@ async def test_a_wrappers_approval_needs_a_handlers_yes(shop, answer, ran):
     asking = Wrapping(lambda toolset: toolset.approval_required(lambda ctx, tool, args: tool.name == "erase"))
     handlers = [] if answer is None else [HandleDeferredToolCalls(decide)]
     await shop.run("erase()", capabilities=[asking, *handlers])
-    assert (shop.ran, "ToolError" in shop.replies[0]) == (ran, not ran)
+    has_failed = [] if answer is None else [not answer]  # with no handler, the run waits
+    assert (shop.ran, ["ToolError" in reply for reply in shop.replies]) == (ran, has_failed)
 
 
 async def test_a_wrapper_is_started_and_keeps_its_state_for_the_run(shop):

@@ -6,7 +6,8 @@ import pytest
 
 import isolet
 from isolet import _prompt
-from isolet._schemas import annotation, schema_tool
+from isolet._schemas import returning, schema_tool
+from isolet._typelist import TypeList
 from support import evaluate
 
 NODE = {"type": "object", "properties": {"next": {"$ref": "#/$defs/node"}}, "required": ["next"]}
@@ -19,6 +20,10 @@ MAIL = {
     },
     "required": ["from"],
 }
+
+
+def annotation(schema, root):
+    return returning(schema, root)("tool", TypeList(inline=True))
 
 
 @pytest.mark.parametrize(
@@ -47,7 +52,7 @@ def test_references_that_multiply_give_a_short_type():
 
 def test_a_schema_becomes_a_function():
     tools = [schema_tool(lambda arguments: arguments, name="send", description="Sends.", schema=MAIL)]
-    [stub] = ast.parse(isolet.stubs(tools)).body
+    stub = ast.parse(isolet.stubs(tools)).body[-1]
     assert ast.unparse(stub.args) == "from_: str, reply_to: str='nobody', cc: list[str]=..."
     assert ast.get_docstring(stub) == 'Sends.\n\nfrom_: The """sender"""'
     for call in "send('a', 'b')", "send(from_='a', reply_to='b')", "send(**{'from': 'a', 'reply-to': 'b'})":

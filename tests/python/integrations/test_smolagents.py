@@ -100,7 +100,7 @@ def test_images_pass_between_tools_by_label():
     given = PIL.Image.new("L", (5, 5))
     drawn, same = agent.run("task", additional_args={"given": given})
     assert (drawn.size, same is given) == ((3, 1), True)
-    assert steps_of(agent)[0].action_output.startswith("(width: int, height: int =")
+    assert steps_of(agent)[0].action_output.startswith("(width: int, height: int | None =")
 
 
 def test_managed_agents():
@@ -181,3 +181,10 @@ smolagents.CodeAgent.from_dict(json.load(sys.stdin))
     saved = json.dumps(agent_for().to_dict())
     loading = subprocess.run([sys.executable, "-c", load], input=saved, capture_output=True, text=True)
     assert "Unsupported executor type: isolet" in loading.stderr
+
+
+def test_check_stops_a_step_before_it_starts():
+    model = Script(["x = 1\ndraw(depth=2)", "final_answer('x' in dir())"])
+    agent = CodeAgent([draw], model, executor=IsoletExecutor(check=True), verbosity_level=LogLevel.OFF)
+    assert agent.run("task") is False
+    assert "line 2" in str(steps_of(agent)[0].error)

@@ -160,3 +160,15 @@ def test_a_client_that_goes_cancels_its_run_and_its_command(tmp_path):
             connection.close()
         server.await_metric("runs_total", 2, outcome="cancelled")
     assert not command.exists()
+
+
+def test_a_call_that_does_not_fit_its_signature_is_never_pending(server):
+    declared = tools("refund", signature="(order: int, dollars: float)", validate=True)
+    wrong = server.run("refund(order=2, dollars='lots')", tools=declared)
+    assert (wrong["pending"], wrong["error"]["message"]) == (
+        [],
+        "refund(): dollars must be float, not 'lots'",
+    )
+    assert server.answer(server.run("refund(order=2, dollars=3)", tools=declared), "paid")["value"] == "paid"
+    refused = server.post("/v1/run", source="1", tools=tools("refund", validate=True))
+    assert "needs a signature" in refused.refusal(400)
