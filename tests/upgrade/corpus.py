@@ -302,7 +302,10 @@ CASES = {
         "try:\n    import requests\nexcept ImportError:\n    a = price('tea')",
         "import os, time\nb = [hasattr(os, 'getuid'), hasattr(time, 'tzset'), os.path.expanduser('~')]",
         "from os import *\ndel open\nfor name in [each for each in os.__all__ if each != 'open']: globals().pop(name)",
-        "try:\n    import resource\nexcept ImportError:\n    c = price('bun')",
+        *(
+            f"try:\n    import {name}\nexcept ImportError:\n    c = price('bun')"
+            for name in ("resource", "pwd", "mmap")
+        ),
     ),
     "failed for what was missing": Case(
         turn("a = 1\nimport httpx\nb = price('tea')", "ModuleNotFoundError"),

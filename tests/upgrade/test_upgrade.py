@@ -4,6 +4,7 @@
 """
 
 import contextlib
+import ctypes
 import functools
 import os
 import pickle
@@ -26,6 +27,18 @@ RELEASE = Path(os.environ["ISOLET_RELEASE"]) / "build"
 
 # The images that the release's `isolet image` makes, with their bases.
 CUSTOM = {"custom default": "default", "custom science": "science"}
+
+
+# An image's id depends on the machine that built it. These are the two that a replay knows.
+SHIPPED = {"default": "e810f93f75ede4c9", "science": "bce1903553e1a944"}
+
+
+def relabelled(data, old, new):
+    """The state as the shipped build of the same release would have saved it."""
+    xxh3 = ctypes.CDLL("libxxhash.so.0").XXH3_64bits
+    xxh3.argtypes, xxh3.restype = [ctypes.c_char_p, ctypes.c_size_t], ctypes.c_uint64
+    body = data[32:].replace(old.encode(), new.encode(), 1)
+    return data[:24] + xxh3(body, len(body)).to_bytes(8, "little") + body
 
 
 def make_image(command, folder, base, package, source, setup):
@@ -143,7 +156,10 @@ def test_the_release_saves_enough_in_its_own_format(released, image):
     ),
 )
 def test_a_state_opens_whole(released, engines, name, route):
-    case, saved = CASES[name], released(route[0])[1][name]
+    image_id, cases = released(route[0])
+    case, saved = CASES[name], cases[name]
+    if route[0] in SHIPPED:
+        saved = relabelled(saved[0], image_id, SHIPPED[route[0]]), *saved[1:]
     seen, named = open_case(case, saved, *map(engines, route[1:]))
     assert comparable(seen) == comparable(saved[2])
     # Format 1 does not say which random bytes an image of the user's own gave to a first turn.

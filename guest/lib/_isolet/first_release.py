@@ -2,6 +2,7 @@
 
 import locale
 import os
+import posixpath
 import sys
 import time
 from typing import Any
@@ -18,13 +19,23 @@ def _put(names: dict[str, Any], name: str, value: Any) -> None:
         names[name] = value
 
 
+def _expanduser(path: Any, *, _original: Any = posixpath.expanduser) -> Any:
+    """That release knew the home folder without `pwd`."""
+    path = _original(path)
+    text = os.fsdecode(path)
+    if text.partition("/")[0] != "~":
+        return path
+    return f"/workspace{text[1:]}" if isinstance(path, str) else os.fsencode(f"/workspace{text[1:]}")
+
+
 def enter() -> None:
     sys.path.remove(bundled.FOLDER)
-    for name in ("fcntl", "resource", "termios"):
+    for name in ("fcntl", "grp", "mmap", "pwd", "resource", "termios", "tty"):
         _put(sys.modules, name, None)
     for name in posix.added:
         _put(vars(os), name, _ABSENT)
     _put(vars(os), "__all__", [name for name in vars(os)["__all__"] if name not in posix.added])
+    _put(vars(posixpath), "expanduser", _expanduser)
     _put(vars(time), "tzset", _ABSENT)
     _put(vars(locale), "_setlocale", locales.plain_setlocale)
 
