@@ -62,8 +62,8 @@ static __wasi_errno_t enter(int number, struct file file)
     __wasi_errno_t __wrap___wasi_##name(__VA_ARGS__)
 #define REAL(name) __real___wasi_##name
 #define OURS(name) __wrap___wasi_##name
-__typeof__(__wasi_fd_read) REAL(fd_read);
-__typeof__(__wasi_fd_write) REAL(fd_write);
+__typeof__(__wasi_fd_read) REAL(fd_read);   // NOLINT(readability-redundant-parentheses)
+__typeof__(__wasi_fd_write) REAL(fd_write); // NOLINT(readability-redundant-parentheses)
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming)
 
 /* ---- Calls that only need the host's number. `error` is what a pipe gives ---- */

@@ -304,7 +304,7 @@ CASES = {
         "from os import *\ndel open\nfor name in [each for each in os.__all__ if each != 'open']: globals().pop(name)",
         *(
             f"try:\n    import {name}\nexcept ImportError:\n    c = price('bun')"
-            for name in ("resource", "pwd", "mmap")
+            for name in ("resource", "pwd")
         ),
     ),
     "failed for what was missing": Case(

@@ -30,8 +30,10 @@ def _expanduser(path: Any, *, _original: Any = posixpath.expanduser) -> Any:
 
 def enter() -> None:
     sys.path.remove(bundled.FOLDER)
-    for name in ("fcntl", "grp", "mmap", "pwd", "resource", "termios", "tty"):
+    for name in ("fcntl", "grp", "pwd", "resource", "termios", "tty"):
         _put(sys.modules, name, None)
+    if "numpy" not in sys.modules:  # the science image had it
+        _put(sys.modules, "mmap", None)
     for name in posix.added:
         _put(vars(os), name, _ABSENT)
     _put(vars(os), "__all__", [name for name in vars(os)["__all__"] if name not in posix.added])
