@@ -126,7 +126,8 @@ static isolet_status blueprint_init(struct blueprint *blueprint, const struct im
     wasmtime_config_host_memory_creator_set(config, &(wasmtime_memory_creator_t){.new_memory = lend_memory});
     wasmtime_config_host_stack_creator_set(config, &(wasmtime_stack_creator_t){.new_stack = lend_stack});
     blueprint->engine = signals_new_engine(config);
-    TRY(code_load(blueprint->engine, image->module, &image->module_digest, options, &blueprint->module));
+    TRY(code_load(blueprint->engine, image->module, &image->module_digest, options, blueprint->code_path,
+                  &blueprint->module));
     return link_imports(blueprint, define);
 }
 

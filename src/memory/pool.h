@@ -32,6 +32,7 @@ struct blueprint {
     wasm_engine_t *engine;
     wasmtime_module_t *module;
     wasmtime_instance_pre_t *pre;
+    char code_path[PATH_MAX];
 };
 
 typedef isolet_status (*define_imports_fn)(wasmtime_linker_t *linker);

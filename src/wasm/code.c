@@ -117,10 +117,9 @@ static isolet_status compile_guest(wasm_engine_t *engine, isolet_bytes module, c
 }
 
 isolet_status code_load(wasm_engine_t *engine, isolet_bytes module, const struct sha256 *digest,
-                        const isolet_engine_options *options, wasmtime_module_t **out)
+                        const isolet_engine_options *options, char path[PATH_MAX], wasmtime_module_t **out)
 {
     char name[NAME_SIZE];
-    char path[PATH_MAX];
     code_name(digest, name);
     isolet_status installed = home_path(name, path) ?: read_code(engine, path, out);
     if (installed == ISOLET_OK || installed == ISOLET_E_NOMEM)
@@ -133,8 +132,10 @@ isolet_status code_load(wasm_engine_t *engine, isolet_bytes module, const struct
         return ISOLET_OK;
     give_notice(options, message);
     TRY(compile_guest(engine, module, digest, out));
-    if (!can_cache || write_code(*out, path) != ISOLET_OK)
-        give_notice(options, "the compiled guest cannot be cached; set ISOLET_CACHE to a folder of your own");
+    if (can_cache && write_code(*out, path) == ISOLET_OK)
+        return ISOLET_OK;
+    *path = '\0';
+    give_notice(options, "the compiled guest cannot be cached; set ISOLET_CACHE to a folder of your own");
     return ISOLET_OK;
 }
 
