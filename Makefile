@@ -4,11 +4,15 @@ PYTHON ?= python3
 export ISOLET_PYTHON := $(PYTHON)
 BIN := build/venv/bin
 JOBS := $(shell nproc)
-CONFIGURE := cmake -G Ninja -S . --log-level=WARNING -DISOLET_TESTS=ON -DISOLET_TEST_HOME=$(CURDIR)/build/lib/isolet
+# WASMTIME=stock builds without our patches. The choice lasts until WASMTIME=patched or `make clean`.
+WASMTIME ?= $(if $(wildcard build/wasmtime.stock),stock,patched)
+CONFIGURE := cmake -G Ninja -S . --log-level=WARNING -DISOLET_TESTS=ON -DISOLET_TEST_HOME=$(CURDIR)/build/lib/isolet \
+	-DISOLET_WASMTIME=$(WASMTIME)
 
 .PHONY: all c demo test test-quick test-c test-threads test-python test-integrations fuzz soak conformance profile lint format bench dev wheel clean
 .PHONY: science science-wheel test-science test-upgrade conformance-python conformance-science
 .PHONY: analysis analysis-wheel test-analysis test-analysis-if-cached conformance-analysis
+.PHONY: test-spec test-engine fuzz-engine runner-patched runner-stock
 
 all: build/build.ninja
 	@ninja -C build
@@ -79,6 +83,21 @@ fuzz: build/fuzz/build.ninja
 	ninja -C build/fuzz fuzzers
 	tests/fuzz/run $(FUZZ)
 
+# The WebAssembly spec tests, in each configuration of Wasmtime.
+test-spec: runner-patched dev
+	$(BIN)/python -m pytest tests/engine/test_spec.py
+
+# These two build Wasmtime both with the patches and without. FUZZ is the seconds, and then a first seed if any.
+test-engine: runner-patched runner-stock dev
+	$(BIN)/python -m pytest tests/engine
+
+fuzz-engine: runner-patched runner-stock $(BIN)/python
+	PYTHONPATH=tests $(BIN)/python -m engine.fuzz $(FUZZ)
+
+runner-patched runner-stock: runner-%: | $(BIN)/python
+	$(CONFIGURE) -B build/engine/$* -DISOLET_WASMTIME=$*
+	ninja -C build/engine/$* engine-runner
+
 soak: all dev
 	PYTHONPATH=tests/python $(BIN)/python -m service.soak $(SOAK)
 
@@ -117,7 +136,7 @@ dev: $(BIN)/python
 
 DIST ?= dist
 wheel:
-	cmake/make-wheel $(DIST)
+	WASMTIME=$(WASMTIME) cmake/make-wheel $(DIST)
 
 clean:
 	rm -rf build dist
@@ -126,6 +145,11 @@ $(BIN)/python:
 	@deps/system build test
 	$(PYTHON) -m venv --without-pip build/venv
 	@echo $(CURDIR)/build/python >"$$(echo build/venv/lib/python*/site-packages)/isolet.pth"
+
+build/wasmtime.patched build/wasmtime.stock: | $(BIN)/python
+	@rm -f build/wasmtime.* && touch $@
+
+build/build.ninja build/asan/build.ninja build/tsan/build.ninja build/fuzz/build.ninja: build/wasmtime.$(WASMTIME)
 
 build/build.ninja: | $(BIN)/python
 	$(CONFIGURE) -B build -DISOLET_PYTHON=$(CURDIR)/$(BIN)/python

@@ -7,7 +7,7 @@ function(isolet_run variable)
 endfunction()
 
 isolet_run(unused deps/system build)
-isolet_run(WASMTIME_DIR deps/get wasmtime)
+isolet_run(WASMTIME_DIR deps/get ${wasmtime_recipe})
 isolet_run(YYJSON_DIR deps/get yyjson)
 isolet_run(LLHTTP_DIR deps/get llhttp)
 isolet_run(CURL_DIR deps/get libcurl)

@@ -47,11 +47,13 @@ void code_configure(wasm_config_t *config, isolet_bytes module)
 {
     bool has_exceptions = module_has_exceptions(module);
     choose_processor(config);
-    /* See deps/patches/wasmtime. The register is safe only while a store has one instance, and only
+#ifndef STOCK_WASMTIME
+    /* See docs/wasmtime.md. The register is safe only while a store has one instance, and only
      * without exceptions: a catch does not restore it, so the guest would then address the host's memory. */
     if (!has_exceptions)
         wasmtime_config_cranelift_flag_enable(config, "enable_pinned_reg");
     wasmtime_config_cranelift_flag_enable(config, "regalloc_checker");
+#endif
     wasmtime_config_wasm_branch_hinting_set(config, true);
     /* Clang has already moved out of loops what is worth a register. */
     wasmtime_config_cranelift_flag_set(config, "enable_licm", "false");

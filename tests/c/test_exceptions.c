@@ -68,8 +68,26 @@ static bool is_pinned(const char *text)
 static void only_a_guest_without_exceptions_has_the_pinned_register(void **state)
 {
     (void)state;
+#ifdef STOCK_WASMTIME
+    assert_false(is_pinned("(module (memory 1))"));
+#else
     assert_true(is_pinned("(module (memory 1))"));
+#endif
     assert_false(is_pinned("(module (memory 1) (tag))"));
+}
+
+static void wasmtime_refuses_the_pinned_register_with_exceptions(void **state)
+{
+    (void)state;
+    wasm_config_t *config = wasm_config_new();
+    wasmtime_config_cranelift_flag_enable(config, "enable_pinned_reg");
+    wasmtime_config_wasm_exceptions_set(config, true);
+    wasm_engine_t *engine = wasm_engine_new_with_config(config);
+    wasmtime_module_t *module = NULL;
+    wasmtime_error_t *error =
+        wasmtime_module_new(engine, (const uint8_t *)WASM_HEADER.data, WASM_HEADER.size, &module);
+    assert_status(check_wasmtime(error, ISOLET_E_IMAGE, "compiling"), ISOLET_E_IMAGE, "enable_pinned_reg");
+    wasm_engine_delete(engine);
 }
 
 static void a_guest_without_a_tag_cannot_catch(void **state)
@@ -156,6 +174,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_catch_writes_the_guests_own_memory_and_is_restored),
         cmocka_unit_test(only_a_guest_without_exceptions_has_the_pinned_register),
+        cmocka_unit_test(wasmtime_refuses_the_pinned_register_with_exceptions),
         cmocka_unit_test(a_guest_without_a_tag_cannot_catch),
         cmocka_unit_test(endless_throws_are_stopped),
         cmocka_unit_test(a_poll_precedes_a_throw),
