@@ -8,7 +8,10 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 /* ---- Joining data segments ---- */
@@ -118,7 +121,7 @@ enum {
     REASON_MAX = 200,
 };
 
-/* Seconds of CPU time. A MiB of C or Go takes 1 to 3, and one of nothing but allocations and casts about 20.
+/* Seconds of CPU time. A MiB of C or Go takes 1 to 3, of WasmGC 5 to 10, and of nothing but allocations 20.
  */
 static const struct budget {
     unsigned base, per_mib;
@@ -192,6 +195,74 @@ static void set_limits(size_t module_size, struct budget budget)
     alarm(wall);
 }
 
+/* ---- Keeping pace ---- */
+
+/* A large module has a large budget, and a hostile one would use it all before it is refused. So the compiler
+ * must earn its time by getting through the module, and can save up only a few seconds.
+ *
+ * Wasmtime reports no progress, but it reads each function just before it compiles it. So every tick of CPU
+ * time makes the module's pages unreadable, and the fault that opens one again is counted. */
+
+enum {
+    MILLION = 1000000,
+    PACE_TICK_US = 100000,
+    /* Linking reads nothing, and takes longer for a larger module. */
+    SAVED_US_PER_MIB = 100000,
+};
+
+static struct {
+    char *pages;
+    size_t size, page_size;
+    atomic_bool *has_earned; /* for each page */
+    atomic_llong saved_us;
+    long long saved_us_max;
+} pace;
+
+static char out_of_pace[REASON_MAX];
+
+static void on_pace_tick(int number)
+{
+    (void)number;
+    if ((pace.saved_us -= PACE_TICK_US) < 0)
+        report_and_exit(VERDICT_REFUSED, bytes_from(out_of_pace));
+    (void)mprotect(pace.pages, pace.size, PROT_NONE);
+}
+
+/* A page earns once, and only if time is owed, so Wasmtime's first quick pass over them all uses few up.
+ * A fault elsewhere comes again, and is fatal. */
+static void on_module_read(int number, siginfo_t *fault, void *unused)
+{
+    (void)unused;
+    size_t page = ((uintptr_t)fault->si_addr - (uintptr_t)pace.pages) / pace.page_size;
+    if (page >= pace.size / pace.page_size ||
+        mprotect(pace.pages + page * pace.page_size, pace.page_size, PROT_READ) != 0)
+        sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+    else if (pace.saved_us < pace.saved_us_max && !atomic_exchange(&pace.has_earned[page], true))
+        pace.saved_us += (long long)pace.page_size * unoptimised.per_mib * MILLION / MIB;
+}
+
+/* It replaces Wasmtime's handler of faults, which is only for code that runs. */
+static void watch_pace(const struct buffer *module, struct budget budget)
+{
+    pace.page_size = (size_t)sysconf(_SC_PAGESIZE);
+    size_t skipped = size_min(-(uintptr_t)module->data % pace.page_size, module->size);
+    size_t count = (module->size - skipped) / pace.page_size;
+    pace.pages = module->data + skipped;
+    pace.size = count * pace.page_size;
+    pace.has_earned = calloc(count + 1, sizeof *pace.has_earned);
+    if (!pace.has_earned)
+        abort();
+    pace.saved_us_max = (long long)budget.base * MILLION + (long long)(SAVED_US_PER_MIB * module->size / MIB);
+    /* Validation can be made slow too. */
+    pace.saved_us = pace.saved_us_max - time_read(CLOCK_PROCESS_CPUTIME_ID) / 1000;
+    (void)snprintf(out_of_pace, REASON_MAX,
+                   "compiling a part of it needs more than the limit of %.1f s of CPU time",
+                   (double)pace.saved_us_max / MILLION);
+    sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = on_module_read, .sa_flags = SA_SIGINFO}, NULL);
+    sigaction(SIGPROF, &(struct sigaction){.sa_handler = on_pace_tick, .sa_flags = SA_RESTART}, NULL);
+    setitimer(ITIMER_PROF, &(struct itimerval){{0, PACE_TICK_US}, {0, PACE_TICK_US}}, NULL);
+}
+
 /* ---- Compiling ---- */
 
 static isolet_bytes read_whole_stdin(void)
@@ -219,13 +290,16 @@ int main(int argc, char **argv)
 {
     bool optimise = argc > 1 && strcmp(argv[1], COMPILER_OPTIMISE) == 0;
     isolet_bytes bytes = read_whole_stdin();
-    set_limits(bytes.size, optimise ? optimising : unoptimised);
+    struct budget budget = optimise ? optimising : unoptimised;
+    set_limits(bytes.size, budget);
     wasm_config_t *config = compiler_config();
     wasmtime_config_parallel_compilation_set(config, bytes.size >= PARALLEL_FROM);
     wasmtime_config_cranelift_opt_level_set(config,
                                             optimise ? WASMTIME_OPT_LEVEL_SPEED : WASMTIME_OPT_LEVEL_NONE);
+#ifndef STOCK_WASMTIME
     if (optimise && bytes.size <= CHECKED_UP_TO)
         wasmtime_config_cranelift_flag_enable(config, "regalloc_checker");
+#endif
     wasm_engine_t *engine = wasm_engine_new_with_config(config);
     wasmtime_module_t *module = NULL;
     wasm_byte_vec_t code;
@@ -235,6 +309,7 @@ int main(int argc, char **argv)
     segments_join(bytes, &joined);
     if (joined.status)
         report_and_exit(VERDICT_REFUSED, bytes_from(out_of_memory));
+    watch_pace(&joined, budget);
     exit_on_error(wasmtime_module_new(engine, (const uint8_t *)joined.data, joined.size, &module),
                   VERDICT_REFUSED);
     exit_on_error(wasmtime_module_serialize(module, &code), VERDICT_REFUSED);

@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import os
+import resource
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -32,12 +33,20 @@ GREEDY = assemble(
     + "".join(f"(drop (local.get {i}))" for i in range(20_000))
     + "))"
 )
-# Each call is two bytes, and moves two thousand values.
-SLOW = assemble(
-    f"(module (type (func (param {'i32 ' * 1000}) (result {'i32 ' * 1000}))) (func (type 0) unreachable)"
-    + f"(func (result {'i32 ' * 1000}) (call 1) {'(call 0)' * 100})" * 300
-    + ")"
-)
+
+
+def slow(functions):
+    """Each call is two bytes, and moves two thousand values."""
+    many = "i32 " * 1000
+    return assemble(
+        f"(module (type (func (param {many}) (result {many}))) (type (func (result {many})))"
+        + "(func (type 0) unreachable)"
+        + f"(func (type 1) (call 1) {'(call 0)' * 100})" * functions
+        + ")"
+    )
+
+
+SLOW = slow(300)
 
 
 def compilers():
@@ -164,6 +173,24 @@ def test_a_module_that_exhausts_the_compiler_is_refused_and_remembered(engine, p
     assert engine.cache.compilations == 1
     assert not compilers()
     assert run(HELLO, engine=engine)["ok"]
+
+
+def compilers_cpu():
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
+def test_a_large_hostile_module_is_refused_in_seconds(engine):
+    program = slow(15_000)
+    assert len(program) > 2.8 * 2**20
+    before = compilers_cpu()
+    assert refusal(program, engine=engine)[0] == "compiler_limit"
+    assert 2 < compilers_cpu() - before < 12
+
+
+def test_a_module_that_keeps_pace_may_take_longer_than_the_compiler_can_save_up(engine):
+    step = "(local.set 0 (array.new_fixed $tuple 2 (local.get 0) (array.get $tuple (ref.cast (ref $tuple) (local.get 0)) (i32.const 1))))"
+    functions = f"(func (param eqref) (result eqref) {step * 15} (local.get 0))" * 2000
+    assert run(module(do("退出进程", 7), beside=functions), engine=engine)["exitCode"] == 7
 
 
 def test_a_program_that_exhausts_only_the_optimiser_runs(engine):
