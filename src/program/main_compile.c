@@ -223,7 +223,8 @@ static char out_of_pace[REASON_MAX];
 static void on_pace_tick(int number)
 {
     (void)number;
-    if ((pace.saved_us -= PACE_TICK_US) < 0)
+    pace.saved_us -= PACE_TICK_US;
+    if (pace.saved_us < 0)
         report_and_exit(VERDICT_REFUSED, bytes_from(out_of_pace));
     (void)mprotect(pace.pages, pace.size, PROT_NONE);
 }

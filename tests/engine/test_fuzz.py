@@ -3,7 +3,6 @@
 import collections
 
 import pytest
-
 from engine.engines import CONFIGURATIONS, PATCHED, STOCK, Engine
 from engine.fuzz import PAIRS, differences
 
@@ -16,7 +15,7 @@ def test_the_engines_agree():
 
 
 class Miscompiling(Engine):
-    """Adds where a probe of rework.rs subtracts, which changes nothing that the module's own code can see but memory."""
+    """Adds where a probe of rework.rs subtracts. That shows only in what the probes write to memory."""
 
     def load(self, slot, module):
         return super().load(slot, module.replace(b"\x7d\x21", b"\x7c\x21"))

@@ -5,7 +5,6 @@ import json
 import re
 
 import pytest
-
 from engine.engines import CONFIGURATIONS, PATCHED, Engine, inputs, outside
 
 # Version 3.0 of the standard, of which the package keeps these parts in folders of their own. The other proposals
@@ -241,3 +240,4 @@ def test_the_spec_tests_pass(name, scripts, capsys):
     with capsys.disabled():
         print(f"\n{name}", *(f"{count:9,} {what}" for what, count in counts.most_common()), sep="\n")
     assert not failures, "\n".join(failures)
+    assert counts["passed"] > 55_000

@@ -1,4 +1,4 @@
-"""Casts, array accesses and the heap's growth, which deps/patches/wasmtime changes."""
+"""Array accesses, and the casts and the heap's growth, which deps/patches/wasmtime changes."""
 
 import itertools
 
@@ -7,6 +7,7 @@ import pytest
 import isolet
 from programs import yuyan
 from programs.yuyan import assemble
+from support import ROOT
 
 MIB = 1 << 20
 TYPES = """
@@ -90,6 +91,9 @@ def churn(kept, made=2 * MIB):
           (br_if $back (local.get $i)))"""
 
 
+@pytest.mark.skipif(
+    (ROOT / "build/wasmtime.stock").exists(), reason="stock Wasmtime grows a heap only when it must"
+)
 @pytest.mark.parametrize(
     ("kept", "limit", "heap"), [(1000, 512, 8), (60_000, 512, 32), (200_000, 512, 128), (100_000, 16, 16)]
 )
