@@ -10,7 +10,7 @@ from pathlib import Path
 
 # A folder may include only those before it.
 LIBRARY = (
-    "src/base src/os wire src/wasm src/engine src/memory src/fs src/wasi src/run src/net src/session"
+    "src/base src/os wire src/wasm src/engine src/memory src/fs src/wasi src/run src/worker src/net src/session"
     " src/program src/api"
 )
 # Outside the library, each may include only these. All else of the library reaches them through isolet.h.

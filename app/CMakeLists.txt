@@ -5,17 +5,19 @@ find_library(EVENT_CORE_LIBRARY NAMES libevent_core.a event_core REQUIRED)
 find_library(RESOLV_LIBRARY NAMES libresolv.a resolv REQUIRED) # for reading Base64
 
 set(server ${CMAKE_CURRENT_SOURCE_DIR}/server)
-file(GLOB sources CONFIGURE_DEPENDS *.c */*.c)
+file(GLOB sources CONFIGURE_DEPENDS */*.c)
 set_source_files_properties(${server}/routes.c PROPERTIES COMPILE_DEFINITIONS ASSETS="${server}"
                             OBJECT_DEPENDS "${server}/playground.html;${server}/openapi.json")
 set_source_files_properties(cli/fetch.c PROPERTIES COMPILE_DEFINITIONS ASSETS="${CMAKE_CURRENT_SOURCE_DIR}/cli"
                             OBJECT_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/cli/fetch.py)
 
 # The shared library hides its insides, so the program has its own copy of the few that it uses.
-add_executable(isolet-cli ${sources} ../src/base/digest.c ../src/os/linux_draft.c ../src/os/linux_process.c)
-target_include_directories(isolet-cli PRIVATE .)
-target_link_libraries(isolet-cli PRIVATE wire isolet llhttp ${EVENT_CORE_LIBRARY}
-                      ${RESOLV_LIBRARY} ${CRYPTO_LIBRARY} ${ZSTD_LIBRARY} ${ISOLET_SYSTEM_LIBRARIES})
+add_library(isolet-app STATIC ${sources} ../src/os/linux_process.c)
+target_include_directories(isolet-app PUBLIC .)
+target_link_libraries(isolet-app PUBLIC wire llhttp ${EVENT_CORE_LIBRARY} ${RESOLV_LIBRARY} ${CRYPTO_LIBRARY}
+                      ${ZSTD_LIBRARY} ${ISOLET_SYSTEM_LIBRARIES})
+add_executable(isolet-cli main.c ../src/base/digest.c ../src/os/linux_draft.c)
+target_link_libraries(isolet-cli PRIVATE isolet-app isolet)
 file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(isolet-cli PROPERTIES OUTPUT_NAME isolet RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}
                       INSTALL_RPATH $ORIGIN/${libraries})

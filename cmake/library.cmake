@@ -4,7 +4,7 @@ set(ISOLET_HOME_DIR ${CMAKE_BINARY_DIR}/lib/isolet)
 file(MAKE_DIRECTORY ${ISOLET_HOME_DIR})
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 file(GLOB helpers CONFIGURE_DEPENDS src/*/main_*.c)
-list(FILTER sources EXCLUDE REGEX "/(main_[a-z]+|linux_process)\\.c$") # the last is the command's
+list(FILTER sources EXCLUDE REGEX "/(main_[a-z]+|linux_process|linux_confine)\\.c$") # those of the programs
 
 add_library(isolet-objects OBJECT ${sources})
 target_include_directories(isolet-objects PUBLIC include src .)
@@ -42,10 +42,16 @@ if(NOT SKBUILD) # a wheel keeps no links
 endif()
 add_custom_target(c DEPENDS isolet)
 
+# Only the helpers confine themselves, so only they link libseccomp.
+find_library(SECCOMP_LIBRARY NAMES libseccomp.a seccomp REQUIRED)
+add_library(confine STATIC src/os/linux_confine.c)
+target_include_directories(confine PRIVATE include src)
+target_link_libraries(confine PUBLIC ${SECCOMP_LIBRARY})
+
 foreach(source ${helpers})
   string(REGEX REPLACE ".*/main_(.*)\\.c" "isolet-\\1" helper ${source})
   add_executable(${helper} ${source})
-  target_link_libraries(${helper} PRIVATE isolet-internal wasmtime)
+  target_link_libraries(${helper} PRIVATE confine isolet-internal wasmtime)
   set_target_properties(${helper} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${ISOLET_HOME_DIR})
   add_dependencies(c ${helper})
   list(APPEND ISOLET_HELPERS ${helper})

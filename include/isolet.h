@@ -11,7 +11,8 @@
  * - An option struct starts with its size and only ever grows at its end: start from its _INIT macro.
  *   Structs that the library lends may grow at their end too.
  * - Values are UTF-8 JSON, with the tags that docs/values.md lists.
- * - After fork(), the child may use engines, and any run or session that no thread was inside. */
+ * - After fork(), the child may use engines, and any run or session that no thread was inside. But a run that
+ *   has begun in a worker process ends there as a crash. */
 #ifndef ISOLET_H
 #define ISOLET_H
 
@@ -81,6 +82,13 @@ typedef enum isolet_restore {
     ISOLET_RESTORE_COLD,  /* a new instance that starts Python itself, while the run starts */
 } isolet_restore;
 
+/* Where guests run. docs/security.md says how to choose. */
+typedef enum isolet_isolation {
+    ISOLET_ISOLATION_DEFAULT, /* the one that $ISOLET_ISOLATION names, or else THREAD */
+    ISOLET_ISOLATION_THREAD,  /* in this process, on the thread that asks for an event */
+    ISOLET_ISOLATION_PROCESS, /* in confined worker processes, while that thread waits */
+} isolet_isolation;
+
 typedef struct isolet_engine_options {
     size_t size;
     const char *image; /* an installed image's name, or a path with a '/' in it; NULL for "default" */
@@ -90,6 +98,7 @@ typedef struct isolet_engine_options {
     /* Told of anything slow or degraded, such as compiling the guest; NULL writes to stderr. */
     void (*notice)(void *context, const char *message);
     void *notice_context;
+    uint64_t isolation; /* an isolet_isolation. If workers cannot be confined, no engine is made */
 } isolet_engine_options;
 
 #define ISOLET_ENGINE_OPTIONS_INIT {.size = sizeof(isolet_engine_options), .program_cache = 256 << 20}
@@ -102,6 +111,8 @@ typedef struct isolet_engine_info {
     isolet_restore restore;     /* the mode in use, which is `cow` where `reset` cannot work */
     const char *restore_reason; /* why that is not the mode asked for, or NULL */
     uint64_t initial_memory;    /* bytes; the lowest `memory` limit for Python */
+    isolet_isolation isolation; /* THREAD or PROCESS */
+    const char *confinement; /* the layers that are in force around a worker, with commas between; or NULL */
 } isolet_engine_info;
 
 /* `options` may be NULL. Images are looked for in the folder $ISOLET_HOME, else in the installation. */
@@ -115,6 +126,13 @@ ISOLET_API const isolet_engine_info *isolet_engine_describe(const isolet_engine 
 
 /* "reset", "cow", "copy" or "cold"; NULL past the last mode. */
 ISOLET_API const char *isolet_restore_name(isolet_restore restore);
+
+/* "default", "thread" or "process"; NULL past the last. */
+ISOLET_API const char *isolet_isolation_name(isolet_isolation isolation);
+
+/* Returns how many workers the engine has now, and fills in as many of their process ids as there is room
+ * for. */
+ISOLET_API size_t isolet_engine_workers(const isolet_engine *engine, int *processes, size_t capacity);
 
 /* ---- Limits ---- */
 
@@ -426,6 +444,9 @@ ISOLET_API isolet_status isolet_run_finish(isolet_run *run, isolet_handler handl
 
 /* NULL before DONE; then lent until isolet_run_free. */
 ISOLET_API const isolet_result *isolet_run_result(const isolet_run *run);
+
+/* The bytes by which it has so far grown guests' memory in workers, where this process cannot see that. */
+ISOLET_API uint64_t isolet_run_worker_memory(const isolet_run *run);
 
 /* A run that is not done is abandoned, and its turn rolled back. */
 ISOLET_API void isolet_run_free(isolet_run *run);

@@ -17,6 +17,8 @@ static void describe(const isolet_engine_info *info, bool as_json, struct evbuff
         {"image_id", "image id", info->image_id},
         {"restore", "restore", isolet_restore_name(info->restore)},
         {"restore_reason", "because", info->restore_reason},
+        {"isolation", "isolation", isolet_isolation_name(info->isolation)},
+        {"confinement", "layers", info->confinement},
     };
     for (size_t i = 0; i < COUNT_OF(facts); i++) {
         if (as_json)
@@ -41,7 +43,8 @@ int command_info(char **args)
         {"Options", own, &as_json}, {"Engine", engine_options, &settings}, {0}};
     const struct usage usage = {
         .command = "info",
-        .synopsis = "[OPTION]...\n\nShows the versions, the image and the restore mode that a run would get.",
+        .synopsis = "[OPTION]...\n\nShows the versions, the image, the restore mode and the isolation that a "
+                    "run would get.",
         .groups = groups,
     };
     int code = options_parse(&usage, args);

@@ -178,12 +178,24 @@ static bool option_restore(const char *text, void *target)
     return problem("reset, cow, copy or cold");
 }
 
+static bool option_isolation(const char *text, void *target)
+{
+    for (isolet_isolation each = ISOLET_ISOLATION_THREAD; isolet_isolation_name(each); each++)
+        if (strcmp(text, isolet_isolation_name(each)) == 0) {
+            *(uint64_t *)target = each;
+            return true;
+        }
+    return problem("thread or process");
+}
+
 #define AT(member) offsetof(struct settings, member)
 
 const struct option engine_options[] = {
     {"--image", "NAME", option_text, AT(engine_options.image), "An installed image, or the path of one"},
     {"--restore", "MODE", option_restore, AT(engine_options.restore),
      "How an isolate is made fresh: reset (default), cow, copy or cold"},
+    {"--isolation", "MODE", option_isolation, AT(engine_options.isolation),
+     "Where guests run: thread, or process for confined workers (the default only of serve)"},
     {"--verify", NULL, option_switch, AT(engine_options.verify),
      "Compare the isolate with the image after each restore"},
     {0},
@@ -232,6 +244,23 @@ static void show_notice(void *context UNUSED, const char *message)
     complain("%s", message);
 }
 
+static isolet_status open_engine(struct settings *settings)
+{
+    isolet_engine_options options = settings->engine_options;
+    const char *named = getenv("ISOLET_ISOLATION");
+    if (!settings->prefers_workers || options.isolation || (named && *named))
+        return isolet_engine_new(&options, &settings->engine);
+    options.isolation = ISOLET_ISOLATION_PROCESS;
+    if (isolet_engine_new(&options, &settings->engine) == ISOLET_OK)
+        return ISOLET_OK;
+    char why[512];
+    (void)snprintf(why, sizeof why, "%s", isolet_last_error());
+    isolet_status status = isolet_engine_new(&settings->engine_options, &settings->engine);
+    if (status == ISOLET_OK)
+        complain("WARNING: programs will run inside this process, behind one wall and not two: %s", why);
+    return status;
+}
+
 int settings_open(struct settings *settings)
 {
     if (settings->tools_path && !toolset_load(settings->tools_path, &settings->tools))
@@ -239,7 +268,7 @@ int settings_open(struct settings *settings)
     if (!grants_open(&settings->grants))
         return exit_for_problem();
     settings->engine_options.notice = show_notice;
-    isolet_status status = isolet_engine_new(&settings->engine_options, &settings->engine);
+    isolet_status status = open_engine(settings);
     return status == ISOLET_OK ? EXIT_DONE : exit_for_status(status, NULL);
 }
 

@@ -51,6 +51,7 @@ int options_parse(const struct usage *usage, char **args);
 
 struct settings {
     isolet_engine_options engine_options;
+    bool prefers_workers; /* unless the isolation is named */
     isolet_limits limits;
     const char *tools_path;
     bool no_early_reads;

@@ -29,6 +29,16 @@ bool memory_start(void)
     return !unreadable || problem("cannot read %s: %s", unreadable, strerror(errno));
 }
 
+static uint64_t look(void)
+{
+    int workers[1024];
+    size_t count = isolet_engine_workers(config.settings.engine, workers, COUNT_OF(workers));
+    uint64_t used = process_private_memory(0);
+    for (size_t i = 0; i < count && i < COUNT_OF(workers); i++)
+        used += process_private_memory(workers[i]);
+    return used;
+}
+
 static uint64_t tight_from(void)
 {
     return config.memory_max / 5 * 4;
@@ -55,7 +65,7 @@ uint64_t memory_used(void)
     if (used > tight_from())
         trim_heap();
     sampled = now;
-    return used = process_private_memory();
+    return used = look();
 }
 
 /* It says no only after a fresh look. */
@@ -64,7 +74,7 @@ bool memory_has_room(uint64_t bytes)
     if (memory_used() + bytes <= config.memory_max)
         return true;
     trim_heap();
-    return process_private_memory() + bytes <= config.memory_max;
+    return look() + bytes <= config.memory_max;
 }
 
 bool memory_is_tight(void)
@@ -80,7 +90,7 @@ uint64_t memory_excess(void)
 
 uint64_t memory_for_a_reply(void)
 {
-    uint64_t used = process_private_memory();
+    uint64_t used = look();
     uint64_t left = used + MIB < config.memory_max ? config.memory_max - used : MIB;
     return left < config.memory_max / 4 ? left : config.memory_max / 4;
 }

@@ -174,13 +174,14 @@ static int start(void)
     if (listener < 0)
         return exit_for_problem();
     fit_to_machine();
-    int code = settings_open(&config.settings);
+    config.settings.prefers_workers = true;
+    int code = memory_start() ? settings_open(&config.settings) : exit_for_problem();
     if (code == EXIT_DONE)
         code = run_once();
     if (code != EXIT_DONE)
         return code;
     config.base = must(event_base_new());
-    if (memory_start() && workers_start(config.base, config.workers)) {
+    if (workers_start(config.base, config.workers)) {
         serve(listener, address);
     } else {
         complain("%s", problem_text());

@@ -589,15 +589,20 @@ static bool advance_run(struct work *work)
     return false;
 }
 
+static uint64_t touched_so_far(const struct work *work)
+{
+    return process_thread_touched() + (work->run ? isolet_run_worker_memory(work->run) : 0);
+}
+
 /* Most runs end in their first slice, which is too short to touch much, so that one is not measured. */
 void work_step(struct work *work)
 {
     bool is_first = work->action != NULL;
-    uint64_t before = is_first ? 0 : process_thread_touched();
+    uint64_t before = is_first ? 0 : touched_so_far(work);
     if (is_first)
         call_action(work);
     if (!work->run || work->status >= STATUS_BAD_REQUEST || !advance_run(work))
         end_work(work);
     else if (!is_first)
-        work->touched += process_thread_touched() - before;
+        work->touched += touched_so_far(work) - before;
 }

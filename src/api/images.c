@@ -18,7 +18,7 @@ struct making {
     const char *path;
     const char *code_folder; /* gets the native code; or NULL */
     isolet_limits limits;
-    bool has_setup; /* a failure to start is then the caller's */
+    bool has_setup, has_workers; /* a failure to start is then the caller's */
     void (*output)(void *context, isolet_stream stream, isolet_bytes text); /* or NULL */
     void *output_context;
 };
@@ -48,8 +48,16 @@ static isolet_status boot(isolet_engine *engine, isolet_run *run, struct replay 
     isolet_status status = replay_finish(replay, run);
     if (status != ISOLET_OK)
         return making->has_setup ? blame_setup(status, replay->guest) : status;
-    const struct slot *slot = &replay->guest->instance->slot;
-    return image_write(slot->image, (isolet_bytes){(const char *)slot->base, slot->size}, making->path);
+    struct slot slot = {0};
+    struct buffer pages = BUFFER(GUEST_MEMORY_MAX + PAGES_SLACK);
+    status =
+        engine->pool->lender->save(replay->guest->instance, &pages) ?: buffer_check(&pages, "the memory");
+    status = status ?: slot_open(&slot, &engine->pool->image, SLOT_COPIED) ?: slot_load(&slot, buffer_bytes(&pages));
+    buffer_clear(&pages);
+    status =
+        status ?: image_write(slot.image, (isolet_bytes){(const char *)slot.base, slot.size}, making->path);
+    slot_close(&slot);
+    return status;
 }
 
 /* A cold engine needs no snapshot, so it can run the draft that lacks one. */
@@ -58,6 +66,7 @@ static isolet_status complete_draft(const char *draft, const struct making *maki
     isolet_engine_options options = ISOLET_ENGINE_OPTIONS_INIT;
     options.image = draft;
     options.restore = ISOLET_RESTORE_COLD;
+    options.isolation = making->has_workers ? ISOLET_ISOLATION_PROCESS : ISOLET_ISOLATION_THREAD;
     isolet_engine *engine = NULL;
     isolet_run *run = NULL;
     struct replay replay = {0};
@@ -174,8 +183,11 @@ isolet_status isolet_image_make(isolet_engine *base, const isolet_image_options 
 {
     isolet_image_options chosen = ISOLET_IMAGE_OPTIONS_INIT;
     TRY(options_read(&chosen, options, "isolet_image_options"));
-    struct making making = {
-        .path = path, .has_setup = true, .output = chosen.output, .output_context = chosen.output_context};
+    struct making making = {.path = path,
+                            .has_setup = true,
+                            .has_workers = base->has_workers,
+                            .output = chosen.output,
+                            .output_context = chosen.output_context};
     TRY(limits_read(&making.limits, chosen.limits));
 
     struct image parts = base->pool->image;

@@ -23,11 +23,13 @@ static void complete_result(isolet_run *run)
 
 static isolet_status step(isolet_run *run)
 {
-    TRY(runtime_enter());
+    bool is_here = !run->engine->has_workers;
+    TRY(is_here ? runtime_enter() : ISOLET_OK);
     /* A slice can only end on a tick, so one that is nearly over ends on this one. */
     run->slice_end = time_now() + run->slice - (run->slice <= TICK ? run->slice : TICK) / 2;
     isolet_status status = run->kind->step(run, &run->held);
-    runtime_leave();
+    if (is_here)
+        runtime_leave();
     TRY(status);
     TRY(run_check_memory(run));
     run->holding = true;
@@ -89,6 +91,11 @@ isolet_status isolet_run_finish(isolet_run *run, isolet_handler handler, void *c
 const isolet_result *isolet_run_result(const isolet_run *run)
 {
     return run->done ? &run->result : NULL;
+}
+
+uint64_t isolet_run_worker_memory(const isolet_run *run)
+{
+    return run->worker_memory;
 }
 
 void isolet_run_free(isolet_run *run)

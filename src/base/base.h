@@ -76,6 +76,7 @@ static inline int64_t time_later(int64_t a, int64_t b)
 
 enum lock {
     LOCK_PROGRAMS, /* the caches of compiled programs */
+    LOCK_WORKERS,  /* the list of worker processes */
     LOCK_POOLS,    /* the idle instances of the Python guest */
     LOCK_ARENAS,   /* the spare arenas */
     LOCK_SIGNALS,  /* the handlers of fault signals */

@@ -62,6 +62,8 @@ void isolate_call(struct isolate *isolate, wasmtime_func_t function, size_t coun
 
 enum isolate_state isolate_poll(struct isolate *isolate)
 {
+    if (isolate_is_remote(isolate))
+        return isolate->host->poll(isolate);
     current = isolate;
     bool over = !isolate->future || wasmtime_call_future_poll(isolate->future);
     current = NULL;
@@ -88,6 +90,10 @@ bool isolate_export(struct isolate *isolate, const char *name, wasmtime_func_t *
 /* Wasmtime puts the backtrace first and the root cause on the last line. */
 void isolate_describe_trap(const struct isolate *isolate, struct buffer *out)
 {
+    if (isolate_is_remote(isolate)) {
+        isolate->host->describe_trap(isolate, out);
+        return;
+    }
     wasm_message_t message;
     if (isolate->trap)
         wasm_trap_message(isolate->trap, &message);
@@ -105,6 +111,50 @@ void isolate_describe_trap(const struct isolate *isolate, struct buffer *out)
     wasm_byte_vec_delete(&message);
 }
 
+/* ---- Guest memory ---- */
+
+static bool is_inside(struct guest_memory memory, uint32_t pointer, uint64_t size)
+{
+    return size <= memory.size && pointer <= memory.size - size;
+}
+
+static uint8_t *local_span(struct isolate *isolate, uint32_t pointer, uint64_t size)
+{
+    struct guest_memory memory = isolate->host->memory(isolate);
+    return memory.base && is_inside(memory, pointer, size) ? memory.base + pointer : NULL;
+}
+
+bool isolate_holds(struct isolate *isolate, uint32_t pointer, uint64_t size)
+{
+    return isolate_is_remote(isolate) ? is_inside(isolate->host->memory(isolate), pointer, size)
+                                      : local_span(isolate, pointer, size) != NULL;
+}
+
+const void *isolate_read(struct isolate *isolate, uint32_t pointer, uint64_t size)
+{
+    if (!isolate_is_remote(isolate))
+        return local_span(isolate, pointer, size);
+    return isolate_holds(isolate, pointer, size) ? isolate->host->read(isolate, pointer, size) : NULL;
+}
+
+void *isolate_room(struct isolate *isolate, uint32_t pointer, uint64_t size)
+{
+    if (!isolate_is_remote(isolate))
+        return local_span(isolate, pointer, size);
+    return isolate_holds(isolate, pointer, size) ? isolate->host->room(isolate, size) : NULL;
+}
+
+bool isolate_write(struct isolate *isolate, uint32_t pointer, const void *data, uint64_t size)
+{
+    uint8_t *room = local_span(isolate, pointer, size);
+    if (room && room != data)
+        memcpy(room, data, size);
+    if (room || !isolate_holds(isolate, pointer, size))
+        return room;
+    isolate->host->write(isolate, pointer, data, size);
+    return true;
+}
+
 /* ---- Host functions ---- */
 
 static wasm_trap_t *invoke_import(const struct import *import, struct isolate *isolate,
@@ -112,6 +162,7 @@ static wasm_trap_t *invoke_import(const struct import *import, struct isolate *i
                                   int32_t *result)
 {
     isolate->caller = caller;
+    isolate->import = import;
     *result = import->function(isolate, arguments);
     isolate->caller = NULL;
     if (!isolate->aborted)

@@ -7,16 +7,11 @@
 
 struct wasi;
 struct isolate;
+struct import;
 
 struct guest_memory {
     uint8_t *base;
     size_t size;
-};
-
-/* What host functions need from whoever owns the isolate. */
-struct isolate_host {
-    /* The guest's linear memory as it is now; empty if it has none. */
-    struct guest_memory (*memory)(struct isolate *isolate);
 };
 
 enum isolate_state {
@@ -25,6 +20,20 @@ enum isolate_state {
     ISOLATE_BLOCKED,     /* in a host function, until isolate_wake */
     ISOLATE_ABORTED,     /* a host function called isolate_abort */
     ISOLATE_TRAPPED,     /* `trap` or `error` is set */
+};
+
+/* What host functions need from whoever owns the isolate. */
+struct isolate_host {
+    /* The guest's linear memory as it is now; empty if it has none. */
+    struct guest_memory (*memory)(struct isolate *isolate);
+
+    /* Only for a guest in another process, whose memory has a size but no base here, and which has no store.
+     * They stand in for the functions of the same names, and get ranges that are inside the memory. */
+    enum isolate_state (*poll)(struct isolate *isolate);
+    void (*describe_trap)(const struct isolate *isolate, struct buffer *out);
+    const void *(*read)(struct isolate *isolate, uint32_t pointer, size_t size);
+    void *(*room)(struct isolate *isolate, size_t size);
+    void (*write)(struct isolate *isolate, uint32_t pointer, const void *data, size_t size);
 };
 
 enum { ISOLATE_ARGUMENTS_MAX = 9 };
@@ -38,7 +47,8 @@ struct isolate {
     wasmtime_store_t *store;
     wasmtime_context_t *context;
     wasmtime_instance_t instance;
-    wasmtime_caller_t *caller; /* while a host function runs */
+    wasmtime_caller_t *caller;   /* while a host function runs */
+    const struct import *import; /* the latest of those */
 
     wasmtime_call_future_t *future;
     wasmtime_func_t function;
@@ -47,6 +57,7 @@ struct isolate {
     wasmtime_error_t *error;
     wasmtime_val_t *blocked_result;
     bool blocked, yielding, aborted;
+    int64_t cpu_elsewhere; /* that the latest poll took in another process */
 };
 
 /* Makes the store, whose data is the isolate. */
@@ -71,21 +82,39 @@ bool isolate_export(struct isolate *isolate, const char *name, wasmtime_func_t *
 /* Appends the cause of a trap in a few words, without a backtrace. */
 void isolate_describe_trap(const struct isolate *isolate, struct buffer *out);
 
-/* The one way into guest memory: NULL unless all of the range is inside it.
- * The bytes may be unaligned, and are valid until the guest runs again. */
-static inline void *isolate_span(struct isolate *isolate, uint32_t pointer, uint64_t size)
+static inline bool isolate_is_remote(const struct isolate *isolate)
 {
-    struct guest_memory memory = isolate->host->memory(isolate);
-    return memory.base && size <= memory.size && pointer <= memory.size - size ? memory.base + pointer : NULL;
+    return isolate->host->poll;
 }
+
+/* ---- The only ways into guest memory ----
+ * Each gives NULL or false unless all of the range is inside it. Bytes may be unaligned, and are valid until
+ * the host function returns or the guest runs again. Those of a remote guest are copies: so bound a size
+ * before you read that much, and do not expect them to show a later write. */
+
+bool isolate_holds(struct isolate *isolate, uint32_t pointer, uint64_t size);
+const void *isolate_read(struct isolate *isolate, uint32_t pointer, uint64_t size);
+bool isolate_write(struct isolate *isolate, uint32_t pointer, const void *data, uint64_t size);
+
+/* Where to prepare bytes for isolate_write, which then need not copy them. */
+void *isolate_room(struct isolate *isolate, uint32_t pointer, uint64_t size);
 
 /* ---- Host functions ---- */
 
 struct import {
     const char *name;
-    const char *type; /* parameters, ':', and a result if any; 'i' is i32 and 'I' is i64; the result is i32 */
+    /* Parameters, ':', and an i32 result if any. 'I' is an i64, and the others are i32: 'i' any, 's' the
+     * address of bytes that it reads, and 'v' that of a list of WASI's iovecs, or 'V' if it reads their bytes
+     * too. The size or the count is the next parameter. */
+    const char *type;
     int32_t (*function)(struct isolate *isolate, const wasmtime_val_raw_t *arguments);
     bool blocks; /* it may call isolate_block, which makes every call of it dearer */
+};
+
+struct import_module {
+    const char *name;
+    const struct import *imports;
+    size_t count;
 };
 
 /* The table must outlive the linker and everything made from it. */

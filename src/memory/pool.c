@@ -102,11 +102,13 @@ static wasmtime_error_t *lend_stack(void *unused, size_t size, bool zeroed, wasm
     return NULL;
 }
 
-static isolet_status link_imports(struct blueprint *blueprint, define_imports_fn define)
+static isolet_status link_imports(struct blueprint *blueprint, const struct import_module *const *modules)
 {
     wasmtime_linker_t *linker = wasmtime_linker_new(blueprint->engine);
     static const struct import clock = {"tick", ":", yield_at_tick, true};
-    isolet_status status = define(linker) ?: imports_define(linker, "clock", &clock, 1);
+    isolet_status status = imports_define(linker, "clock", &clock, 1);
+    for (; *modules && status == ISOLET_OK; modules++)
+        status = imports_define(linker, (*modules)->name, (*modules)->imports, (*modules)->count);
     if (status == ISOLET_OK)
         status = check_wasmtime(wasmtime_linker_instantiate_pre(linker, blueprint->module, &blueprint->pre),
                                 ISOLET_E_IMAGE, "cannot link the guest");
@@ -115,7 +117,7 @@ static isolet_status link_imports(struct blueprint *blueprint, define_imports_fn
 }
 
 static isolet_status blueprint_init(struct blueprint *blueprint, const struct image *image,
-                                    const isolet_engine_options *options, define_imports_fn define)
+                                    const isolet_engine_options *options, const char *code)
 {
     wasm_config_t *config = runtime_config(SLOT_WASM_STACK);
     code_configure(config, image->module);
@@ -126,9 +128,11 @@ static isolet_status blueprint_init(struct blueprint *blueprint, const struct im
     wasmtime_config_host_memory_creator_set(config, &(wasmtime_memory_creator_t){.new_memory = lend_memory});
     wasmtime_config_host_stack_creator_set(config, &(wasmtime_stack_creator_t){.new_stack = lend_stack});
     blueprint->engine = signals_new_engine(config);
-    TRY(code_load(blueprint->engine, image->module, &image->module_digest, options, blueprint->code_path,
-                  &blueprint->module));
-    return link_imports(blueprint, define);
+    if (code)
+        return check_wasmtime(wasmtime_module_deserialize_file(blueprint->engine, code, &blueprint->module),
+                              ISOLET_E_SYSTEM, "a worker cannot load the guest's code");
+    return code_load(blueprint->engine, image->module, &image->module_digest, options, blueprint->code_path,
+                     &blueprint->module);
 }
 
 static void blueprint_clear(struct blueprint *blueprint)
@@ -215,7 +219,7 @@ static void instance_free(struct instance *instance)
     free(instance);
 }
 
-void instance_call(struct instance *instance, enum guest_export export, uint32_t a, uint32_t b)
+static void instance_call(struct instance *instance, enum guest_export export, uint32_t a, uint32_t b)
 {
     isolate_call(&instance->isolate, instance->exports[export], exports[export].parameters, a, b,
                  exports[export].results);
@@ -252,7 +256,8 @@ static void write_descriptions(struct pool *pool)
                                       .python_version = pool->image.python_version,
                                       .wasmtime_version = WASMTIME_RELEASE,
                                       .restore = pool->restore,
-                                      .initial_memory = pool->image.memory_size};
+                                      .initial_memory = pool->image.memory_size,
+                                      .isolation = ISOLET_ISOLATION_THREAD};
     pool->fallback_info = pool->info;
     pool->fallback_info.restore = ISOLET_RESTORE_COW;
     pool->fallback_info.restore_reason =
@@ -260,13 +265,16 @@ static void write_descriptions(struct pool *pool)
 }
 
 static isolet_status open_pool(struct pool *pool, const isolet_engine_options *options,
-                               define_imports_fn define)
+                               const struct image *image, const char *code)
 {
     if (sysconf(_SC_PAGESIZE) != PAGE)
         return fail(ISOLET_E_SYSTEM, "Isolet needs a kernel with pages of 4 KiB");
-    TRY(find_image(options->image, pool->path));
-    TRY(image_open(&pool->image, pool->path));
-    TRY(blueprint_init(&pool->blueprint, &pool->image, options, define));
+    if (image)
+        pool->image = *image;
+    else
+        TRY(find_image(options->image, pool->path) ?: image_open(&pool->image, pool->path));
+    TRY(blueprint_init(&pool->blueprint, &pool->image, options, code));
+    TRY(link_imports(&pool->blueprint, pool->modules));
     (void)snprintf(pool->id, sizeof pool->id, "%016" PRIx64, pool->image.file.checksum);
     pool->is_first_release = !has_export(pool->blueprint.module, EXPORT_SUMMARIZE);
     pool->verify = options->verify;
@@ -276,12 +284,17 @@ static isolet_status open_pool(struct pool *pool, const isolet_engine_options *o
     return ISOLET_OK;
 }
 
-isolet_status pool_new(const isolet_engine_options *options, define_imports_fn define, struct pool **out)
+static const struct lender here;
+
+isolet_status pool_new(const isolet_engine_options *options, const struct import_module *const *modules,
+                       const struct image *image, const char *code, struct pool **out)
 {
     struct pool *pool = calloc(1, sizeof *pool);
     if (!pool)
         return fail_nomem();
-    isolet_status status = open_pool(pool, options, define);
+    pool->lender = &here;
+    pool->modules = modules;
+    isolet_status status = open_pool(pool, options, image, code);
     if (status == ISOLET_OK)
         *out = pool;
     else
@@ -311,7 +324,8 @@ void pool_free(struct pool *pool)
 
 isolet_restore pool_restore(const struct pool *pool)
 {
-    bool falls_back = pool->restore == ISOLET_RESTORE_RESET && (pool->lacks_scan || os_scan_was_refused());
+    bool falls_back = pool->restore == ISOLET_RESTORE_RESET &&
+                      (pool->lacks_scan || (!pool->workers && os_scan_was_refused()));
     return falls_back ? ISOLET_RESTORE_COW : pool->restore;
 }
 
@@ -383,8 +397,8 @@ static isolet_status prepare_instance(struct pool *pool, struct instance *instan
     return instance_start(instance, &pool->blueprint);
 }
 
-isolet_status pool_acquire(struct pool *pool, enum slot_content content, isolet_bytes pages,
-                           uint64_t memory_limit, struct instance **out)
+static isolet_status pool_acquire(struct pool *pool, enum slot_content content, isolet_bytes pages,
+                                  uint64_t memory_limit, struct instance **out)
 {
     struct instance *instance = content == SLOT_MAPPED ? take_idle(pool) : NULL;
     if (!instance)
@@ -403,7 +417,7 @@ isolet_status pool_acquire(struct pool *pool, enum slot_content content, isolet_
 
 /* An instance remembers its memory's size and its stack pointer, so it is kept only if both are the image's.
  */
-isolet_status pool_release(struct pool *pool, struct instance *instance)
+static isolet_status pool_release(struct pool *pool, struct instance *instance)
 {
     struct slot *slot = &instance->slot;
     bool resets = pool->restore == ISOLET_RESTORE_RESET && !pool->lacks_scan;
@@ -421,3 +435,23 @@ isolet_status pool_release(struct pool *pool, struct instance *instance)
         instance_free(instance);
     return status;
 }
+
+static void instance_park(struct instance *instance)
+{
+    slot_park(&instance->slot);
+}
+
+static isolet_status instance_save(struct instance *instance, struct buffer *out)
+{
+    slot_save(&instance->slot, out);
+    return ISOLET_OK;
+}
+
+static const char *instance_loss(struct instance *instance, bool asks)
+{
+    (void)instance, (void)asks;
+    return NULL;
+}
+
+static const struct lender here = {pool_acquire,  pool_release,  instance_call, NULL,
+                                   instance_park, instance_save, instance_loss};

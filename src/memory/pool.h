@@ -24,7 +24,9 @@ struct instance {
     atomic_uchar *ticked; /* what the polls read; see rewrite.h */
     unsigned memories;    /* made so far */
     struct instance *next_idle;
-    int core; /* that it became idle on */
+    int core;            /* that it became idle on */
+    uint32_t request_at; /* in its memory, until it is released */
+    bool is_last;        /* nothing is wanted of it after the reply of its next `execute` */
 };
 
 /* What instances of one image share. */
@@ -35,14 +37,35 @@ struct blueprint {
     char code_path[PATH_MAX];
 };
 
-typedef isolet_status (*define_imports_fn)(wasmtime_linker_t *linker);
+struct pool;
 
-/* Begins a call; the arguments that the export does not take are ignored. */
-void instance_call(struct instance *instance, enum guest_export export, uint32_t a, uint32_t b);
+/* Where a pool's instances live: in this process, or in workers. */
+struct lender {
+    /* An instance whose memory is the image, unless SLOT_BLANK, with `pages` from `save` on top, unless
+     * empty. */
+    isolet_status (*acquire)(struct pool *pool, enum slot_content content, isolet_bytes pages,
+                             uint64_t memory_limit, struct instance **out);
+    /* Takes an instance back, in whatever state, and restores or destroys it. Only verifying can fail. */
+    isolet_status (*release)(struct pool *pool, struct instance *instance);
+    /* Begins a call; the arguments that the export does not take are ignored. */
+    void (*call)(struct instance *instance, enum guest_export export, uint32_t a, uint32_t b);
+    /* Or NULL. Begins a call of `alloc`, which goes on as one of `export` with the request. Without memory
+     * for that, `execute` gives 0 and the others 1. */
+    void (*send)(struct instance *instance, enum guest_export export, isolet_bytes request);
+    /* As slot_park and slot_save. */
+    void (*park)(struct instance *instance);
+    isolet_status (*save)(struct instance *instance, struct buffer *out);
+    /* NULL, or why the instance has gone with its worker. With `asks`, that is true as of now. */
+    const char *(*loss)(struct instance *instance, bool asks);
+};
 
 struct archive;
 
 struct pool {
+    const struct lender *lender;
+    struct workers *workers; /* with the descriptor of the code that they load; or NULL */
+    int code;
+    const struct import_module *const *modules; /* that the guest imports, up to a NULL */
     struct image image;
     const struct archive *archive; /* the image's, which the engine opens and lends to its guests */
     bool is_first_release;         /* of its guest */
@@ -56,10 +79,13 @@ struct pool {
     struct instance *idle; /* this and its count are under LOCK_POOLS */
     size_t idle_count;
     _Atomic size_t in_use;
-    char path[PATH_MAX], id[17];
+    char path[PATH_MAX], id[17], confinement[64];
 };
 
-isolet_status pool_new(const isolet_engine_options *options, define_imports_fn define, struct pool **out);
+/* Its instances live in this process, until its lender is changed. A worker gives the `image` that its host
+ * has opened, and the path of its code; otherwise both are NULL. */
+isolet_status pool_new(const isolet_engine_options *options, const struct import_module *const *modules,
+                       const struct image *image, const char *code, struct pool **out);
 void pool_free(struct pool *pool);
 
 /* The mode in use. Where that depends on the scan, pool_describe tries one, and pool_restore goes by the
@@ -69,11 +95,3 @@ isolet_restore pool_restore(const struct pool *pool);
 
 /* What a fresh run starts from in the pool's restore mode. */
 enum slot_content pool_content(const struct pool *pool);
-
-/* An instance whose memory is the image, unless SLOT_BLANK, with `pages` from slot_save on top, unless empty.
- */
-isolet_status pool_acquire(struct pool *pool, enum slot_content content, isolet_bytes pages,
-                           uint64_t memory_limit, struct instance **out);
-
-/* Takes an instance back, in whatever state, and restores or destroys it. Only verifying can fail. */
-isolet_status pool_release(struct pool *pool, struct instance *instance);

@@ -2,6 +2,7 @@
 #include "os/os.h"
 
 #include "base/base.h"
+#include "os/linux.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -9,6 +10,7 @@
 #include <link.h>
 #include <linux/futex.h>
 #include <linux/userfaultfd.h>
+#include <poll.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -46,21 +48,26 @@ bool os_discard_pages(uint8_t *start, size_t size)
     return madvise(start, size, MADV_DONTNEED) == 0;
 }
 
+int os_memory_file(size_t size, const void *content)
+{
+    int file = memfd_create("isolet", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    int seals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL | (content ? F_SEAL_WRITE : 0);
+    if (file < 0 ||
+        ((content ? write(file, content, size) == (ssize_t)size : ftruncate(file, (off_t)size) == 0) &&
+         fcntl(file, F_ADD_SEALS, seals) == 0))
+        return file;
+    close(file);
+    return -1;
+}
+
+void os_descriptor_path(int descriptor, char path[PATH_MAX])
+{
+    (void)snprintf(path, PATH_MAX, "/proc/self/fd/%d", descriptor);
+}
+
 /* ---- The scan for written pages ----
  * It is the PAGEMAP_SCAN request on /proc/self/pagemap. Writing to a private view of a file makes a copy of
  * the page, so the written pages are those that the kernel no longer counts as the file's. */
-
-/* From the headers of Linux 6.7, which many build machines lack. */
-struct page_region {
-    uint64_t start, end, categories;
-};
-struct scan_request {
-    uint64_t size, flags, start, end, walk_end, regions, region_count, max_pages;
-    uint64_t inverted, required, any_of, returned;
-};
-#define SCAN _IOWR('f', 16, struct scan_request)
-enum { IS_FILE = 1 << 2, IS_PRESENT = 1 << 3, IS_SWAPPED = 1 << 4, IS_ZERO = 1 << 5 };
-enum { FEATURE_WP_ASYNC = 1 << 15 };
 
 enum { REGIONS_PER_SCAN = 256 };
 
@@ -107,6 +114,12 @@ static int own_descriptor(enum descriptor which)
         lock_release(LOCK_OS);
     }
     return own_descriptors ? own_descriptors[which] - 1 : -1;
+}
+
+void os_scan_prepare(void)
+{
+    own_descriptor(PAGEMAP);
+    own_descriptor(FAULTS);
 }
 
 /* The kernel reads no neighbours in a range that is registered with userfaultfd for write protection. We
@@ -192,6 +205,29 @@ void os_latch_sleep(atomic_uint *latch, int64_t timeout)
 {
     struct timespec time = {timeout / SECOND, timeout % SECOND};
     syscall(SYS_futex, latch, FUTEX_WAIT_PRIVATE, 0, &time, NULL, 0);
+}
+
+void os_shared_wake(atomic_uint *word)
+{
+    syscall(SYS_futex, word, FUTEX_WAKE, 1, NULL, NULL, 0);
+}
+
+void os_shared_sleep(atomic_uint *word, unsigned expected, int64_t timeout)
+{
+    struct timespec time = {timeout / SECOND, timeout % SECOND};
+    syscall(SYS_futex, word, FUTEX_WAIT, expected, &time, NULL, 0);
+}
+
+/* PR_SET_PDEATHSIG would go by the host's thread, which may end long before the host. */
+bool os_serve_host(int lifeline)
+{
+    int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    if (score >= 0) {
+        (void)!write(score, "1000", 4);
+        close(score);
+    }
+    return fcntl(lifeline, F_SETOWN, getpid()) == 0 && fcntl(lifeline, F_SETSIG, SIGKILL) == 0 &&
+           fcntl(lifeline, F_SETFL, O_ASYNC) == 0 && poll(&(struct pollfd){.fd = lifeline}, 1, 0) == 0;
 }
 
 int os_thread_id(void)

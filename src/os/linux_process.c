@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <malloc.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
@@ -26,12 +27,17 @@ const char *process_watch_memory(void)
     return statm >= 0 ? NULL : STATM;
 }
 
-uint64_t process_private_memory(void)
+uint64_t process_private_memory(int process)
 {
     char text[128] = "";
     char *at = text;
     uint64_t pages[3]; /* mapped, resident, and resident but shared */
-    (void)!pread(statm, text, sizeof text - 1, 0);
+    char path[32];
+    (void)snprintf(path, sizeof path, "/proc/%d/statm", process);
+    int file = process ? open(path, O_RDONLY | O_CLOEXEC) : statm;
+    (void)!pread(file, text, sizeof text - 1, 0);
+    if (process && file >= 0)
+        close(file);
     for (size_t i = 0; i < sizeof pages / sizeof *pages; i++)
         pages[i] = strtoull(at, &at, 10);
     return (pages[1] - pages[2]) * (uint64_t)getpagesize();

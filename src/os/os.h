@@ -27,7 +27,17 @@ void os_prefer_huge_pages(uint8_t *start, size_t size);
 /* Gives pages back to the kernel. They then read as their file does, or else as zeros. */
 bool os_discard_pages(uint8_t *start, size_t size);
 
+/* A file in memory whose size nobody can change. It holds zeros, or else `content`, which nobody can change
+ * either. -1 on failure, with errno set. */
+int os_memory_file(size_t size, const void *content);
+
+/* A path that opens what this process has open as `descriptor`. */
+void os_descriptor_path(int descriptor, char path[PATH_MAX]);
+
 /* ---- The scan for written pages ---- */
+
+/* Opens what the functions below need, for a process that will not be able to later. */
+void os_scan_prepare(void);
 
 /* `zero` says that the pages are the kernel's shared page of zeros. Returns false to stop. */
 typedef bool (*os_scan_visit)(void *context, size_t offset, size_t size, bool zero);
@@ -54,6 +64,14 @@ bool os_stop_reading_around(const uint8_t *base, size_t size);
  * ends when the latch is raised, `timeout` nanoseconds have passed, or a signal was handled. */
 void os_latch_raise(atomic_uint *latch);
 void os_latch_sleep(atomic_uint *latch, int64_t timeout);
+
+/* Likewise between processes that share `word`. There is no sleep unless it holds `expected`. */
+void os_shared_wake(atomic_uint *word);
+void os_shared_sleep(atomic_uint *word, unsigned expected, int64_t timeout);
+
+/* Has the kernel kill this process when the other end of the pipe `lifeline` is closed, and before any other
+ * when memory runs out. False if that end is closed already. */
+bool os_serve_host(int lifeline);
 
 /* A number that no other living thread has, in any process. */
 int os_thread_id(void);

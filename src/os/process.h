@@ -9,8 +9,8 @@
  * Returns NULL, or with errno set, the name of what cannot be read. */
 const char *process_watch_memory(void);
 
-/* Resident bytes that no file backs. */
-uint64_t process_private_memory(void);
+/* Resident bytes that no file backs, of another process or for 0 of this one. */
+uint64_t process_private_memory(int process);
 
 /* The bytes that the calling thread has ever touched for the first time. */
 uint64_t process_thread_touched(void);

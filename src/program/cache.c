@@ -11,6 +11,7 @@
 #include "engine/runtime.h"
 #include "fs/name.h"
 #include "os/os.h"
+#include "worker/workers.h"
 
 #include <search.h>
 #include <stdlib.h>
@@ -56,11 +57,17 @@ struct programs {
     long compiling, compiling_max;
 };
 
-isolet_status programs_new(size_t cache_bytes, struct programs **out)
+/* Programs share one worker, so that each is loaded once. It is not one of those that hold Python's sessions.
+ */
+isolet_status programs_new(size_t cache_bytes, bool has_workers, struct programs **out)
 {
     struct programs *programs = calloc(1, sizeof *programs);
     if (!programs)
         return fail_nomem();
+    if (has_workers && workers_new((struct worker_setup){0}, -1, -1, SIZE_MAX, &programs->linkage.workers)) {
+        free(programs);
+        return fail_nomem();
+    }
     programs->references = 1;
     programs->capacity = cache_bytes;
     TAILQ_INIT(&programs->by_age);
@@ -273,6 +280,11 @@ void cache_entry_release(struct cache_entry *entry)
     doom_if_unused(entry, &doomed);
     lock_release(LOCK_PROGRAMS);
     destroy_all(&doomed);
+}
+
+const struct workers *programs_workers(const struct programs *programs)
+{
+    return programs->linkage.workers;
 }
 
 isolet_cache_stats programs_stats(const struct programs *programs)

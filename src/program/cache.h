@@ -7,9 +7,10 @@ struct programs;
 struct sha256;
 
 /* Every engine pays for this, so the real set-up waits for the first program. */
-isolet_status programs_new(size_t cache_bytes, struct programs **out);
+isolet_status programs_new(size_t cache_bytes, bool has_workers, struct programs **out);
 void programs_free(struct programs *programs);
 
+const struct workers *programs_workers(const struct programs *programs);
 isolet_cache_stats programs_stats(const struct programs *programs);
 bool programs_contains(const struct programs *programs, isolet_bytes key);
 

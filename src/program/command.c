@@ -109,6 +109,26 @@ static isolet_status finish_command(struct execution *execution, enum execution_
     return ISOLET_OK;
 }
 
+/* The run that has been prepared here has served only to check the options. */
+static isolet_status relay_command(struct execution *execution, isolet_event *event)
+{
+    isolet_run *run = &execution->run;
+    struct reader result;
+    if (execution->isolate.wasi)
+        execution_close(execution);
+    isolet_status status = relay_step(&execution->relay, run, execution->program, event, &result);
+    if (status == ISOLET_OK && event->type == ISOLET_EVENT_DONE)
+        status = relay_read_result(&execution->relay, run, &result);
+    if (status == ISOLET_OK || !relay_loss(&execution->relay))
+        return status;
+    char message[160];
+    (void)snprintf(message, sizeof message, "the guest crashed: %s", relay_loss(&execution->relay));
+    run_set_error(run, ISOLET_OUTCOME_CRASH, LITERAL("Crash"), bytes_from(message), LITERAL(""));
+    run->result.file_count = run->result.deleted_count = 0;
+    *event = (isolet_event){.type = ISOLET_EVENT_DONE};
+    return ISOLET_OK;
+}
+
 static isolet_status step_command(isolet_run *run, isolet_event *event)
 {
     struct execution *execution = (struct execution *)run;
@@ -119,8 +139,11 @@ static isolet_status step_command(isolet_run *run, isolet_event *event)
         if (!execution_await(execution, event))
             return ISOLET_OK;
         TRY(check_verdict(execution->program));
-        execution_begin(execution);
+        if (!run->engine->has_workers)
+            execution_begin(execution);
     }
+    if (run->engine->has_workers)
+        return relay_command(execution, event);
     enum execution_end ending = execution_advance(execution, event);
     return ending ? finish_command(execution, ending, event) : ISOLET_OK;
 }
@@ -180,6 +203,10 @@ isolet_status command_prepare(struct wasi_command *command, const isolet_wasm_op
     TRY(wasi_new(&command->setup, &execution->isolate.wasi));
     TRY(wasi_begin_turn(execution->isolate.wasi, limits->files, options->files, options->file_count,
                         time_read(CLOCK_REALTIME)));
+    if (!execution->run.engine->programs)
+        return ISOLET_OK;
+    if (execution->run.engine->has_workers)
+        TRY(relay_put_command(&execution->relay, options, limits));
     struct sha256 digest = sha256_of(options->module);
     return programs_acquire(execution->run.engine->programs, LITERAL(""), &digest, options->module, NULL,
                             &execution->entry);

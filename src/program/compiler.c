@@ -5,17 +5,14 @@
 
 #include "engine/runtime.h"
 #include "memory/arena.h"
-#include "os/home.h"
-#include "os/os.h"
+#include "os/helper.h"
 #include "wasi/wasi.h"
 #include "wasm/code.h"
 #include "wasm/walk.h"
+#include "worker/workers.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
-#include <signal.h>
-#include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -47,32 +44,6 @@ struct compiler {
     int socket;
 };
 
-/* The helper gets a process group of its own, so that a terminal's signals are for the host to handle. */
-static int spawn_helper(char *path, bool optimise, int socket, pid_t *process)
-{
-    static char *const environment[] = {"RAYON_NUM_THREADS=4", NULL};
-    char *const arguments[] = {path, optimise ? COMPILER_OPTIMISE : NULL, NULL};
-    sigset_t signals;
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes,
-                             POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETPGROUP);
-    sigemptyset(&signals);
-    posix_spawnattr_setsigmask(&attributes, &signals);
-    sigfillset(&signals);
-    posix_spawnattr_setsigdefault(&attributes, &signals);
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    bool planned = posix_spawn_file_actions_adddup2(&actions, socket, STDIN_FILENO) == 0 &&
-                   posix_spawn_file_actions_adddup2(&actions, socket, STDOUT_FILENO) == 0 &&
-                   posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0) == 0 &&
-                   os_spawn_close_from(&actions, STDERR_FILENO + 1);
-    int error = planned ? posix_spawn(process, path, &actions, &attributes, arguments, environment) : ENOMEM;
-    posix_spawn_file_actions_destroy(&actions);
-    posix_spawnattr_destroy(&attributes);
-    return error;
-}
-
 /* A helper that dies early shows as a missing report. */
 static void send_module(int socket, isolet_bytes module)
 {
@@ -86,19 +57,24 @@ static void send_module(int socket, isolet_bytes module)
 }
 
 /* Starts the helper and gives it the module. */
-static isolet_status compiler_start(struct compiler *compiler, isolet_bytes module, bool optimise)
+static isolet_status compiler_start(struct compiler *compiler, isolet_bytes module, bool optimise,
+                                    bool must_confine)
 {
-    char path[PATH_MAX];
     int ends[2];
-    TRY(home_path("isolet-compile", path));
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return fail(ISOLET_E_SYSTEM, "cannot make a socket for the compiler: %m");
-    int error = spawn_helper(path, optimise, ends[1], &compiler->process);
+    const struct helper helper = {
+        .name = "isolet-compile",
+        .role = "the compiler",
+        .arguments = {optimise ? COMPILER_OPTIMISE : "", must_confine ? COMPILER_CONFINED : ""},
+        .variable = "RAYON_NUM_THREADS=4",
+        .descriptors = {ends[1], ends[1], -1},
+        .descriptor_count = 3};
+    isolet_status status = helper_start(&helper, &compiler->process);
     close(ends[1]);
-    if (error) {
+    if (status != ISOLET_OK) {
         close(ends[0]);
-        errno = error;
-        return fail(ISOLET_E_SYSTEM, "cannot start the compiler %s: %m", path);
+        return status;
     }
     compiler->socket = ends[0];
     send_module(compiler->socket, module);
@@ -125,16 +101,6 @@ static bool read_from_helper(struct compiler *compiler, const atomic_bool *aband
     return true;
 }
 
-/* The host may reap children itself, and then the number is no longer ours to signal. */
-static void end_helper(const struct compiler *compiler)
-{
-    close(compiler->socket);
-    if (compiler->process && waitpid(compiler->process, NULL, WNOHANG) == 0) {
-        kill(compiler->process, SIGKILL);
-        waitpid(compiler->process, NULL, 0);
-    }
-}
-
 /* Waits for the report, unless `abandoned` is raised first, and ends the helper either way.
  * `out` gets the report's bytes, or the reason why there is none. */
 static enum verdict compiler_finish(struct compiler *compiler, const atomic_bool *abandoned,
@@ -145,7 +111,9 @@ static enum verdict compiler_finish(struct compiler *compiler, const atomic_bool
         read_from_helper(compiler, abandoned, &report, sizeof report) && report.verdict < VERDICT_FAILED;
     char *room = begun ? buffer_extend(out, report.size) : NULL;
     bool whole = room && read_from_helper(compiler, abandoned, room, report.size);
-    end_helper(compiler);
+    close(compiler->socket);
+    if (compiler->process)
+        helper_end(compiler->process);
     if (whole)
         return (enum verdict)report.verdict;
     buffer_clear(out);
@@ -171,7 +139,8 @@ static isolet_status prepare_wasi(struct linkage *linkage)
 {
     wasmtime_linker_t *none = NULL;
     wasmtime_linker_t *linker = wasmtime_linker_new(linkage->engine);
-    isolet_status status = wasi_define(linker);
+    isolet_status status =
+        imports_define(linker, wasi_imports.name, wasi_imports.imports, wasi_imports.count);
     if (status != ISOLET_OK || !atomic_compare_exchange_strong(&linkage->wasi, &none, linker))
         wasmtime_linker_delete(linker);
     return status;
@@ -203,6 +172,7 @@ void linkage_clear(struct linkage *linkage)
     if (linkage->wasi)
         wasmtime_linker_delete(linkage->wasi);
     runtime_free(linkage->engine);
+    workers_free(linkage->workers);
 }
 
 /* ---- Programs ---- */
@@ -256,19 +226,39 @@ static isolet_status load_native_code(struct program *program, struct linkage *l
     return ISOLET_OK;
 }
 
+isolet_status program_load(struct program *program, struct linkage *linkage, isolet_bytes code,
+                           bridge_maker *make_bridge)
+{
+    program->linkage = linkage;
+    TRY(linkage_prepare(linkage, make_bridge));
+    return load_native_code(program, linkage, code, make_bridge != NULL);
+}
+
+static void keep_for_workers(struct program *program, struct buffer *code, bool may_bridge)
+{
+    static atomic_uint_fast64_t count;
+    program->number = ++count;
+    program->may_bridge = may_bridge;
+    program->code_size = code->size;
+    program->code = *code;
+    *code = (struct buffer){0};
+}
+
 /* The linkage is made while the helper works. */
 static isolet_status compile_once(struct program *program, struct linkage *linkage, isolet_bytes module,
                                   bridge_maker *make_bridge, bool optimise, const atomic_bool *abandoned)
 {
     struct compiler compiler;
-    TRY(compiler_start(&compiler, module, optimise));
-    isolet_status status = linkage_prepare(linkage, make_bridge);
+    TRY(compiler_start(&compiler, module, optimise, linkage->workers != NULL));
+    isolet_status status = linkage->workers ? ISOLET_OK : linkage_prepare(linkage, make_bridge);
     struct buffer report = BUFFER(compiler_code_limit(module.size));
     program->verdict = compiler_finish(&compiler, abandoned, &report);
     if (program->verdict != VERDICT_COMPILED)
         buffer_put_lossy(
             &program->reason,
             (isolet_bytes){buffer_bytes(&report).data, report.size < REASON_MAX ? report.size : REASON_MAX});
+    else if (linkage->workers)
+        keep_for_workers(program, &report, make_bridge != NULL);
     else if (status == ISOLET_OK)
         status = load_native_code(program, linkage, buffer_bytes(&report), make_bridge != NULL);
     buffer_clear(&report);
@@ -296,6 +286,12 @@ void program_compile(struct program *program, struct linkage *linkage, isolet_by
 
 void program_clear(struct program *program)
 {
+    struct worker *worker = NULL;
+    if (program->number && workers_join(program->linkage->workers, false, &worker) == ISOLET_OK && worker) {
+        worker_tell(worker, (struct order){.kind = ORDER_UNLOAD, .a = program->number});
+        worker_leave(worker);
+    }
+    buffer_clear(&program->code);
     if (program->command)
         wasmtime_instance_pre_delete(program->command);
     if (program->module)

@@ -35,7 +35,7 @@ static int64_t clamp(int64_t value, int64_t low, int64_t high)
 
 bool execution_await(struct execution *execution, isolet_event *event)
 {
-    execution->program = cache_entry_poll(execution->entry);
+    execution->program = execution->given ?: cache_entry_poll(execution->entry);
     if (execution->program)
         return true;
     int64_t now = time_now();
@@ -114,7 +114,7 @@ static void instantiate_program(struct execution *execution)
 
 void execution_begin(struct execution *execution)
 {
-    static const struct isolate_host host = {find_memory};
+    static const struct isolate_host host = {.memory = find_memory};
     struct isolate *isolate = &execution->isolate;
     const struct program *program = execution->program;
     uint64_t limit = execution->run.limits.memory;
@@ -236,7 +236,7 @@ enum heap_failure execution_heap_failure(const struct execution *execution)
 
 void execution_close(struct execution *execution)
 {
-    execution->run.stats.memory = execution->arenas.used;
+    execution->run.stats.memory = execution->arenas.used + execution->run.worker_memory;
     isolate_close(&execution->isolate);
     if (execution->linked)
         wasmtime_instance_pre_delete(execution->linked);
@@ -249,6 +249,7 @@ void execution_close(struct execution *execution)
 void execution_clear(struct execution *execution)
 {
     execution_close(execution);
+    relay_clear(&execution->relay);
     if (execution->entry)
         cache_entry_release(execution->entry);
 }

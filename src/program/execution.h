@@ -3,6 +3,7 @@
 
 #include "memory/arena.h"
 #include "program/cache.h"
+#include "program/relay.h"
 #include "run/run.h"
 #include "wasi/wasi.h"
 
@@ -36,6 +37,8 @@ struct execution {
     bool exited;
     int64_t exit_code;
     isolet_outcome stopped;
+    const struct program *given; /* in a worker, in place of an entry */
+    struct relay relay;          /* in a host that has workers */
 };
 
 static inline struct execution *execution_of(struct isolate *isolate)

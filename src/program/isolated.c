@@ -243,6 +243,8 @@ static isolet_status begin_program(struct isolated *isolated)
         refuse_for_verdict(isolated, execution->program);
     } else if (isolated->input_code) {
         refuse_run(isolated, isolated->input_code, LITERAL(""));
+    } else if (execution->run.engine->has_workers) {
+        return ISOLET_OK;
     } else if (!execution->program->is_bridged) {
         /* A Yuyan program has the host check the time. A command does not, and it can sleep. */
         execution->run.limits.wall = YUYAN_WALL_SECONDS;
@@ -314,6 +316,21 @@ static isolet_status conclude_isolated(struct isolated *isolated, enum execution
     return ISOLET_OK;
 }
 
+static isolet_status relay_isolated(struct isolated *isolated, isolet_event *event)
+{
+    struct execution *execution = &isolated->yuyan.execution;
+    struct reader result;
+    isolet_status status = relay_step(&execution->relay, &execution->run, execution->program, event, &result);
+    if (status == ISOLET_OK && event->type == ISOLET_EVENT_DONE) {
+        status = relay_read_reply(&execution->relay, &result, &isolated->reply.code, &isolated->text);
+        isolated->answered = true;
+    }
+    if (status == ISOLET_OK || !relay_loss(&execution->relay))
+        return status;
+    refuse_run(isolated, ISOLET_ISOLATED_HOST_FAILURE, bytes_from(relay_loss(&execution->relay)));
+    return ISOLET_OK;
+}
+
 static isolet_status advance_isolated(struct isolated *isolated, isolet_event *event)
 {
     struct execution *execution = &isolated->yuyan.execution;
@@ -325,6 +342,8 @@ static isolet_status advance_isolated(struct isolated *isolated, isolet_event *e
         if (isolated->answered || !execution->program)
             return ISOLET_OK;
     }
+    if (execution->run.engine->has_workers)
+        return relay_isolated(isolated, event);
     enum execution_end ending = execution_advance(execution, event);
     return ending ? conclude_isolated(isolated, ending) : ISOLET_OK;
 }
@@ -380,6 +399,10 @@ isolet_status isolated_prepare(struct isolated *isolated, const isolet_isolated_
     TRY(invocation_read_input(options->input, &input));
     isolated->input_code = input.code;
     isolated->yuyan.arg_count = input.arg_count;
+    if (!execution->run.engine->programs)
+        return ISOLET_OK;
+    if (execution->run.engine->has_workers)
+        TRY(relay_put_isolated(&execution->relay, options));
     TRY(programs_acquire(execution->run.engine->programs, options->scope, &digest,
                          buffer_bytes(&isolated->module), bridge_compile, &execution->entry));
     isolated->reply.key = cache_entry_key(execution->entry);

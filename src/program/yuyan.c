@@ -141,7 +141,7 @@ static int32_t host_value(struct isolate *isolate, const wasmtime_val_raw_t *arg
 static int32_t host_put(struct isolate *isolate, const wasmtime_val_raw_t *arguments)
 {
     uint32_t size = (uint32_t)arguments[0].i32;
-    buffer_put(&yuyan_of(isolate)->incoming->storage, isolate_span(isolate, 0, size), size);
+    buffer_put(&yuyan_of(isolate)->incoming->storage, isolate_read(isolate, 0, size), size);
     return 0;
 }
 
@@ -224,7 +224,7 @@ static int32_t host_next(struct isolate *isolate, const wasmtime_val_raw_t *unus
         return VALUE_UNIT;
     const struct returned_value *value =
         (const struct returned_value *)yuyan->returned.data + yuyan->returned_sent++;
-    memcpy(isolate_span(isolate, 0, sizeof value->integer), &value->integer, sizeof value->integer);
+    isolate_write(isolate, 0, &value->integer, sizeof value->integer);
     if (value->kind == VALUE_BYTES)
         yuyan->outgoing = (struct reader){{value->data, value->size}, false};
     return (int32_t)value->kind;
@@ -233,7 +233,7 @@ static int32_t host_next(struct isolate *isolate, const wasmtime_val_raw_t *unus
 static int32_t host_get(struct isolate *isolate, const wasmtime_val_raw_t *arguments)
 {
     isolet_bytes part = reader_take(&yuyan_of(isolate)->outgoing, (uint32_t)arguments[0].i32);
-    memcpy(isolate_span(isolate, 0, part.size), part.data, part.size);
+    isolate_write(isolate, 0, part.data, part.size);
     return 0;
 }
 

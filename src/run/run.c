@@ -208,15 +208,18 @@ isolet_outcome run_overdue(const isolet_run *run)
  * seems to last over two ticks was kept off its core, and is charged for two. */
 enum isolate_state run_poll(isolet_run *run, struct isolate *isolate, struct meter *meter)
 {
-    for (;;) {
-        signals_enter();
-        int64_t start = meter->long_running ? time_read(CLOCK_THREAD_CPUTIME_ID) : time_now();
+    for (bool is_remote = isolate_is_remote(isolate);;) {
+        if (!is_remote)
+            signals_enter();
+        size_t memory = is_remote ? isolate->host->memory(isolate).size : 0;
+        int64_t start = time_now();
+        int64_t cpu = meter->long_running ? time_read(CLOCK_THREAD_CPUTIME_ID) : 0;
         enum isolate_state state = isolate_poll(isolate);
+        cpu = meter->long_running ? time_read(CLOCK_THREAD_CPUTIME_ID) - cpu + isolate->cpu_elsewhere
+                                  : 2 * TICK;
         int64_t now = time_now();
-        if (meter->long_running)
-            meter->used += time_read(CLOCK_THREAD_CPUTIME_ID) - start;
-        else
-            meter->used += now - start < 2 * TICK ? now - start : 2 * TICK;
+        meter->used += now - start < cpu ? now - start : cpu;
+        run->worker_memory += is_remote ? isolate->host->memory(isolate).size - memory : 0;
         meter->long_running = state == ISOLATE_INTERRUPTED;
         /* Another thread may have replaced a handler since the last tick, so the next stretch looks again. */
         if (state == ISOLATE_INTERRUPTED)
@@ -295,12 +298,18 @@ struct buffer run_changes_buffer(uint64_t limit)
 isolet_status run_collect_files(isolet_run *run, struct wasi *wasi, uint64_t limit)
 {
     run->file_bytes = run->changes = run_changes_buffer(limit);
-    run->files = BUFFER(FS_ENTRIES_MAX * sizeof(isolet_file));
-    run->deleted = BUFFER(sizeof(char *) * 2 * FS_ENTRIES_MAX);
     TRY(wasi_changes(wasi, &run->file_bytes));
     TRY(wasi_mount_changes(wasi, false, &run->changes));
     run->result.changes = buffer_bytes(&run->changes);
-    for (struct reader reader = {buffer_bytes(&run->file_bytes), false}; reader.rest.size;) {
+    return run_list_files(run);
+}
+
+isolet_status run_list_files(isolet_run *run)
+{
+    run->files = BUFFER(FS_ENTRIES_MAX * sizeof(isolet_file));
+    run->deleted = BUFFER(sizeof(char *) * 2 * FS_ENTRIES_MAX);
+    for (struct reader reader = {buffer_bytes(&run->file_bytes), false};
+         reader.rest.size && !reader.failed;) {
         isolet_file file = {.path = reader_string(&reader)};
         if (reader_number(&reader)) {
             file.content = reader_field(&reader);

@@ -72,7 +72,8 @@ struct isolet_engine {
     atomic_size_t references;
     struct pool *pool;         /* the Python guest */
     struct archive archive;    /* the files of its image */
-    struct programs *programs; /* compiled programs */
+    struct programs *programs; /* compiled programs; NULL in a worker, whose host has them */
+    bool has_workers;
 };
 
 static inline isolet_engine *engine_retain(isolet_engine *engine)
@@ -102,7 +103,8 @@ struct isolet_run {
     atomic_uint cancelled;
     int64_t began, wall_deadline, slice, slice_end;
     struct meter cpu;
-    bool urgent; /* an event is waiting, so end the slice at the next tick */
+    uint64_t worker_memory; /* see isolet_run_worker_memory */
+    bool urgent;            /* an event is waiting, so end the slice at the next tick */
     struct output output;
 
     isolet_event held; /* put off until the output before it is reported */
@@ -144,6 +146,9 @@ struct buffer run_changes_buffer(uint64_t limit);
 
 /* Copies what those two report into the result. `limit` is the highest `files` limit that it has had. */
 isolet_status run_collect_files(isolet_run *run, struct wasi *wasi, uint64_t limit);
+
+/* Makes the result's lists from `file_bytes`, which has the form of wasi_changes. */
+isolet_status run_list_files(isolet_run *run);
 
 /* Sets the result's outcome and error. The exit code becomes 1. */
 void run_set_error(isolet_run *run, isolet_outcome outcome, isolet_bytes type, isolet_bytes message,

@@ -158,7 +158,7 @@ static void rest(struct driver *driver)
     if (!session->guest)
         return;
     if (session->engine->pool->in_use > CROWD && driver->run.began - session->idle_since >= PARK_AFTER)
-        slot_park(&session->guest->instance->slot);
+        guest_park(session->guest);
     session->idle_since = time_now();
 }
 
@@ -298,6 +298,7 @@ static isolet_status report_warning(struct driver *driver)
 static isolet_status prepare(struct driver *driver, isolet_event *event)
 {
     isolet_session *session = driver->session;
+    session_check_guest(session);
     if (!session->guest) {
         bool arrived = false;
         if (!driver->rebuild.guest)
@@ -316,6 +317,8 @@ static isolet_status prepare(struct driver *driver, isolet_event *event)
     if (driver->is_resumed)
         return continue_turn(driver);
     TRY(session_checkpoint(session, driver->calls.reads_early ? PATIENCE_WITH_SCOUTS : PATIENCE));
+    if (!session->guest) /* it was lost meanwhile */
+        return ISOLET_OK;
     if (!driver->is_streaming)
         return begin_turn(driver);
     driver->stage = STAGE_STREAMING;
@@ -383,7 +386,7 @@ static isolet_status refuse_to_pause(struct driver *driver)
 static void wait_or_park(struct driver *driver, int64_t time, isolet_event *event)
 {
     if (time_now() >= driver->park_at) {
-        slot_park(&driver->session->guest->instance->slot);
+        guest_park(driver->session->guest);
         driver->park_at = INT64_MAX;
     }
     wait_until(driver, time < driver->park_at ? time : driver->park_at, event);

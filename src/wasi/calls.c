@@ -12,11 +12,7 @@
 
 static enum guest_error guest_put(struct isolate *isolate, uint32_t pointer, const void *data, size_t size)
 {
-    void *room = isolate_span(isolate, pointer, size);
-    if (!room)
-        return GUEST_EFAULT;
-    memcpy(room, data, size);
-    return GUEST_OK;
+    return isolate_write(isolate, pointer, data, size) ? GUEST_OK : GUEST_EFAULT;
 }
 
 static enum guest_error guest_put_u32(struct isolate *isolate, uint32_t pointer, uint64_t number)
@@ -32,7 +28,7 @@ static enum guest_error guest_put_u64(struct isolate *isolate, uint32_t pointer,
 /* Checks where a result will go before the call acts, so that a call which cannot report does nothing. */
 static enum guest_error guest_check(struct isolate *isolate, uint32_t pointer, uint64_t size)
 {
-    return isolate_span(isolate, pointer, size) ? GUEST_OK : GUEST_EFAULT;
+    return isolate_holds(isolate, pointer, size) ? GUEST_OK : GUEST_EFAULT;
 }
 
 static int64_t stamp_now(struct isolate *isolate)
@@ -251,7 +247,7 @@ struct transfer {
     struct wasi_descriptor *descriptor;
     uint64_t offset;
     /* Moves one piece, and sets `size` to how much of it. */
-    enum guest_error (*move)(const struct transfer *transfer, char *data, size_t *size);
+    enum guest_error (*move)(const struct transfer *transfer, uint32_t pointer, size_t *size);
 };
 
 static size_t read_stdin(struct wasi *wasi, char *data, size_t size)
@@ -263,7 +259,7 @@ static size_t read_stdin(struct wasi *wasi, char *data, size_t size)
     return size;
 }
 
-static enum guest_error read_piece(const struct transfer *transfer, char *data, size_t *size)
+static enum guest_error fill_piece(const struct transfer *transfer, char *data, size_t *size)
 {
     struct wasi *wasi = transfer->isolate->wasi;
     struct file file = transfer->descriptor->file;
@@ -280,11 +276,20 @@ static enum guest_error read_piece(const struct transfer *transfer, char *data, 
     return GUEST_OK;
 }
 
-static enum guest_error write_piece(const struct transfer *transfer, char *data, size_t *size)
+static enum guest_error read_piece(const struct transfer *transfer, uint32_t pointer, size_t *size)
+{
+    char *room = isolate_room(transfer->isolate, pointer, *size);
+    CHECK(room ? fill_piece(transfer, room, size) : GUEST_EFAULT);
+    return guest_put(transfer->isolate, pointer, room, *size);
+}
+
+static enum guest_error write_piece(const struct transfer *transfer, uint32_t pointer, size_t *size)
 {
     struct isolate *isolate = transfer->isolate;
     struct file file = transfer->descriptor->file;
-    isolet_bytes bytes = {data, *size};
+    isolet_bytes bytes = {isolate_read(isolate, pointer, *size), *size};
+    if (!bytes.data)
+        return GUEST_EFAULT;
     if (transfer->descriptor->type == FS_REGULAR)
         return fs_write(&isolate->wasi->fs, file, transfer->offset, bytes, stamp_now(isolate), size);
     if (transfer->descriptor->type == FS_STREAM)
@@ -294,12 +299,11 @@ static enum guest_error write_piece(const struct transfer *transfer, char *data,
 }
 
 /* A read can overwrite the list, so each piece is checked again when its turn comes. */
-static char *piece_at(struct isolate *isolate, const char *iovecs, uint32_t index, size_t *size)
+static enum guest_error piece_at(struct isolate *isolate, const char *iovecs, uint32_t index,
+                                 struct abi_iovec *piece)
 {
-    struct abi_iovec iovec;
-    memcpy(&iovec, iovecs + index * sizeof iovec, sizeof iovec);
-    *size = iovec.size;
-    return isolate_span(isolate, iovec.size ? iovec.pointer : 0, iovec.size);
+    memcpy(piece, iovecs + index * sizeof *piece, sizeof *piece);
+    return guest_check(isolate, piece->size ? piece->pointer : 0, piece->size);
 }
 
 static enum guest_error get_iovecs(struct isolate *isolate, uint32_t pointer, uint32_t count,
@@ -307,13 +311,12 @@ static enum guest_error get_iovecs(struct isolate *isolate, uint32_t pointer, ui
 {
     if (count > IOVECS_MAX)
         return GUEST_EINVAL;
-    *out = isolate_span(isolate, pointer, (uint64_t)count * sizeof(struct abi_iovec));
+    *out = isolate_read(isolate, pointer, (uint64_t)count * sizeof(struct abi_iovec));
     if (!*out)
         return GUEST_EFAULT;
-    size_t size = 0;
+    struct abi_iovec piece;
     for (uint32_t i = 0; i < count; i++)
-        if (!piece_at(isolate, *out, i, &size))
-            return GUEST_EFAULT;
+        CHECK(piece_at(isolate, *out, i, &piece));
     return GUEST_OK;
 }
 
@@ -329,12 +332,12 @@ static enum guest_error run_transfer(struct transfer *transfer, uint32_t pointer
     size_t total = 0,
            most = transfer->descriptor->file.fixed == FS_RANDOM ? RANDOM_TRANSFER_MAX : TRANSFER_MAX;
     for (uint32_t i = 0; i < count && total < most; i++) {
-        size_t wanted = 0;
-        char *data = piece_at(transfer->isolate, iovecs, i, &wanted);
-        if (wanted == 0)
+        struct abi_iovec piece;
+        enum guest_error error = piece_at(transfer->isolate, iovecs, i, &piece);
+        if (piece.size == 0)
             continue;
-        size_t size = size_min(wanted, most - total);
-        enum guest_error error = data ? transfer->move(transfer, data, &size) : GUEST_EFAULT;
+        size_t size = size_min(piece.size, most - total);
+        error = error ?: transfer->move(transfer, piece.pointer, &size);
         if (error && total == 0)
             return error;
         if (error)
@@ -342,7 +345,7 @@ static enum guest_error run_transfer(struct transfer *transfer, uint32_t pointer
         total += size;
         if (transfer->descriptor->type == FS_REGULAR)
             transfer->offset += size;
-        if (size < wanted)
+        if (size < piece.size)
             break;
     }
     return guest_put_u32(transfer->isolate, result, total);
@@ -400,7 +403,7 @@ WASI_CALL(fd_readdir)
     struct wasi_descriptor *descriptor = NULL;
     CHECK(descriptor_get(isolate->wasi, U32(0), RIGHT_READDIR, &descriptor));
     size_t capacity = U32(2), used = 0;
-    char *room = isolate_span(isolate, U32(1), capacity);
+    char *room = isolate_room(isolate, U32(1), capacity);
     if (!room)
         return GUEST_EFAULT;
     struct fs *fs = &isolate->wasi->fs;
@@ -413,6 +416,7 @@ WASI_CALL(fd_readdir)
         used += put_what_fits(room + used, capacity - used, &entry, sizeof entry);
         used += put_what_fits(room + used, capacity - used, listed.name.data, listed.name.size);
     }
+    CHECK(guest_put(isolate, U32(1), room, used));
     return guest_put_u32(isolate, U32(4), used);
 }
 
@@ -424,8 +428,10 @@ WASI_CALL(fd_readdir)
 /* `text` is two arguments: a pointer and a size. */
 static enum guest_error get_path(struct isolate *isolate, const wasmtime_val_raw_t *text, isolet_bytes *out)
 {
-    out->size = (uint32_t)text[1].i32;
-    out->data = isolate_span(isolate, out->size ? (uint32_t)text[0].i32 : 0, out->size);
+    uint32_t size = (uint32_t)text[1].i32, pointer = size ? (uint32_t)text[0].i32 : 0;
+    CHECK(guest_check(isolate, pointer, size));
+    out->size = size_min(size, FS_PATH_MAX + 1); /* which is too long already */
+    out->data = isolate_read(isolate, pointer, out->size);
     if (!out->data)
         return GUEST_EFAULT;
     return isolate->wasi->setup.relative_only && out->size && *out->data == '/' ? GUEST_EPERM : GUEST_OK;
@@ -505,8 +511,10 @@ WASI_CALL(path_readlink)
     CHECK(fs_check_exists(fs, &place));
     if (fs_type(fs, place.file) != FS_SYMLINK)
         return GUEST_EINVAL;
-    char *room = isolate_span(isolate, U32(3), U32(4));
-    return room ? guest_put_u32(isolate, U32(5), fs_read(fs, place.file, 0, room, U32(4))) : GUEST_EFAULT;
+    char target[FS_PATH_MAX];
+    size_t size = fs_read(fs, place.file, 0, target, size_min(U32(4), sizeof target));
+    CHECK(guest_check(isolate, U32(3), U32(4)) ?: guest_put(isolate, U32(3), target, size));
+    return guest_put_u32(isolate, U32(5), size);
 }
 
 WASI_CALL(path_remove_directory)
@@ -622,15 +630,13 @@ static enum guest_error put_string_table(struct isolate *isolate, isolet_bytes s
 {
     if (strings.size == 0)
         return GUEST_OK;
-    char *slot = isolate_span(isolate, table, count_strings(strings) * sizeof text);
-    if (!slot)
-        return GUEST_EFAULT;
+    CHECK(guest_check(isolate, table, count_strings(strings) * sizeof text));
     CHECK(guest_put(isolate, text, strings.data, strings.size));
     for (uint32_t i = 0, start = text; i < strings.size; i++) {
         if (strings.data[i] != '\0')
             continue;
-        memcpy(slot, &start, sizeof start);
-        slot += sizeof start;
+        CHECK(guest_put_u32(isolate, table, start));
+        table += sizeof start;
         start = text + i + 1;
     }
     return GUEST_OK;
@@ -673,13 +679,12 @@ WASI_CALL(random_get)
 {
     if (U32(1) == 0)
         return GUEST_OK;
-    void *room = isolate_span(isolate, U32(0), U32(1));
+    CHECK(guest_check(isolate, U32(0), U32(1)));
+    void *room = U32(1) > TRANSFER_MAX ? NULL : isolate_room(isolate, U32(0), U32(1));
     if (!room)
-        return GUEST_EFAULT;
-    if (U32(1) > TRANSFER_MAX)
         return GUEST_EIO;
     isolate->wasi->setup.host->random(isolate, room, U32(1));
-    return GUEST_OK;
+    return isolate->aborted ? GUEST_OK : guest_put(isolate, U32(0), room, U32(1));
 }
 
 WASI_CALL(yield)
@@ -782,8 +787,8 @@ WASI_CALL(poll_oneoff)
     uint32_t count = U32(2), ready = 0;
     if (count == 0 || count > SUBSCRIPTIONS_MAX)
         return GUEST_EINVAL;
-    const char *subscriptions = isolate_span(isolate, U32(0), count * sizeof(struct abi_subscription));
-    char *events = isolate_span(isolate, U32(1), count * sizeof(struct abi_event));
+    const char *subscriptions = isolate_read(isolate, U32(0), count * sizeof(struct abi_subscription));
+    char *events = isolate_room(isolate, U32(1), count * sizeof(struct abi_event));
     if (!subscriptions || !events)
         return GUEST_EFAULT;
     struct clock_readings readings = {.isolate = isolate};
@@ -798,6 +803,7 @@ WASI_CALL(poll_oneoff)
     for (uint32_t i = 0; i < count; i++)
         if (predict_event(&readings, subscriptions, i, &event) <= shortest)
             memcpy(events + ready++ * sizeof event, &event, sizeof event);
+    CHECK(guest_put(isolate, U32(1), events, ready * sizeof event));
     CHECK(guest_put_u32(isolate, U32(3), ready));
     if (shortest > 0) {
         int64_t now = clock_reading(&readings, CLOCK_ID_MONOTONIC);
@@ -826,27 +832,27 @@ static const struct import calls[] = {
     {"fd_filestat_get", "ii:i", fd_filestat_get, false},
     {"fd_filestat_set_size", "iI:i", fd_filestat_set_size, false},
     {"fd_filestat_set_times", "iIIi:i", fd_filestat_set_times, false},
-    {"fd_pread", "iiiIi:i", fd_pread, false},
+    {"fd_pread", "iviIi:i", fd_pread, false},
     {"fd_prestat_dir_name", "iii:i", fd_prestat_dir_name, false},
     {"fd_prestat_get", "ii:i", fd_prestat_get, false},
-    {"fd_pwrite", "iiiIi:i", fd_pwrite, false},
-    {"fd_read", "iiii:i", fd_read, false},
+    {"fd_pwrite", "iViIi:i", fd_pwrite, false},
+    {"fd_read", "ivii:i", fd_read, false},
     {"fd_readdir", "iiiIi:i", fd_readdir, false},
     {"fd_renumber", "ii:i", fd_renumber, false},
     {"fd_seek", "iIii:i", fd_seek, false},
     {"fd_sync", "i:i", fd_sync, false},
     {"fd_tell", "ii:i", fd_tell, false},
-    {"fd_write", "iiii:i", fd_write, false},
-    {"path_create_directory", "iii:i", path_create_directory, false},
-    {"path_filestat_get", "iiiii:i", path_filestat_get, false},
-    {"path_filestat_set_times", "iiiiIIi:i", path_filestat_set_times, false},
-    {"path_link", "iiiiiii:i", path_link, false},
-    {"path_open", "iiiiiIIii:i", path_open, false},
-    {"path_readlink", "iiiiii:i", path_readlink, false},
-    {"path_remove_directory", "iii:i", path_remove_directory, false},
-    {"path_rename", "iiiiii:i", path_rename, false},
-    {"path_symlink", "iiiii:i", path_symlink, false},
-    {"path_unlink_file", "iii:i", path_unlink_file, false},
+    {"fd_write", "iVii:i", fd_write, false},
+    {"path_create_directory", "isi:i", path_create_directory, false},
+    {"path_filestat_get", "iisii:i", path_filestat_get, false},
+    {"path_filestat_set_times", "iisiIIi:i", path_filestat_set_times, false},
+    {"path_link", "iisiisi:i", path_link, false},
+    {"path_open", "iisiiIIii:i", path_open, false},
+    {"path_readlink", "isiiii:i", path_readlink, false},
+    {"path_remove_directory", "isi:i", path_remove_directory, false},
+    {"path_rename", "isiisi:i", path_rename, false},
+    {"path_symlink", "siisi:i", path_symlink, false},
+    {"path_unlink_file", "isi:i", path_unlink_file, false},
     {"poll_oneoff", "iiii:i", poll_oneoff, true},
     {"proc_exit", "i:", proc_exit, false},
     {"proc_raise", "i:i", proc_raise, false},
@@ -858,10 +864,7 @@ static const struct import calls[] = {
     {"sock_shutdown", "ii:i", refuse_socket, false},
 };
 
-isolet_status wasi_define(wasmtime_linker_t *linker)
-{
-    return imports_define(linker, "wasi_snapshot_preview1", calls, COUNT_OF(calls));
-}
+const struct import_module wasi_imports = {"wasi_snapshot_preview1", calls, COUNT_OF(calls)};
 
 const struct import *wasi_find_call(const char *name)
 {

@@ -40,8 +40,8 @@ struct wasi_setup {
     struct fs_host mounts;  /* needed only with wasi_mount */
 };
 
-/* Defines "wasi_snapshot_preview1"; its functions use `isolate->wasi`. */
-isolet_status wasi_define(wasmtime_linker_t *linker);
+/* Its functions use `isolate->wasi`. */
+extern const struct import_module wasi_imports;
 
 /* Every fresh run pays for these two and wasi_begin_turn, so they do next to nothing until a file is used. */
 isolet_status wasi_new(const struct wasi_setup *setup, struct wasi **out);

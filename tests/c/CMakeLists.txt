@@ -31,6 +31,14 @@ endforeach()
 target_link_options(test_restore PRIVATE LINKER:--wrap=ioctl,--wrap=mprotect)
 target_link_options(test_allocation PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=mmap,--wrap=mprotect)
 
+# For tests/python/test_workers.py. A sanitizer could not run under the filter.
+if(NOT ISOLET_SANITIZE)
+  add_executable(rogue-worker ../rogue/rogue.c ${CMAKE_SOURCE_DIR}/src/api/main_worker.c)
+  target_link_libraries(rogue-worker PRIVATE confine isolet-internal wasmtime)
+  target_link_options(rogue-worker PRIVATE LINKER:--wrap=confine,--strip-all)
+  set_target_properties(rogue-worker PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
+endif()
+
 if(ISOLET_SANITIZE STREQUAL thread)
   set_property(TEST test_threads APPEND PROPERTY ENVIRONMENT
                TSAN_OPTIONS=halt_on_error=1:suppressions=${CMAKE_CURRENT_SOURCE_DIR}/threads.supp)

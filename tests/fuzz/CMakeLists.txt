@@ -32,3 +32,7 @@ target_compile_definitions(fuzz_values PRIVATE Py_LIMITED_API=0x030a0000 PYTHON_
 target_link_libraries(fuzz_values PRIVATE PkgConfig::PYTHON)
 
 target_link_libraries(fuzz_replies PRIVATE wire isolet-internal)
+
+target_link_options(fuzz_channel PRIVATE LINKER:--wrap=helper_start,--wrap=helper_end,--wrap=os_shared_sleep)
+
+target_link_libraries(fuzz_requests PRIVATE isolet-app isolet-internal)

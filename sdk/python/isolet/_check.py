@@ -38,7 +38,7 @@ def _command() -> list[str]:
         raise ImportError('check=True needs ty: install Isolet with its "check" extra') from None
     from . import _native
 
-    image = _native.new_engine("reset", None, False, 0).describe()[0]
+    image = _native.new_engine("reset", None, False, 0, "thread").describe()[0]
     confine = [str(Path(image).with_name("isolet-confine")), str(_CPU_SECONDS), str(_MEMORY)]
     options = "--project . --config-file ty.toml --python env --python-version 3.13 --output-format gitlab"
     return [*confine, find_ty_bin(), "check", *options.split(), "program.py"]

@@ -15,7 +15,7 @@ from ._result import Result
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Generator, Iterable
-    from typing import Any
+    from typing import Any, Literal
 
     from typing_extensions import Self, Unpack
 
@@ -94,7 +94,8 @@ class Engine:
 
     `restore` is how an isolate is made fresh, and `image` is an installed image's name or a path.
     With `verify`, every restored isolate is compared with the image, and a difference raises VerifyError.
-    `program_cache` is the bytes of compiled programs to keep.
+    `program_cache` is the bytes of compiled programs to keep. With `isolation="process"`, guests run in confined
+    worker processes, and with "thread" in this one. The default is $ISOLET_ISOLATION, or else "thread".
     """
 
     def __init__(
@@ -104,10 +105,13 @@ class Engine:
         image: str | os.PathLike[str] | None = None,
         verify: bool = False,
         program_cache: int = 256 << 20,
+        isolation: Literal["thread", "process"] | None = None,
     ) -> None:
         if isinstance(image, os.PathLike):
             image = os.path.abspath(image)
-        self._handle: _native.Engine | None = _native.new_engine(restore, image, verify, program_cache)
+        self._handle: _native.Engine | None = _native.new_engine(
+            restore, image, verify, program_cache, isolation
+        )
         self._is_slow = verify or restore in ("copy", "cold")
 
     @property
@@ -115,6 +119,11 @@ class Engine:
         from ._records import EngineInfo
 
         return EngineInfo(*self._open().describe())
+
+    @property
+    def workers(self) -> list[int]:
+        """The process ids of the workers that it has now."""
+        return self._open().workers()
 
     def run(self, source: Source, **options: Unpack[RunOptions]) -> Result:
         """As `isolet.run`."""

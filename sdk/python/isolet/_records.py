@@ -87,6 +87,8 @@ class EngineInfo:
     restore: str
     restore_reason: str | None
     initial_memory: int
+    isolation: str = "thread"
+    confinement: str | None = None
 
 
 @dataclass(frozen=True)

@@ -22,14 +22,27 @@ static int restore_from(const char *name, isolet_restore *restore)
     return -1;
 }
 
+static int isolation_from(const char *name, uint64_t *isolation)
+{
+    for (isolet_isolation each = ISOLET_ISOLATION_THREAD; name && isolet_isolation_name(each); each++)
+        if (strcmp(name, isolet_isolation_name(each)) == 0)
+            *isolation = each;
+    if (!name || *isolation)
+        return 0;
+    PyErr_Format(PyExc_ValueError, "isolation must be 'thread' or 'process', not '%s'", name);
+    return -1;
+}
+
 PyObject *new_engine(PyObject *Py_UNUSED(module), PyObject *args)
 {
     isolet_engine_options options = ISOLET_ENGINE_OPTIONS_INIT;
     const char *restore;
+    const char *isolation;
     int verify;
     Py_ssize_t program_cache;
-    if (!PyArg_ParseTuple(args, "szpn:Engine", &restore, &options.image, &verify, &program_cache) ||
-        restore_from(restore, &options.restore) < 0)
+    if (!PyArg_ParseTuple(args, "szpnz:Engine", &restore, &options.image, &verify, &program_cache,
+                          &isolation) ||
+        restore_from(restore, &options.restore) < 0 || isolation_from(isolation, &options.isolation) < 0)
         return NULL;
     if (program_cache < 0)
         return PyErr_Format(PyExc_ValueError, "program_cache must be from 0 up, not %zd", program_cache);
@@ -49,9 +62,24 @@ PyObject *new_engine(PyObject *Py_UNUSED(module), PyObject *args)
 static PyObject *engine_describe(PyObject *self, PyObject *Py_UNUSED(none))
 {
     const isolet_engine_info *info = isolet_engine_describe(engine_of(self));
-    return Py_BuildValue("NsssszK", PyUnicode_DecodeFSDefault(info->image_path), info->image_id,
+    return Py_BuildValue("NsssszKsz", PyUnicode_DecodeFSDefault(info->image_path), info->image_id,
                          info->python_version, info->wasmtime_version, isolet_restore_name(info->restore),
-                         info->restore_reason, (unsigned long long)info->initial_memory);
+                         info->restore_reason, (unsigned long long)info->initial_memory,
+                         isolet_isolation_name(info->isolation), info->confinement);
+}
+
+static PyObject *engine_workers(PyObject *self, PyObject *Py_UNUSED(none))
+{
+    int processes[1024];
+    size_t room = sizeof processes / sizeof *processes;
+    size_t count = isolet_engine_workers(engine_of(self), processes, room);
+    PyObject *list = PyList_New((Py_ssize_t)(count < room ? count : room));
+    for (Py_ssize_t i = 0; list && i < PyList_Size(list); i++) {
+        PyObject *number = PyLong_FromLong(processes[i]);
+        if (!number || PyList_SetItem(list, i, number) < 0)
+            Py_CLEAR(list);
+    }
+    return list;
 }
 
 static PyObject *engine_cache(PyObject *self, PyObject *Py_UNUSED(none))
@@ -81,6 +109,7 @@ static void engine_dealloc(PyObject *self)
 }
 
 static PyMethodDef engine_methods[] = {
+    {"workers", engine_workers, METH_NOARGS, NULL},
     {"describe", engine_describe, METH_NOARGS, NULL},
     {"cache", engine_cache, METH_NOARGS, NULL},
     {"is_cached", engine_is_cached, METH_O, NULL},

@@ -22,7 +22,7 @@ static void call_export(struct guest *guest, enum guest_export export, uint32_t 
 {
     guest->state = GUEST_RUNNING;
     guest->exchange.calling = export;
-    instance_call(guest->instance, export, a, b);
+    guest->pool->lender->call(guest->instance, export, a, b);
 }
 
 static void give_up(struct guest *guest, const char *fault)
@@ -49,8 +49,10 @@ isolet_status guest_new(struct pool *pool, enum slot_content content, isolet_byt
         return fail_nomem();
     guest->pool = pool;
     guest->exchange.request = BUFFER(GUEST_MEMORY_MAX - 1);
-    isolet_status status = pool_acquire(pool, content, pages, limits->memory, &guest->instance);
+    isolet_status status = pool->lender->acquire(pool, content, pages, limits->memory, &guest->instance);
     if (status == ISOLET_OK) {
+        guest->instance->request_at = 0;
+        guest->instance->is_last = false;
         spine_init(&guest->spine, isolate_of(guest), limits, content == SLOT_BLANK);
         if (pages.size)
             spine_know_tools(&guest->spine, NULL);
@@ -76,7 +78,7 @@ isolet_status guest_free(struct guest *guest)
     if (guest->instance) {
         wasi_free(isolate_of(guest)->wasi);
         isolate_of(guest)->wasi = NULL;
-        status = pool_release(guest->pool, guest->instance);
+        status = guest->pool->lender->release(guest->pool, guest->instance);
     }
     guest_end_turn(guest);
     buffer_clear(&guest->exchange.request);
@@ -183,10 +185,16 @@ static isolet_status send_request(struct guest *guest, enum guest_export entry)
         return fail_nomem();
     slot_unpark(&guest->instance->slot);
     guest->exchange.entry = entry;
-    if (guest->exchange.request.status)
+    if (guest->exchange.request.status) {
         give_up(guest, no_room);
-    else
+    } else if (guest->pool->lender->send) {
+        guest->state = GUEST_RUNNING;
+        guest->exchange.calling = entry;
+        guest->pool->lender->send(guest->instance, entry, buffer_bytes(&guest->exchange.request));
+        buffer_clear(&guest->exchange.request);
+    } else {
         call_export(guest, EXPORT_ALLOC, (uint32_t)guest->exchange.request.size, 0);
+    }
     return ISOLET_OK;
 }
 
@@ -273,7 +281,7 @@ isolet_status guest_feed(struct guest *guest, isolet_bytes chunk)
 void guest_go_live(struct guest *guest, isolet_run *run, struct buffer *journal, struct time_source time,
                    bool is_last_turn)
 {
-    guest->exchange.is_last = is_last_turn;
+    guest->instance->is_last = is_last_turn;
     spine_send_output(&guest->spine, run);
     spine_keep_digests(&guest->spine, journal != NULL);
     clock_go_live(&guest->spine.clock, time, journal);
@@ -289,22 +297,21 @@ void guest_wake(struct guest *guest)
 static void write_request(struct guest *guest, uint32_t pointer)
 {
     uint32_t size = (uint32_t)guest->exchange.request.size;
-    void *room = pointer ? isolate_span(isolate_of(guest), pointer, size) : NULL;
-    if (!room) {
+    if (!pointer || !isolate_write(isolate_of(guest), pointer, guest->exchange.request.data, size)) {
         give_up(guest, pointer ? "it gave an address outside its memory" : no_room);
         return;
     }
-    memcpy(room, guest->exchange.request.data, size);
     buffer_clear(&guest->exchange.request);
-    guest->exchange.request_at = pointer;
+    guest->instance->request_at = pointer;
     call_export(guest, guest->exchange.entry, pointer, size);
 }
 
 /* Releases what is left of the request and the reply, one call at a time. */
 static void tidy(struct guest *guest)
 {
-    uint32_t *pointer = guest->exchange.request_at ? &guest->exchange.request_at : &guest->exchange.reply_at;
-    if (*pointer && !guest->exchange.is_last)
+    uint32_t *pointer =
+        guest->instance->request_at ? &guest->instance->request_at : &guest->exchange.reply_at;
+    if (*pointer && !guest->instance->is_last)
         call_export(guest, EXPORT_RELEASE, *pointer, 0);
     else
         guest->state = guest->exchange.entry == EXPORT_EXECUTE ? GUEST_FINISHED : GUEST_HUNGRY;
@@ -314,13 +321,14 @@ static void tidy(struct guest *guest)
 static isolet_status read_reply(struct guest *guest, uint64_t packed)
 {
     uint64_t size = packed >> 32;
-    const char *reply = isolate_span(isolate_of(guest), (uint32_t)packed, size);
+    bool fits = size <= guest->spine.limits.message + STATUS_MAX;
+    const char *reply = fits ? isolate_read(isolate_of(guest), (uint32_t)packed, size) : NULL;
     if (packed == 0)
         give_up(guest, no_room);
     else if (!reply)
-        give_up(guest, "its reply is outside its memory");
-    else if (size > guest->spine.limits.message + STATUS_MAX)
-        give_up(guest, too_long);
+        give_up(guest, fits || !isolate_holds(isolate_of(guest), (uint32_t)packed, size)
+                           ? "its reply is outside its memory"
+                           : too_long);
     if (guest->state == GUEST_FAILED)
         return ISOLET_OK;
     guest->exchange.reply_at = (uint32_t)packed;
@@ -368,13 +376,25 @@ isolet_status guest_run(struct guest *guest, isolet_run *run, struct meter *mete
         else
             give_up(guest, guest->spine.fault);
     }
+    if (guest->state == GUEST_FAILED)
+        guest->fault = guest->pool->lender->loss(guest->instance, false) ?: guest->fault;
     bool is_starved = guest->instance->slot.is_starved || wasi_is_starved(isolate_of(guest)->wasi);
     return guest->spine.is_starved || is_starved ? fail_nomem() : ISOLET_OK;
 }
 
+void guest_park(struct guest *guest)
+{
+    guest->pool->lender->park(guest->instance);
+}
+
+bool guest_is_lost(const struct guest *guest, bool asks)
+{
+    return guest->pool->lender->loss(guest->instance, asks);
+}
+
 bool guest_lacks_memory(const struct guest *guest)
 {
-    return guest->fault == no_room || guest->instance->slot.was_refused;
+    return !guest_is_lost(guest, false) && (guest->fault == no_room || guest->instance->slot.was_refused);
 }
 
 /* ---- How a turn ended ---- */

@@ -27,8 +27,7 @@ struct guest_extras {
 struct guest_exchange {
     enum guest_export calling, entry; /* the export in progress, and the one that `request` is for */
     struct buffer request, reply;
-    uint32_t request_at, reply_at; /* in the guest's memory, until they are released */
-    bool is_last;                  /* no turn follows, so they need not be */
+    uint32_t reply_at; /* in the guest's memory, until it is released */
 };
 
 /* Only guest.c writes this, but for the spine. */
@@ -88,6 +87,12 @@ isolet_status guest_run(struct guest *guest, isolet_run *run, struct meter *mete
 
 /* Makes a finished guest idle. */
 void guest_end_turn(struct guest *guest);
+
+/* Makes a waiting guest small, if it can. */
+void guest_park(struct guest *guest);
+
+/* Whether it has gone with its worker, and can only be freed. With `asks`, that is true as of now. */
+bool guest_is_lost(const struct guest *guest, bool asks);
 
 /* Whether a failed guest wanted more memory than it may have. */
 bool guest_lacks_memory(const struct guest *guest);

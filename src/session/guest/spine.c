@@ -175,11 +175,11 @@ static void accept_call(struct spine *spine, struct call *call, size_t tool)
 /* Returns the new call's handle. */
 static int32_t open_call(struct spine *spine, uint32_t pointer, uint32_t size)
 {
-    isolet_bytes text = {isolate_span(spine->isolate, pointer, size), size};
     bool is_too_long = size > spine->limits.message;
+    isolet_bytes text = {isolate_read(spine->isolate, pointer, is_too_long ? 0 : size), size};
     char why[REFUSAL_MAX];
     struct call *call = NULL;
-    if (!text.data || spine->is_booting)
+    if (!text.data || !isolate_holds(spine->isolate, pointer, size) || spine->is_booting)
         return BROKEN;
     if (spine->calls_room < UINT64_MAX && !is_too_long &&
         call_table_bytes(&spine->table) + size > spine->calls_room) {
@@ -203,12 +203,12 @@ static int32_t open_call(struct spine *spine, uint32_t pointer, uint32_t size)
 /* Copies the reply out and closes the call, if there is room. */
 static int32_t hand_over(struct spine *spine, struct call *call, uint32_t pointer, uint32_t capacity)
 {
-    void *room = isolate_span(spine->isolate, pointer, capacity);
-    if (!room || !call || call->stage != CALL_SEEN || call->reply.size > INT32_MAX)
+    if (!isolate_holds(spine->isolate, pointer, capacity) || !call || call->stage != CALL_SEEN ||
+        call->reply.size > INT32_MAX)
         return BROKEN;
     size_t size = call->reply.size;
     if (size <= capacity) {
-        memcpy(room, buffer_bytes(&call->reply).data, size);
+        isolate_write(spine->isolate, pointer, buffer_bytes(&call->reply).data, size);
         call_table_close(&spine->table, call);
     }
     return (int32_t)size;
@@ -223,7 +223,7 @@ static int32_t spine_call(struct isolate *isolate, const wasmtime_val_raw_t *arg
     if (untaken)
         call_table_close(&spine->table, untaken);
     spine->untaken = 0;
-    int32_t handle = isolate_span(isolate, reply, capacity)
+    int32_t handle = isolate_holds(isolate, reply, capacity)
                          ? open_call(spine, (uint32_t)arguments[0].i32, (uint32_t)arguments[1].i32)
                          : BROKEN;
     if (handle > 0)
@@ -292,11 +292,7 @@ static struct sha256 random_block(const struct spine *spine, uint64_t number)
 static int32_t spine_seed(struct isolate *isolate, const wasmtime_val_raw_t *arguments)
 {
     struct sha256 seed = random_block(spine_of(isolate), BLOCK_OF_RANDOM);
-    void *room = isolate_span(isolate, (uint32_t)arguments[0].i32, sizeof seed);
-    if (!room)
-        return BROKEN;
-    memcpy(room, &seed, sizeof seed);
-    return 0;
+    return isolate_write(isolate, (uint32_t)arguments[0].i32, &seed, sizeof seed) ? 0 : BROKEN;
 }
 
 static int32_t spine_hint(struct isolate *isolate, const wasmtime_val_raw_t *arguments)
@@ -309,9 +305,10 @@ static int32_t spine_note(struct isolate *isolate, const wasmtime_val_raw_t *arg
 {
     struct buffer *notes = spine_of(isolate)->notes;
     uint32_t size = (uint32_t)arguments[1].i32;
-    isolet_bytes name = {isolate_span(isolate, (uint32_t)arguments[0].i32, size), size};
+    isolet_bytes name = {
+        size > NOTE_NAME_MAX ? NULL : isolate_read(isolate, (uint32_t)arguments[0].i32, size), size};
     /* Only a file's name starts with a slash. Past the ceiling, further globals are left out. */
-    if (!notes || !name.data || size == 0 || size > NOTE_NAME_MAX || *name.data == '/' ||
+    if (!notes || !name.data || size == 0 || *name.data == '/' ||
         notes->size + 2 * NOTE_NAME_MAX > notes->ceiling)
         return BROKEN;
     buffer_put_field(notes, name);
@@ -324,7 +321,6 @@ static int32_t spine_show(struct isolate *isolate, const wasmtime_val_raw_t *arg
 {
     struct spine *spine = spine_of(isolate);
     uint32_t size = (uint32_t)arguments[1].i32;
-    isolet_bytes text = {isolate_span(isolate, (uint32_t)arguments[0].i32, size), size};
     if (spine->final_value.size || spine->is_booting)
         return 0;
     if (size == 0 || spine->displayed + size > spine->limits.message) {
@@ -332,6 +328,7 @@ static int32_t spine_show(struct isolate *isolate, const wasmtime_val_raw_t *arg
             spine->run->output.truncated = true;
         return 0;
     }
+    isolet_bytes text = {isolate_read(isolate, (uint32_t)arguments[0].i32, size), size};
     isolet_status status = text.data ? displays_check(text) : ISOLET_E_ARGUMENT;
     if (status == ISOLET_OK && spine->run)
         status = displays_add(spine->run, text);
@@ -341,18 +338,15 @@ static int32_t spine_show(struct isolate *isolate, const wasmtime_val_raw_t *arg
     return 0;
 }
 
-isolet_status spine_define(wasmtime_linker_t *linker)
-{
-    static const struct import imports[] = {
-        {"call", "iiii:i", spine_call, true}, {"start", "ii:i", spine_start, false},
-        {"wait", "Ii:i", spine_wait, true},   {"take", "iii:i", spine_take, false},
-        {"drop", "i:i", spine_drop, false},   {"seed", "i:i", spine_seed, false},
-        {"hint", "i:i", spine_hint, false},   {"again", ":i", spine_again, true},
-        {"show", "ii:i", spine_show, false},  {"note", "iiI:i", spine_note, false},
-    };
-    TRY(imports_define(linker, "spine", imports, COUNT_OF(imports)));
-    return wasi_define(linker);
-}
+static const struct import imports[] = {
+    {"call", "siii:i", spine_call, true}, {"start", "si:i", spine_start, false},
+    {"wait", "Ii:i", spine_wait, true},   {"take", "iii:i", spine_take, false},
+    {"drop", "i:i", spine_drop, false},   {"seed", "i:i", spine_seed, false},
+    {"hint", "i:i", spine_hint, false},   {"again", ":i", spine_again, true},
+    {"show", "si:i", spine_show, false},  {"note", "siI:i", spine_note, false},
+};
+static const struct import_module spine_imports = {"spine", imports, COUNT_OF(imports)};
+const struct import_module *const spine_modules[] = {&spine_imports, &wasi_imports, NULL};
 
 /* ---- Waking ---- */
 

@@ -67,7 +67,8 @@ isolet_bytes spine_ask(void *spine, isolet_bytes question);
 /* The `fault` of a guest that passed `calls_room`. */
 extern const char spine_calls_too_large[];
 
-isolet_status spine_define(wasmtime_linker_t *linker);
+/* Both of the modules that the guest imports, and then NULL. */
+extern const struct import_module *const spine_modules[];
 
 /* Becomes the isolate's owner. The guest has no tools, unless spine_know_tools follows. */
 void spine_init(struct spine *spine, struct isolate *isolate, const isolet_limits *limits, bool is_booting);

@@ -46,9 +46,8 @@ isolet_status checkpoint_take(struct guest *guest, const isolet_limits *ceiling,
         return fail_nomem();
     checkpoint->pages = BUFFER(GUEST_MEMORY_MAX + PAGES_SLACK);
     checkpoint->files = BUFFER(buffer_bound(files_ceiling(ceiling), 1, FILES_SLACK));
-    slot_save(&guest->instance->slot, &checkpoint->pages);
     wasi_save(guest->instance->isolate.wasi, &checkpoint->files);
-    isolet_status status = buffer_check(&checkpoint->pages, "the saved memory")
+    isolet_status status = guest->pool->lender->save(guest->instance, &checkpoint->pages) ?: buffer_check(&checkpoint->pages, "the saved memory")
                                ?: buffer_check(&checkpoint->files, "the saved file system");
     if (status != ISOLET_OK) {
         checkpoint_release(checkpoint);

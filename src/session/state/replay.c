@@ -17,6 +17,8 @@
 /* A status that only this file sees: the turn is to be replayed again, and stopped where it failed. */
 #define STOP_TURN ((isolet_status)(ISOLET_E_CONFLICT + 1))
 
+enum { LOSSES_MAX = 3 };
+
 /* ---- Starting ---- */
 
 static uint64_t base_turns(const struct replay *replay)
@@ -360,9 +362,13 @@ static isolet_status advance(struct replay *replay, isolet_run *run, bool *arriv
 isolet_status replay_step(struct replay *replay, isolet_run *run, bool *arrived)
 {
     isolet_status status = advance(replay, run, arrived);
-    if (status != STOP_TURN)
+    bool is_lost = status != ISOLET_OK && guest_is_lost(replay->guest, false);
+    if (is_lost && ++replay->losses == LOSSES_MAX)
+        return fail(ISOLET_E_SYSTEM, "the state cannot be rebuilt: %d workers in a row have ended on it",
+                    LOSSES_MAX);
+    if (!is_lost && status != STOP_TURN)
         return status;
-    replay->stopped_turn = replay->turn;
+    replay->stopped_turn = is_lost ? replay->stopped_turn : replay->turn;
     return drop_guest(replay) ?: start_from_base(replay);
 }
 

@@ -24,6 +24,7 @@ struct replay {
     uint64_t flags;        /* of this turn */
     struct record failure; /* how it ended, if the guest could be stopped there */
     int64_t turn_began;    /* on the meter */
+    unsigned losses;       /* of its guest, with a worker */
     uint64_t stopped_turn; /* the latest one that has to be stopped where it failed */
 
     uint64_t differing[DIFFERING_MAX]; /* the first turns that went otherwise and were let to */

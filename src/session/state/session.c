@@ -71,6 +71,12 @@ isolet_status session_drop_guest(isolet_session *session)
     return guest_free(guest);
 }
 
+void session_check_guest(isolet_session *session)
+{
+    if (session->guest && guest_is_lost(session->guest, true))
+        session_drop_guest(session);
+}
+
 void session_release(isolet_session *session)
 {
     if (!session || atomic_fetch_sub(&session->references, 1) > 1)
@@ -95,9 +101,10 @@ isolet_status session_check_free(const isolet_session *session)
 
 isolet_status session_checkpoint(isolet_session *session, int patience)
 {
-    bool possible = session->guest && session->guest->state == GUEST_IDLE;
-    return possible ? history_checkpoint(&session->history, session->guest, &session->ceiling, patience)
-                    : ISOLET_OK;
+    if (!session->guest || session->guest->state != GUEST_IDLE)
+        return ISOLET_OK;
+    isolet_status status = history_checkpoint(&session->history, session->guest, &session->ceiling, patience);
+    return status && guest_is_lost(session->guest, false) ? session_drop_guest(session) : status;
 }
 
 /* Whoever loads it under another image is then warned. */
@@ -114,6 +121,8 @@ isolet_status session_summarize(isolet_session *session)
     if (session->summary.size || history_is_foreign(&session->history) ||
         !(session->guest || session->version))
         return ISOLET_OK;
+    if (!session->is_busy)
+        session_check_guest(session);
     isolet_status status = session->guest ? ISOLET_OK : session_rebuild(session);
     /* A dump that cannot be checked is better than none. */
     if (!session->guest)
@@ -208,6 +217,8 @@ static isolet_status naturalize(isolet_session *session, const struct replay *re
     if (session->summary.size)
         status = summary_take(replay->guest, &summary)
                      ?: compare_summaries(session, buffer_bytes(&summary), &warning);
+    if (guest_is_lost(replay->guest, false))
+        status = fail(ISOLET_E_SYSTEM, "the state cannot be checked: its worker process ended");
     if (status == ISOLET_OK && replay->guest->state != before)
         status = replay_diverged(replay->turn, "left the interpreter broken");
     status = status ?: set_warning(session, &warning);

@@ -51,6 +51,9 @@ isolet_status session_summarize(isolet_session *session);
 /* Forgets the turn in progress, paused or not. The guest is the caller's concern. */
 void session_roll_back(isolet_session *session);
 
+/* Lets go of a guest that has gone with its worker, so that it is rebuilt. Not for a turn that is live. */
+void session_check_guest(isolet_session *session);
+
 /* Only verifying can fail. */
 isolet_status session_drop_guest(isolet_session *session);
 

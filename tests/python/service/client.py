@@ -127,10 +127,18 @@ class Server:
     def await_metric(self, name, value, **labels):
         wait_until(lambda: self.metric(name, **labels) == value)
 
+    def workers(self):
+        found = subprocess.run(["pgrep", "-P", str(self.process.pid), "isolet-worker"], capture_output=True)
+        return list(map(int, found.stdout.split()))
+
     def resources(self):
-        """The numbers of its mappings and of its descriptors."""
-        process = Path("/proc", str(self.process.pid))
-        return len((process / "maps").read_text().splitlines()), len(os.listdir(process / "fd"))
+        """The numbers of its mappings and of its descriptors, with those of its workers."""
+        mappings = descriptors = 0
+        for process in self.process.pid, *self.workers():
+            with contextlib.suppress(OSError):  # a worker has ended
+                mappings += len(Path(f"/proc/{process}/maps").read_text().splitlines())
+                descriptors += len(os.listdir(f"/proc/{process}/fd"))
+        return mappings, descriptors
 
 
 def answers(waiting, *values):

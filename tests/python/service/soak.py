@@ -1,9 +1,12 @@
-"""`make soak`: loads a service with hostile programs mixed in, checks every answer, and watches for growth."""
+"""`make soak`: loads a service with hostile programs mixed in, kills its workers at random, checks every answer,
+and watches for growth."""
 
 import argparse
 import contextlib
 import json
+import os
 import random
+import signal
 import statistics
 import sys
 import time
@@ -38,16 +41,32 @@ HOSTILE = [
 ]
 
 
+class LostError(Exception):
+    """A run was in a worker when that was killed."""
+
+
 class Client:
     """Each method is one use of the service, and raises unless every reply is right."""
 
     def __init__(self, server, connection, seed):
         self.server, self.connection, self.chance = server, connection, random.Random(seed)
+        self.lasting, self.turns = "/v1/sessions/" + self.post("/v1/sessions")["session"], []
 
     def post(self, path, **body):
         status, reply = post_over(self.connection, path, **body)
+        if "its worker process ended" in str(
+            (reply.get("error") or {}) if status >= 300 or "ok" in reply else ""
+        ):
+            raise LostError(reply)
         assert status < 300, (path, body, reply)
         return reply
+
+    def turn(self, n):
+        """Its session lasts for the whole soak, and holds each turn that was answered and no other."""
+        source = f"kept = [*globals().get('kept', [])[-50:], {n}]\nopen('f', 'w').write(str(kept))\nkept"
+        ran = self.post(f"{self.lasting}/run", source=source)
+        self.turns = [*self.turns[-50:], n]
+        assert ran["value"] == self.turns, ran
 
     def fresh(self, n):
         source = "import json, os; sum(i * i for i in range(n)), hasattr(json, 'mark'), os.listdir()"
@@ -100,7 +119,16 @@ class Client:
         assert self.server.request("POST", "/v1/run", self.chance.randbytes(n)).status == 400
 
 
-WEIGHTS = {"fresh": 160, "with_tools": 20, "hostile": 6, "moved": 4, "session": 4, "compiled": 4, "rude": 2}
+WEIGHTS = {
+    "fresh": 150,
+    "turn": 10,
+    "with_tools": 20,
+    "hostile": 6,
+    "moved": 4,
+    "session": 4,
+    "compiled": 4,
+    "rude": 2,
+}
 
 
 def load(server, seed, until, interval):
@@ -110,33 +138,44 @@ def load(server, seed, until, interval):
         due = time.monotonic()
         while time.monotonic() < until:
             (use,) = client.chance.choices(list(WEIGHTS), list(WEIGHTS.values()))
-            getattr(client, use)(client.chance.randrange(2, 200))
-            done[use] += 1
+            try:
+                getattr(client, use)(client.chance.randrange(2, 200))
+                done[use] += 1
+            except LostError:
+                done["lost"] += 1
             due += interval
             time.sleep(max(0, due - time.monotonic()))
     return done
 
 
-def soak(seconds, rate):
+def soak(seconds, rate, kill_every=None):
     """Gives the count of each use, and a sample a second of MiB, mappings and descriptors."""
-    samples = []
+    samples, chance, kills = [], random.Random(0), 0
     isolated_request()
-    with Server("--idle", 5) as server, ThreadPoolExecutor(CLIENTS) as pool:
+    with Server("--idle", 15) as server, ThreadPoolExecutor(CLIENTS) as pool:
         until = time.monotonic() + seconds
         clients = [pool.submit(load, server, seed, until, CLIENTS / rate) for seed in range(CLIENTS)]
         while not any(client.done() for client in clients):
             samples.append((server.metric("memory_bytes") / 2**20, *server.resources()))
             time.sleep(1)
-        return sum((client.result() for client in clients), Counter()), samples
+            if kill_every and chance.random() < 1 / kill_every and (workers := server.workers()):
+                os.kill(chance.choice(workers), signal.SIGKILL)
+                kills += 1
+        done = sum((client.result() for client in clients), Counter())
+    assert kills or not done["lost"]
+    return done + Counter(kills=kills), samples
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=600)
     parser.add_argument("--rate", type=float, default=1000, help="uses a second, at most")
+    parser.add_argument("--kill-every", type=float, default=5, help="seconds on average; 0 for never")
     args = parser.parse_args()
-    done, samples = soak(args.seconds, args.rate)
-    print(f"{sum(done.values())} uses, no wrong answer: {dict(done)}\nMedians of each fifth of the time:")
+    done, samples = soak(args.seconds, args.rate, args.kill_every)
+    print(
+        f"{done.total() - done['kills']} uses, no wrong answer: {dict(done)}\nMedians of each fifth of the time:"
+    )
     grew = False
     for name, series in zip(
         ("memory, MiB", "mappings", "descriptors"), zip(*samples, strict=True), strict=True

@@ -158,5 +158,5 @@ def test_metrics_count_what_happened():
 
 
 def test_a_moment_of_the_soak():
-    done, _ = soak(seconds=2, rate=1000)
+    done, _ = soak(seconds=3, rate=1000, kill_every=1)
     assert done["fresh"]

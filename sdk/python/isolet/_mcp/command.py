@@ -40,6 +40,11 @@ def _parser() -> argparse.ArgumentParser:
         "--config", type=Path, metavar="FILE", help="a JSON file of mcpServers, whose tools programs may call"
     )
     add("--listen", metavar="[HOST:]PORT", help="serve Streamable HTTP at /mcp, in place of stdio")
+    add(
+        "--isolation",
+        choices=("process", "thread"),
+        help="where programs run (default: confined processes, if possible)",
+    )
     add("--image", metavar="NAME", help="an installed image, or the path of one")
     add(
         "--check",
@@ -67,6 +72,19 @@ def _servers(path: Path | None) -> list[ServerConfig]:
         raise ValueError(f"{path} lists the isolet-mcp that is serving it, so that entry is left out")
     mark = {_SERVING: "\n".join([*serving, str(path.resolve())])}
     return [dataclasses.replace(server, env=server.env | mark) for server in load(path)]
+
+
+def _engine(options: argparse.Namespace) -> Engine:
+    if options.isolation or os.environ.get("ISOLET_ISOLATION"):
+        return Engine(image=options.image, isolation=options.isolation)
+    try:
+        return Engine(image=options.image, isolation="process")
+    except IsoletError as error:
+        engine = Engine(image=options.image, isolation="thread")
+        logging.warning(
+            "WARNING: programs will run inside this process, behind one wall and not two: %s", error
+        )
+        return engine
 
 
 async def _serve(
@@ -112,7 +130,7 @@ def main() -> None:
     try:
         servers = _servers(options.config)
         limits = Limits(cpu=options.cpu, wall=options.wall, memory=round(options.memory * 2**20))
-        engine = Engine(image=options.image)
+        engine = _engine(options)
         engine.run("", limits=limits)
         if options.check:
             _check.require()
