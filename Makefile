@@ -9,7 +9,7 @@ WASMTIME ?= $(if $(wildcard build/wasmtime.stock),stock,patched)
 CONFIGURE := cmake -G Ninja -S . --log-level=WARNING -DISOLET_TESTS=ON -DISOLET_TEST_HOME=$(CURDIR)/build/lib/isolet \
 	-DISOLET_WASMTIME=$(WASMTIME)
 
-.PHONY: all c demo test test-quick test-c test-threads test-python test-integrations fuzz soak conformance profile lint format bench dev wheel clean
+.PHONY: all c demo test test-quick test-c test-threads test-python test-process test-integrations fuzz soak conformance profile lint format bench dev wheel clean
 .PHONY: science science-wheel test-science test-upgrade conformance-python conformance-science
 .PHONY: analysis analysis-wheel test-analysis test-analysis-if-cached conformance-analysis
 .PHONY: test-spec test-engine fuzz-engine runner-patched runner-stock
@@ -38,7 +38,7 @@ analysis-wheel: analysis
 demo: all
 	$(BIN)/python examples/agent.py
 
-test: test-c test-threads test-python test-integrations test-science test-analysis-if-cached
+test: test-c test-threads test-python test-process test-integrations test-science test-analysis-if-cached
 
 # For use between commits: a broad slice of the SDK, the guest, the command and the service, without sanitizers.
 QUICK = test_run.py test_tools.py test_values.py test_sessions.py test_pause.py test_async.py early/test_rounds.py \
@@ -55,8 +55,15 @@ test-threads: all build/tsan/build.ninja
 	ninja -C build/tsan test_threads
 	ctest --test-dir build/tsan --output-on-failure --no-tests=error --tests-regex test_threads
 
+CORE := --ignore tests/python/integrations --ignore tests/python/science --ignore tests/python/analysis
 test-python: all dev
-	$(BIN)/python -m pytest --ignore tests/python/integrations --ignore tests/python/science --ignore tests/python/analysis
+	ISOLET_ISOLATION=thread $(BIN)/python -m pytest $(CORE)
+
+# The same tests, and those of the frameworks and the science image, with every guest in a worker process.
+test-process: science dev
+	ISOLET_ISOLATION=process $(BIN)/python -m pytest $(CORE)
+	ISOLET_ISOLATION=process $(BIN)/python -m pytest tests/python/science
+	ISOLET_ISOLATION=process $(BIN)/python -m pytest tests/python/integrations
 
 test-science: science dev
 	$(BIN)/python -m pytest tests/python/science

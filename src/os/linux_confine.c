@@ -73,6 +73,7 @@ static const struct rule {
     ALWAYS(CONFINE_COMPILER, read),
     ALWAYS(CONFINE_COMPILER, write),
     ALWAYS(CONFINE_COMPILER, writev),
+    ALWAYS(CONFINE_COMPILER, setitimer),
     ALWAYS(CONFINE_COMPILER, pause),
     ALWAYS(CONFINE_COMPILER, ppoll),
     IF_BITS(CONFINE_CHECKER, openat, 2, O_ACCMODE | O_CREAT | O_TRUNC, O_RDONLY),

@@ -1,7 +1,8 @@
 /* The helper isolet-compile. It reads one module from stdin, limits its own time and memory by the module's
- * size, and writes a report to stdout (see compiler.h). When it passes a limit, a signal handler writes the
- * report. */
+ * size, confines itself, and writes a report to stdout (see compiler.h). When it passes a limit, a signal
+ * handler writes the report. */
 #include "engine/runtime.h"
+#include "os/confine.h"
 #include "program/compiler.h"
 #include "wasm/walk.h"
 
@@ -290,9 +291,13 @@ static void exit_on_error(wasmtime_error_t *error, enum verdict verdict)
 int main(int argc, char **argv)
 {
     bool optimise = argc > 1 && strcmp(argv[1], COMPILER_OPTIMISE) == 0;
+    bool must_confine = argc > 2 && strcmp(argv[2], COMPILER_CONFINED) == 0;
     isolet_bytes bytes = read_whole_stdin();
     struct budget budget = optimise ? optimising : unoptimised;
     set_limits(bytes.size, budget);
+    const char *layers = NULL;
+    if (confine(CONFINE_COMPILER, NULL, &layers) != ISOLET_OK && must_confine)
+        return 1;
     wasm_config_t *config = compiler_config();
     wasmtime_config_parallel_compilation_set(config, bytes.size >= PARALLEL_FROM);
     wasmtime_config_cranelift_opt_level_set(config,
