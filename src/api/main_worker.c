@@ -107,12 +107,13 @@ static bool pass_request(struct lodger *lodger)
     uint32_t pointer = isolate->result.kind == WASMTIME_I32 ? (uint32_t)isolate->result.of.i32 : 0;
     bool is_written = pointer && isolate_write(isolate, pointer, lodger->request.data, lodger->request.size);
     bool executes = lodger->entry == EXPORT_EXECUTE;
+    bool lacks_room = isolate->result.kind == WASMTIME_I32 && !pointer;
+    wasmtime_valkind_t kind = executes ? WASMTIME_I64 : WASMTIME_I32;
     lodger->instance->request_at = is_written ? pointer : 0;
     if (is_written)
         call(lodger, lodger->entry, pointer, (uint32_t)lodger->request.size);
     else
-        isolate->result =
-            (wasmtime_val_t){.kind = executes ? WASMTIME_I64 : WASMTIME_I32, .of.i64 = !executes};
+        isolate->result = (wasmtime_val_t){.kind = lacks_room ? kind : WASMTIME_F32, .of.i64 = !executes};
     buffer_clear(&lodger->request);
     return is_written;
 }

@@ -266,6 +266,20 @@ isolet_status relay_read_result(struct relay *relay, isolet_run *run, struct rea
                : worker_distrust(relay->worker);
 }
 
+/* A path in it may hold the escape of a lone surrogate, which yyjson refuses. So those are left out of the
+ * check. */
+static isolet_status check_reply(isolet_bytes reply)
+{
+    struct buffer copy = buffer_copy(reply);
+    for (size_t i = 2; i < copy.size; i++)
+        if (memcmp(copy.data + i - 2, "\\ud", 3) == 0)
+            copy.data[i] = '0';
+    isolet_status status =
+        buffer_check(&copy, "the reply") ?: json_check(buffer_bytes(&copy), YYJSON_TYPE_OBJ, "the reply");
+    buffer_clear(&copy);
+    return status;
+}
+
 isolet_status relay_read_reply(struct relay *relay, struct reader *result, isolet_isolated_code *code,
                                struct buffer *text)
 {
@@ -273,8 +287,7 @@ isolet_status relay_read_reply(struct relay *relay, struct reader *result, isole
     if (result->failed || given > ISOLET_ISOLATED_HOST_FAILURE || result->rest.size > text->ceiling ||
         !utf8_is_valid(result->rest))
         return worker_distrust(relay->worker);
-    isolet_status status =
-        given == ISOLET_ISOLATED_OK ? json_check(result->rest, YYJSON_TYPE_OBJ, "the reply") : ISOLET_OK;
+    isolet_status status = given == ISOLET_ISOLATED_OK ? check_reply(result->rest) : ISOLET_OK;
     if (status != ISOLET_OK)
         return status == ISOLET_E_NOMEM ? status : worker_distrust(relay->worker);
     *code = (isolet_isolated_code)given;

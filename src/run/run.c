@@ -205,7 +205,8 @@ isolet_outcome run_overdue(const isolet_run *run)
 
 /* Reading the thread's CPU clock is a system call, which costs as much as a whole tool call. So we time guest
  * code by the monotonic clock, and change to the CPU clock only once it has run until a tick. A stretch that
- * seems to last over two ticks was kept off its core, and is charged for two. */
+ * seems to last over two ticks was kept off its core, and is charged for two. Nor is a guest charged while
+ * its worker waits for a core. */
 enum isolate_state run_poll(isolet_run *run, struct isolate *isolate, struct meter *meter)
 {
     for (bool is_remote = isolate_is_remote(isolate);;) {
@@ -215,8 +216,12 @@ enum isolate_state run_poll(isolet_run *run, struct isolate *isolate, struct met
         int64_t start = time_now();
         int64_t cpu = meter->long_running ? time_read(CLOCK_THREAD_CPUTIME_ID) : 0;
         enum isolate_state state = isolate_poll(isolate);
-        cpu = meter->long_running ? time_read(CLOCK_THREAD_CPUTIME_ID) - cpu + isolate->cpu_elsewhere
-                                  : 2 * TICK;
+        if (meter->long_running)
+            cpu = time_read(CLOCK_THREAD_CPUTIME_ID) - cpu + isolate->cpu_elsewhere;
+        else
+            cpu = is_remote
+                      ? isolate->cpu_elsewhere + (int64_t)size_min((uint64_t)isolate->cpu_here, 2 * TICK)
+                      : 2 * TICK;
         int64_t now = time_now();
         meter->used += now - start < cpu ? now - start : cpu;
         run->worker_memory += is_remote ? isolate->host->memory(isolate).size - memory : 0;

@@ -19,6 +19,7 @@ enum {
     /* The most isolates that one worker's end can cost. */
     WORKER_CAPACITY = 256,
     TRAP_MAX = 1024,
+    EXCHANGE_NANOSECONDS = 4000,
 };
 
 struct remote {
@@ -150,7 +151,9 @@ static bool serve_import(struct remote *remote)
     wasmtime_val_raw_t arguments[ISOLATE_ARGUMENTS_MAX];
     for (size_t i = 0; i < COUNT_OF(arguments); i++)
         arguments[i].i64 = (int64_t)remote->reply.report.values[i];
+    int64_t start = time_now();
     remote->woken.of.i32 = import->function(isolate, arguments);
+    isolate->cpu_here += time_now() - start + EXCHANGE_NANOSECONDS;
     remote->is_in_import = true;
     isolate->blocked_result = isolate->blocked ? &remote->woken : NULL;
     take_back(remote);
@@ -191,7 +194,7 @@ static enum isolate_state poll_remote(struct isolate *isolate)
 {
     struct remote *remote = (struct remote *)isolate;
     take_back(remote);
-    isolate->cpu_elsewhere = 0;
+    isolate->cpu_elsewhere = isolate->cpu_here = 0;
     for (int64_t end = time_now() + TICK; !isolate->blocked;) {
         enum isolate_state state = run_on(remote);
         if (state != ISOLATE_BLOCKED)

@@ -28,6 +28,10 @@ foreach(source ${programs})
   set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT ISOLET_HOME=${ISOLET_TEST_HOME})
 endforeach()
 
+add_test(NAME test_guest_abi_in_workers COMMAND test_guest_abi)
+set_tests_properties(test_guest_abi_in_workers PROPERTIES TIMEOUT 600
+                     ENVIRONMENT "ISOLET_HOME=${ISOLET_TEST_HOME};ISOLET_ISOLATION=process")
+
 target_link_options(test_restore PRIVATE LINKER:--wrap=ioctl,--wrap=mprotect)
 target_link_options(test_allocation PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=mmap,--wrap=mprotect)
 

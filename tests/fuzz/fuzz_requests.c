@@ -14,6 +14,13 @@
 static struct sockaddr_in address = {.sin_family = AF_INET};
 static pthread_t service;
 
+/* Only the fiber of a run that is still waiting points to this, and the sanitizer does not look there. */
+// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming)
+__attribute__((visibility("default"))) const char *__lsan_default_suppressions(void)
+{
+    return "leak:make_fiber_unchecked";
+}
+
 static int connect_to_service(void)
 {
     int client = socket(AF_INET, SOCK_STREAM, 0);

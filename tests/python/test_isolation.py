@@ -126,7 +126,7 @@ def test_a_child_that_becomes_another_user_says_how_it_restores():
         assert [engine.run("1").stats.restore for _ in range(3)] == ["cow"] * 3
         assert engine.info.restore == "cow"
 
-    with isolet.Engine(verify=True) as engine:
+    with isolet.Engine(verify=True, isolation="thread") as engine:
         before = engine.run("1").stats.restore, engine.info.restore
         in_fork(check)
         assert (engine.run("1").stats.restore, engine.info.restore) == before

@@ -45,7 +45,8 @@ def test_a_parked_turn_can_pause_and_be_saved(session):
 
 IMAGE_PAGES = """
         def image_pages():
-            maps = open("/proc/self/smaps").read().split(".image\\n")[1:]
+            processes = isolet.default_engine().workers or ["self"]
+            maps = "".join(open(f"/proc/{each}/smaps").read() for each in processes).split(".image\\n")[1:]
             return sum(int(text.split("Anonymous:")[1].split()[0]) for text in maps)
 """
 

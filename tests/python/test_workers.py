@@ -135,6 +135,17 @@ def test_no_engine_is_made_if_its_workers_cannot_be_confined():
     assert (done.returncode != 0, "cannot isolate guests in processes" in done.stderr) == (True, True)
 
 
+def test_a_small_limit_on_files_gives_an_error_and_no_signal():
+    source = """
+import isolet, resource, signal
+signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
+isolet.Engine(isolation="process")
+"""
+    done = subprocess.run([sys.executable, "-c", source], capture_output=True, text=True)
+    assert "cannot make the channel to a worker: File too large" in done.stderr
+
+
 def test_a_compiler_that_cannot_be_confined_still_serves_an_engine_without_workers(tmp_path):
     (tmp_path / "hello.wasm").write_bytes(HELLO)
     subprocess.run(
@@ -226,9 +237,18 @@ def test_a_compiled_program_ends_with_its_worker_and_python_does_not(engine):
     assert (engine.workers, engine.run_wasm(HELLO).ok, engine.cache.compilations) == ([python], True, 2)
 
 
+def test_a_guest_is_not_charged_while_its_worker_waits(engine):
+    def hold_up():
+        kill(engine, signal.SIGSTOP)
+        threading.Timer(0.005, kill, (engine, signal.SIGCONT)).start()
+
+    result = engine.run("for _ in range(200): hold_up()", tools=[hold_up], limits=isolet.Limits(cpu=0.5))
+    assert result.ok
+
+
 def test_a_worker_that_hangs_is_replaced(engine):
     [worker] = engine.workers
-    result = engine.run("stop()", tools={"stop": lambda: kill(engine, signal.SIGSTOP)})
+    result = engine.run("stop()\nwhile True: pass", tools={"stop": lambda: kill(engine, signal.SIGSTOP)})
     assert (result.error.message, is_alive(worker)) == (
         "the guest crashed: its worker process stopped answering",
         False,

@@ -341,7 +341,7 @@ static isolet_status after_return(struct guest *guest)
 {
     const wasmtime_val_t *result = &isolate_of(guest)->result;
     if (result->kind != (guest->exchange.calling == EXPORT_EXECUTE ? WASMTIME_I64 : WASMTIME_I32)) {
-        give_up(guest, "one of its exports has the wrong type");
+        give_up(guest, "one of its exports gave the wrong type, or an address outside its memory");
     } else if (guest->exchange.calling == EXPORT_EXECUTE) {
         return read_reply(guest, (uint64_t)result->of.i64);
     } else if (guest->exchange.calling == EXPORT_ALLOC) {

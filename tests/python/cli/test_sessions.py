@@ -55,7 +55,9 @@ def test_a_save_that_fails_leaves_the_old_state():
         resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
 
     output(*TURN, "n = 1")
-    assert "cannot save the session" in refusal(125, *TURN, "n = 2", preexec_fn=small_disk)
+    assert "cannot save the session" in refusal(
+        125, *TURN, "n = 2", "--isolation", "thread", preexec_fn=small_disk
+    )
     assert (output(*TURN, "n"), os.listdir()) == ("1\n", ["state"])
 
 

@@ -62,13 +62,16 @@ def test_they_are_so_for_async_tools():
 
 
 @pytest.mark.parametrize("source", ["program", "iter([program, '\\n'])"])
-def test_without_room_for_a_scout_the_reads_happen_in_order(source):
+def test_without_room_for_a_scout_the_reads_happen_in_order(source, monkeypatch):
+    if source != "program":  # in a worker, this scout would get the room before the program needs it
+        monkeypatch.setenv("ISOLET_ISOLATION", "thread")
     host = f"""
-        import resource, time
+        import os, resource, time
         program, tools = "[read(n) for n in range(5)]", [isolet.Tool(lambda n: time.sleep(0.01) or n, name="read", early=True)]
         isolet.run("1")
-        size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
-        resource.setrlimit(resource.RLIMIT_AS, (size + (3 << 30),) * 2)
+        [process] = isolet.default_engine().workers or [os.getpid()]
+        size = int(open(f"/proc/{{process}}/statm").read().split()[0]) * resource.getpagesize()
+        resource.prlimit(process, resource.RLIMIT_AS, (size + (3 << 30),) * 2)
         result = isolet.run({source}, tools=tools)
         print(result.value, result.stats.early_started)
     """

@@ -37,7 +37,7 @@ def test_top_level_await_shows_only_the_programs_lines():
         "Traceback (most recent call last):\n"
         '  File "<program>", line 3, in <module>\n    x = await get()\n        ^^^^^^^^^^^\n'
         '  File "<program>", line 2, in get\n    return await fail()\n           ^^^^^^^^^^^^\n'
-        "ToolError: it broke\n"
+        "ToolError: it broke\nThe tool raised ValueError.\n"
     )
 
 

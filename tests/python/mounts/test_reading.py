@@ -190,7 +190,7 @@ def test_no_rename_that_races_with_a_run_leads_out(project):
         import os, time
         seen = set()
         while len(seen) < 2 or (rounds := rounds - 1) > 0:
-            time.sleep(1e-6)
+            time.sleep(2e-4)
             try: seen.add((open("p/src/deep/c.txt").read(), *os.listdir("p/src/deep")))
             except OSError: seen.add(None)
         seen
