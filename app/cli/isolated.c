@@ -44,6 +44,7 @@ static const struct option host_options[] = {
     {"--runner", "NAME", option_repeated, AT(runners), "A runner that is permitted (" DEFAULT_RUNNER ")"},
     {"--cpu", "SECONDS", option_cpu, AT(settings.limits.cpu), "Time spent computing (1, the most)"},
     {"--memory", "MIB", option_mebibytes, AT(settings.limits.memory), "The program's memory (%g)"},
+    {"--isolation", "MODE", option_isolation, AT(settings.engine_options.isolation), ISOLATION_HELP},
     {"--json", NULL, option_switch, AT(json), "Print a refusal as JSON on stdout"},
     {0},
 };

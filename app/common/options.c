@@ -178,7 +178,7 @@ static bool option_restore(const char *text, void *target)
     return problem("reset, cow, copy or cold");
 }
 
-static bool option_isolation(const char *text, void *target)
+bool option_isolation(const char *text, void *target)
 {
     for (isolet_isolation each = ISOLET_ISOLATION_THREAD; isolet_isolation_name(each); each++)
         if (strcmp(text, isolet_isolation_name(each)) == 0) {
@@ -194,8 +194,7 @@ const struct option engine_options[] = {
     {"--image", "NAME", option_text, AT(engine_options.image), "An installed image, or the path of one"},
     {"--restore", "MODE", option_restore, AT(engine_options.restore),
      "How an isolate is made fresh: reset (default), cow, copy or cold"},
-    {"--isolation", "MODE", option_isolation, AT(engine_options.isolation),
-     "Where guests run: thread, or process for confined workers (the default only of serve)"},
+    {"--isolation", "MODE", option_isolation, AT(engine_options.isolation), ISOLATION_HELP},
     {"--verify", NULL, option_switch, AT(engine_options.verify),
      "Compare the isolate with the image after each restore"},
     {0},

@@ -49,6 +49,10 @@ int options_parse(const struct usage *usage, char **args);
 
 /* ---- Shared options ---- */
 
+bool option_isolation(const char *text, void *target);
+#define ISOLATION_HELP                                                                                       \
+    "thread, or process for confined workers ($ISOLET_ISOLATION, or thread; for serve, process)"
+
 struct settings {
     isolet_engine_options engine_options;
     bool prefers_workers; /* unless the isolation is named */

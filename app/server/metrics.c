@@ -72,6 +72,8 @@ void metrics_put(struct evbuffer *out, size_t jobs)
         {"waiting_runs", "gauge", "Runs that wait for a caller's answers.", (double)stored.waiting},
         {"sessions", "gauge", "Sessions.", (double)stored.sessions},
         {"connections", "gauge", "Open connections.", (double)http_connections()},
+        {"worker_processes", "gauge", "Confined processes that run programs.",
+         (double)isolet_engine_workers(config.settings.engine, NULL, 0)},
         {"memory_bytes", "gauge", "Resident memory that no file backs.", (double)memory_used()},
         {"memory_limit_bytes", "gauge", "The bound on that memory.", (double)config.memory_max},
     };

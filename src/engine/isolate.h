@@ -57,7 +57,7 @@ struct isolate {
     wasmtime_error_t *error;
     wasmtime_val_t *blocked_result;
     bool blocked, yielding, aborted;
-    int64_t cpu_elsewhere, cpu_here; /* of a remote guest's latest poll; the second is an estimate */
+    int64_t cpu_elsewhere, cpu_here; /* of a remote guest's latest poll: its code, and its imports */
 };
 
 /* Makes the store, whose data is the isolate. */

@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <linux/landlock.h>
 #include <linux/userfaultfd.h>
 #include <sched.h>
@@ -153,6 +154,11 @@ isolet_status confine(enum confinement kind, const char *program, const char **l
     long landlock = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
     if (setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) != 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0)
         return fail(ISOLET_E_SYSTEM, "cannot set no_new_privs: %m");
+    /* A checker may need root's right to read its program. */
+    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
+    if (kind != CONFINE_CHECKER &&
+        syscall(SYS_capset, &(struct __user_cap_header_struct){_LINUX_CAPABILITY_VERSION_3, 0}, none) != 0)
+        return fail(ISOLET_E_SYSTEM, "cannot drop capabilities: %m");
     if (landlock > 0 && !hide_files(landlock, program))
         return fail(ISOLET_E_SYSTEM, "cannot apply Landlock: %m");
     int error = filter_calls(kind);

@@ -402,7 +402,7 @@ isolet_status isolated_prepare(struct isolated *isolated, const isolet_isolated_
     if (!execution->run.engine->programs)
         return ISOLET_OK;
     if (execution->run.engine->has_workers)
-        TRY(relay_put_isolated(&execution->relay, options));
+        TRY(relay_put_isolated(&execution->relay, options, REPLY_MAX));
     TRY(programs_acquire(execution->run.engine->programs, options->scope, &digest,
                          buffer_bytes(&isolated->module), bridge_compile, &execution->entry));
     isolated->reply.key = cache_entry_key(execution->entry);

@@ -11,8 +11,10 @@
 /* The worker ends a run at its limits. It is given this much longer to say so. */
 #define GRACE (10 * SECOND)
 
-/* More than an isolated run's reply, or than the account of a trap, can take. */
-enum { TEXT_MAX = 1 << 30 };
+enum {
+    TEXT_MAX = 64 << 10, /* of each part of an error */
+    CANCELS_MAX = 16,    /* a slice may only bring output, and not look at the run */
+};
 
 /* ---- The options ---- */
 
@@ -75,11 +77,13 @@ static isolet_status start_command(isolet_engine *engine, struct reader reader, 
     return status;
 }
 
-isolet_status relay_put_isolated(struct relay *relay, const isolet_isolated_options *options)
+isolet_status relay_put_isolated(struct relay *relay, const isolet_isolated_options *options,
+                                 size_t reply_max)
 {
     const isolet_bytes parts[] = {options->scope, options->digest, options->program, options->input};
     relay->options = TRUSTED_BUFFER;
     relay->is_isolated = true;
+    relay->reply_max = reply_max;
     buffer_put_number(&relay->options, (uint64_t)time_later(time_from_seconds(options->cpu), 1));
     buffer_put_number(&relay->options, options->memory);
     for (size_t i = 0; i < COUNT_OF(parts); i++)
@@ -153,9 +157,9 @@ static void put_result(const isolet_run *run, struct buffer *out)
     }
     buffer_put_number(out, (uint64_t)result->exit_code);
     buffer_put_number(out, result->truncated);
-    buffer_put_field(out, result->error_type);
-    buffer_put_field(out, result->error_message);
-    buffer_put_field(out, result->traceback);
+    const isolet_bytes texts[] = {result->error_type, result->error_message, result->traceback};
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        buffer_put_field(out, (isolet_bytes){texts[i].data, size_min(texts[i].size, TEXT_MAX)});
     buffer_put_bytes(out, buffer_bytes(&run->file_bytes));
 }
 
@@ -184,7 +188,7 @@ static isolet_status ask_for_slice(struct relay *relay, isolet_run *run, struct 
     struct buffer request = TRUSTED_BUFFER;
     bool cancels = run->cancelled;
     /* Each byte of output may come by itself. */
-    size_t most = buffer_bound(run->limits.output, 3, TEXT_MAX);
+    size_t most = buffer_bound(run->limits.output, 3, relay->reply_max + (size_t)4 * TEXT_MAX);
     most = buffer_bound(run_changes_buffer(run->limits.files).ceiling, 1, most);
     order_put(&request, (struct order){.kind = ORDER_STEP, .handle = relay->handle, .b = cancels},
               LITERAL(""));
@@ -204,8 +208,8 @@ static isolet_status ask_for_slice(struct relay *relay, isolet_run *run, struct 
         relay->handle = 0; /* the worker has freed it */
         return ISOLET_OK;
     }
-    /* A slice may have only brought output, and not looked at the run. */
-    bool is_late = (cancels && relay->reply.bytes.size <= 1) || now > run->wall_deadline + GRACE ||
+    relay->cancels += cancels;
+    bool is_late = relay->cancels > CANCELS_MAX || now > run->wall_deadline + GRACE ||
                    run->cpu.used > run->cpu.budget + GRACE;
     bool is_event = report->state == ISOLET_EVENT_WAIT || report->state == ISOLET_EVENT_SLICE;
     return is_event && !is_late ? ISOLET_OK : worker_distrust(relay->worker);
@@ -237,10 +241,7 @@ static bool are_files_sound(const isolet_run *run)
     for (size_t i = 0; i < result->deleted_count; i++)
         if (wasi_check_files(&(isolet_file){result->deleted[i], LITERAL("")}, 1, UINT64_MAX) != ISOLET_OK)
             return false;
-    for (size_t i = 0; i < result->file_count; i++)
-        if (wasi_check_files(&result->files[i], 1, UINT64_MAX) != ISOLET_OK)
-            return false;
-    return true;
+    return wasi_check_files(result->files, result->file_count, run->limits.files) == ISOLET_OK;
 }
 
 isolet_status relay_read_result(struct relay *relay, isolet_run *run, struct reader *result)
@@ -251,7 +252,8 @@ isolet_status relay_read_result(struct relay *relay, isolet_run *run, struct rea
     isolet_bytes type = reader_field(result);
     isolet_bytes message = reader_field(result);
     isolet_bytes traceback = reader_field(result);
-    if (result->failed || outcome > ISOLET_OUTCOME_CRASH || outcome == ISOLET_OUTCOME_PAUSED)
+    if (result->failed || outcome > ISOLET_OUTCOME_CRASH || outcome == ISOLET_OUTCOME_PAUSED ||
+        type.size > TEXT_MAX || message.size > TEXT_MAX || traceback.size > TEXT_MAX)
         return worker_distrust(relay->worker);
     if (outcome != ISOLET_OUTCOME_OK) {
         run_set_error(run, (isolet_outcome)outcome, type, message, traceback);

@@ -9,6 +9,8 @@
 struct relay {
     struct buffer options; /* until the run has started */
     bool is_isolated;
+    size_t reply_max; /* of an isolated run */
+    unsigned cancels; /* sent so far */
     struct worker *worker;
     uint64_t handle;
     struct reply reply;
@@ -16,7 +18,8 @@ struct relay {
 
 isolet_status relay_put_command(struct relay *relay, const isolet_wasm_options *options,
                                 const isolet_limits *limits);
-isolet_status relay_put_isolated(struct relay *relay, const isolet_isolated_options *options);
+isolet_status relay_put_isolated(struct relay *relay, const isolet_isolated_options *options,
+                                 size_t reply_max);
 isolet_status relay_serve_start(isolet_engine *engine, bool is_isolated, isolet_bytes options,
                                 isolet_run **out);
 

@@ -203,10 +203,18 @@ isolet_outcome run_overdue(const isolet_run *run)
     return overdue_at(run, time_now());
 }
 
+/* A guest in a worker pays for its code and its imports, as it would here, and not for the exchanges or for
+ * the worker's wait for a core. But the worker may lie, so a share of the time is always charged. */
+static int64_t remote_charge(const struct isolate *isolate, int64_t most_here, int64_t elapsed)
+{
+    enum { SHARE = 10 };
+    int64_t here = isolate->cpu_here < most_here ? isolate->cpu_here : most_here;
+    return time_later(isolate->cpu_elsewhere + here, elapsed < SHARE * SECOND ? elapsed / SHARE : SECOND);
+}
+
 /* Reading the thread's CPU clock is a system call, which costs as much as a whole tool call. So we time guest
  * code by the monotonic clock, and change to the CPU clock only once it has run until a tick. A stretch that
- * seems to last over two ticks was kept off its core, and is charged for two. Nor is a guest charged while
- * its worker waits for a core. */
+ * seems to last over two ticks was kept off its core, and is charged for two. */
 enum isolate_state run_poll(isolet_run *run, struct isolate *isolate, struct meter *meter)
 {
     for (bool is_remote = isolate_is_remote(isolate);;) {
@@ -216,13 +224,9 @@ enum isolate_state run_poll(isolet_run *run, struct isolate *isolate, struct met
         int64_t start = time_now();
         int64_t cpu = meter->long_running ? time_read(CLOCK_THREAD_CPUTIME_ID) : 0;
         enum isolate_state state = isolate_poll(isolate);
-        if (meter->long_running)
-            cpu = time_read(CLOCK_THREAD_CPUTIME_ID) - cpu + isolate->cpu_elsewhere;
-        else
-            cpu = is_remote
-                      ? isolate->cpu_elsewhere + (int64_t)size_min((uint64_t)isolate->cpu_here, 2 * TICK)
-                      : 2 * TICK;
+        cpu = meter->long_running ? time_read(CLOCK_THREAD_CPUTIME_ID) - cpu : 2 * TICK;
         int64_t now = time_now();
+        cpu = is_remote ? remote_charge(isolate, cpu, now - start) : cpu;
         meter->used += now - start < cpu ? now - start : cpu;
         run->worker_memory += is_remote ? isolate->host->memory(isolate).size - memory : 0;
         meter->long_running = state == ISOLATE_INTERRUPTED;

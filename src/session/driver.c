@@ -150,6 +150,20 @@ static isolet_status keep(struct driver *driver)
     return ISOLET_OK;
 }
 
+/* Keeping a turn may take the guest's memory, which can go with its worker even now. */
+static isolet_status keep_unless_lost(struct driver *driver)
+{
+    isolet_run *run = &driver->run;
+    isolet_status status = keep(driver);
+    if (status != ISOLET_E_SYSTEM || !guest_is_lost(driver->session->guest, false))
+        return status;
+    run_set_error(run, ISOLET_OUTCOME_CRASH, LITERAL("Crash"), bytes_from(error_last()), LITERAL(""));
+    buffer_clear(&run->value);
+    run->result.file_count = run->result.deleted_count = 0;
+    run->result.changes = LITERAL("");
+    return roll_back(driver);
+}
+
 /* Parks a session that is likely to stay idle. No timer watches an idle session, so we take the time between
  * its last two turns as a guess at the next gap. */
 static void rest(struct driver *driver)
@@ -185,7 +199,7 @@ static isolet_status conclude(struct driver *driver)
         if (driver->is_single)
             TRY(session_summarize(session) ?: session_drop_guest(session));
     } else {
-        TRY(is_kept ? keep(driver) : roll_back(driver));
+        TRY(is_kept ? keep_unless_lost(driver) : roll_back(driver));
     }
     rest(driver);
     run->stats.restore = pool_restore(session->engine->pool);
@@ -360,10 +374,20 @@ static void wait_until(struct driver *driver, int64_t time, isolet_event *event)
         *event = time ? run_wait_event(&driver->run, time) : (isolet_event){.type = ISOLET_EVENT_SLICE};
 }
 
+/* The guest has been idle meanwhile, so a worker that has ended costs the turn nothing. */
+static isolet_status end_stream(struct driver *driver)
+{
+    session_check_guest(driver->session);
+    if (driver->session->guest)
+        return begin_turn(driver);
+    driver->stage = STAGE_PREPARING;
+    return replay_end(&driver->rebuild);
+}
+
 static isolet_status stream(struct driver *driver, isolet_event *event)
 {
     if (!driver->is_streaming)
-        return begin_turn(driver);
+        return end_stream(driver);
     struct record turn = plan_turn(driver);
     int64_t again = 0;
     TRY(scout_ahead(driver, &turn, &again));

@@ -15,11 +15,13 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+/* No limit is looked at during an import, and one may read memory a thousand times. */
+#define STALL_MAX (10 * SECOND)
+
 enum {
     /* The most isolates that one worker's end can cost. */
     WORKER_CAPACITY = 256,
     TRAP_MAX = 1024,
-    EXCHANGE_NANOSECONDS = 4000,
 };
 
 struct remote {
@@ -33,6 +35,7 @@ struct remote {
     struct buffer lent;   /* pointers to what `read` and `room` have allocated */
     wasmtime_val_t woken; /* what the import is to return */
     bool is_in_import;
+    int64_t waited; /* for its memory, in the latest import */
 };
 
 const struct import *import_numbered(const struct import_module *const *modules, uint64_t number)
@@ -109,7 +112,10 @@ static const void *read_memory(struct isolate *isolate, uint32_t pointer, size_t
         return "";
     struct reply reply = {0};
     order(remote, ORDER_READ, pointer, size, LITERAL(""));
-    isolet_status status = ask(remote, size, &reply);
+    int64_t start = time_now();
+    bool is_stalling = remote->waited > STALL_MAX;
+    isolet_status status = is_stalling ? ISOLET_E_SYSTEM : ask(remote, size, &reply);
+    remote->waited += time_now() - start;
     if (status == ISOLET_OK && reply.bytes.size == size)
         return lend(remote, reply.storage.data) ? reply.bytes.data : NULL;
     if (status != ISOLET_E_NOMEM)
@@ -152,8 +158,9 @@ static bool serve_import(struct remote *remote)
     for (size_t i = 0; i < COUNT_OF(arguments); i++)
         arguments[i].i64 = (int64_t)remote->reply.report.values[i];
     int64_t start = time_now();
+    remote->waited = 0;
     remote->woken.of.i32 = import->function(isolate, arguments);
-    isolate->cpu_here += time_now() - start + EXCHANGE_NANOSECONDS;
+    isolate->cpu_here += time_now() - start - remote->waited;
     remote->is_in_import = true;
     isolate->blocked_result = isolate->blocked ? &remote->woken : NULL;
     take_back(remote);
@@ -194,7 +201,7 @@ static enum isolate_state poll_remote(struct isolate *isolate)
 {
     struct remote *remote = (struct remote *)isolate;
     take_back(remote);
-    isolate->cpu_elsewhere = isolate->cpu_here = 0;
+    isolate->cpu_elsewhere = isolate->cpu_here = remote->waited = 0;
     for (int64_t end = time_now() + TICK; !isolate->blocked;) {
         enum isolate_state state = run_on(remote);
         if (state != ISOLATE_BLOCKED)

@@ -2,7 +2,7 @@
  * to it at the moment. It is *lost* when it dies, hangs or breaks the rules, and is then killed, and given no
  * more users.
  *
- * Its lifeline is a pipe on which nothing is written. The kernel kills the worker when the host's end closes,
+ * Its lifeline is a pipe that carries no message. The kernel kills the worker when the host's end closes,
  * and tells the host when the worker's has. */
 #include "worker/workers.h"
 
@@ -57,11 +57,26 @@ static struct worker *all; /* of every set, the oldest first */
 
 /* ---- Losing a worker ---- */
 
-static isolet_status lose(struct worker *worker, const char *why)
+static bool has_ended(const struct worker *worker)
+{
+    return poll(&(struct pollfd){.fd = worker->lifeline}, 1, 0) > 0;
+}
+
+/* A host that has since become another user may not signal it, but a byte on the lifeline kills it too. */
+static void end(struct worker *worker, const char *why)
 {
     const char *none = NULL;
-    if (atomic_compare_exchange_strong(&worker->loss, &none, why) && worker->host == getpid())
-        helper_end(worker->process);
+    if (!atomic_compare_exchange_strong(&worker->loss, &none, why) || !worker->process ||
+        worker->host != getpid())
+        return;
+    if (kill(worker->process, 0) != 0 && errno == EPERM && !has_ended(worker))
+        (void)!write(worker->lifeline, "", 1);
+    helper_end(worker->process);
+}
+
+static isolet_status lose(struct worker *worker, const char *why)
+{
+    end(worker, why);
     return fail(ISOLET_E_SYSTEM, "the guest is lost: %s", worker->loss);
 }
 
@@ -91,11 +106,6 @@ __attribute__((constructor)) static void leave_workers_after_fork(void)
     pthread_atfork(NULL, NULL, after_fork_in_child);
 }
 
-static bool has_ended(const struct worker *worker)
-{
-    return poll(&(struct pollfd){.fd = worker->lifeline}, 1, 0) > 0;
-}
-
 static bool waits_on(struct lane *lane)
 {
     struct host_lane *ours = (struct host_lane *)lane;
@@ -110,10 +120,7 @@ static bool waits_on(struct lane *lane)
 
 static void destroy(struct worker *worker)
 {
-    const char *none = NULL; /* not `lose`, which would replace the caller's message */
-    if (atomic_compare_exchange_strong(&worker->loss, &none, ended) && worker->process &&
-        worker->host == getpid())
-        helper_end(worker->process);
+    end(worker, ended);
     if (worker->lifeline >= 0)
         close(worker->lifeline);
     if (worker->channel)

@@ -60,7 +60,9 @@ def test_a_worker_holds_nothing_of_its_hosts(engine):
     folder = Path(f"/proc/{worker}")
     assert (engine.info.isolation, engine.info.confinement[:21]) == ("process", "no_new_privs, seccomp")
     for task in (folder / "task").iterdir():
-        assert {"NoNewPrivs:\t1", "Seccomp:\t2"} <= set((task / "status").read_text().splitlines())
+        assert {"NoNewPrivs:\t1", "Seccomp:\t2", "CapPrm:\t" + "0" * 16} <= set(
+            (task / "status").read_text().splitlines()
+        )
     assert (folder / "environ").read_bytes() == b""
     allowed = ("pipe:", ".image", ".code", "/pagemap", "userfaultfd")
     held = [os.readlink(link) for link in (folder / "fd").iterdir()]
@@ -186,6 +188,42 @@ def test_a_wrong_name_is_refused(monkeypatch):
         isolet.Engine()
 
 
+# ---- A worker that lies ----
+
+
+def lying(lie, folder, monkeypatch):
+    home = ROOT / "build/lib/isolet"
+    for each in home.iterdir():
+        if each.name != "isolet-worker":
+            (folder / each.name).symlink_to(each)
+    (folder / "isolet-worker").write_text(
+        f"#!/bin/sh\nexec {sys.executable} -S {ROOT}/tests/rogue/liar.py {lie}\n"
+    )
+    (folder / "isolet-worker").chmod(0o755)
+    monkeypatch.setenv("ISOLET_HOME", str(folder))
+    return isolet.Engine(isolation="process")
+
+
+@pytest.mark.parametrize("lie", ["file", "message", "slice"])
+def test_a_compiled_programs_limits_hold_whatever_its_worker_says(lie, tmp_path, monkeypatch):
+    cancel = isolet.Cancel()
+    threading.Timer(1, cancel.cancel if lie == "slice" else lambda: None).start()
+    with lying(lie, tmp_path, monkeypatch) as engine:
+        result = engine.run_wasm(HELLO, cancel=cancel, limits=isolet.Limits(files=100, wall=float("inf")))
+    assert (result.error.message, result.files) == (
+        "the guest crashed: its worker process broke the protocol",
+        {},
+    )
+
+
+def test_a_worker_that_reports_no_time_cannot_hold_a_replay(engine, tmp_path, monkeypatch):
+    session = engine.session()
+    session.run("x = 1")
+    saved = session.dump()
+    with lying("slice", tmp_path, monkeypatch) as liar, pytest.raises(isolet.IsoletError, match="replay"):
+        liar.load_session(saved, limits=isolet.Limits(cpu=0.02, replay=0.02)).run("x")
+
+
 # ---- The end of a worker ----
 
 
@@ -215,6 +253,34 @@ def test_a_worker_that_died_while_idle_costs_nothing(engine):
         assert value_of(engine.run("1 + 1")) == 2
         assert engine.run_wasm(HELLO).ok
         kill(engine)
+
+
+def test_a_turn_whose_source_is_still_arriving_loses_nothing(engine):
+    def chunks():
+        yield "y = read(-2)\n"
+        time.sleep(0.1)
+        kill(engine)
+        yield "x + y"
+
+    session = engine.session(tools=[isolet.Tool(abs, name="read", early=True)])
+    session.run("x = 1")
+    assert value_of(session.run(chunks())) == 3
+
+
+def test_a_turn_that_is_lost_as_it_is_kept_still_reports_its_calls(engine):
+    def resident():
+        return int(Path("/proc/self/statm").read_text().split()[1])
+
+    def act():
+        before = resident()  # it grows as the guest's memory comes in for a checkpoint
+        threading.Thread(target=lambda: (until(lambda: resident() > before + 4000), kill(engine))).start()
+        return "a" * 9999
+
+    session = engine.session(limits=isolet.Limits(journal=2000))
+    session.run("x = 1")
+    result = session.run("act()\nopen('f', 'w').close()\nx = b'x' * (400 << 20)", tools=[act])
+    assert (result.error.kind, result.rolled_back, len(result.calls), result.files) == ("crash", True, 1, {})
+    assert value_of(session.run("x")) == 1
 
 
 def test_a_replay_goes_on_in_another_worker(engine):
@@ -256,14 +322,16 @@ def test_a_worker_that_hangs_is_replaced(engine):
     assert value_of(engine.run("1 + 1")) == 2
 
 
-def test_a_worker_that_runs_out_of_memory_costs_only_its_turns(engine):
+def test_a_worker_that_is_refused_memory_costs_only_that_turn(engine):
     session = engine.session()
     session.run("x = 1")
-    resource.prlimit(engine.workers[0], resource.RLIMIT_DATA, (1 << 20, 1 << 20))
+    [worker] = engine.workers
+    before = resource.prlimit(worker, resource.RLIMIT_DATA)
+    resource.prlimit(worker, resource.RLIMIT_DATA, (1 << 20, before[1]))
     with pytest.raises(MemoryError):
         session.run("x = bytearray(200 << 20)")
-    kill(engine)
-    assert value_of(session.run("x")) == 1
+    resource.prlimit(worker, resource.RLIMIT_DATA, before)
+    assert (value_of(session.run("x")), engine.workers) == (1, [worker])
 
 
 def test_many_isolates_are_spread_over_workers_that_go_when_they_do(engine):
@@ -324,6 +392,18 @@ engine.run("print(worker, flush=True)\\nwhile True: pass", inputs={"worker": eng
         until(lambda: not is_alive(worker))
 
 
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can become another user")
+def test_a_host_that_has_become_another_user_can_end_them():
+    def check():
+        with isolet.Engine(isolation="process") as engine:
+            [worker] = engine.workers
+            os.setuid(65534)
+            assert value_of(engine.run("1")) == 1
+        assert not is_alive(worker)
+
+    in_fork(check)
+
+
 def test_a_forked_host_gets_its_own(engine):
     session = engine.session()
     session.run("x = 1")
@@ -342,3 +422,4 @@ def test_the_service_counts_its_workers_memory():
         session = server.post("/v1/sessions").json(201, "Session")["session"]
         server.post(f"/v1/sessions/{session}/run", source="x = b'x' * (200 << 20)")
         until(lambda: server.metric("memory_bytes") > 200 << 20)
+        assert server.metric("worker_processes") == 1

@@ -364,8 +364,8 @@ isolet_status replay_step(struct replay *replay, isolet_run *run, bool *arrived)
     isolet_status status = advance(replay, run, arrived);
     bool is_lost = status != ISOLET_OK && guest_is_lost(replay->guest, false);
     if (is_lost && ++replay->losses == LOSSES_MAX)
-        return fail(ISOLET_E_SYSTEM, "the state cannot be rebuilt: %d workers in a row have ended on it",
-                    LOSSES_MAX);
+        return fail(ISOLET_E_SYSTEM, "the state cannot be rebuilt for now, after %d tries: %s", LOSSES_MAX,
+                    replay->guest->pool->lender->loss(replay->guest->instance, false));
     if (!is_lost && status != STOP_TURN)
         return status;
     replay->stopped_turn = is_lost ? replay->stopped_turn : replay->turn;
