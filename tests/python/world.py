@@ -8,6 +8,7 @@ READS = (
     "expenses",
     "budget",
     "page",
+    "chapter",
     "get",
     "missing",
     "status",
@@ -37,6 +38,9 @@ class World:
 
     def page(self, cursor=0):
         return {"items": [cursor, cursor + 1], "next": cursor + 2 if cursor < 6 else None}
+
+    def chapter(self, number, count=9):
+        return [number] * 2 if number < count else []
 
     def get(self, key):
         return self.store.get(key)

@@ -7,15 +7,18 @@ placeholder the code does just what the real program does. The real program is n
 import _isolet_core as core
 import ast
 import builtins
+import itertools
 import operator
 import sys
 import types
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 from .placeholder import UNKNOWN, Tally, guess
 
 _LOOPED = 2  # a hint of docs/guest-abi.md
-_MOST_BLIND_ROUNDS = 8  # of a `while True` that only a guess keeps going
+_BLIND_ROUNDS = 8  # of a `while` that only a guess keeps going, or as many as it has really gone
 
 # These look at their caller's frame.
 _DIRECT = {"super", "locals", "globals", "vars", "dir", "eval", "exec"}
@@ -50,11 +53,23 @@ def _is_excused(error: BaseException | None) -> bool:
     return True
 
 
+def _search(items: Iterable[Any], wanted: bool) -> Any:
+    """`any` or `all`, which no guess may cut short."""
+    first = before = Tally.guesses
+    for item in items:
+        if bool(item) is wanted and Tally.guesses == before:
+            return wanted
+        before = Tally.guesses
+    return not wanted if before == first else UNKNOWN
+
+
 def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     # Otherwise `len` or `sum` would make a number up, and a read might be started with it.
     if Tally.answers and _holds_unknown(args) and _is_builtin(function):
         return UNKNOWN
     try:
+        if (function is all or function is any) and len(args) == 1 and not kwargs:
+            return _search(args[0], function is any)
         return function(*args, **kwargs)
     except (Exception, SystemExit) as error:
         if _is_excused(error):
@@ -66,6 +81,8 @@ def _call_in_try(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """The program expects errors here, so it gets all but those of a placeholder."""
     if Tally.answers and _holds_unknown(args):
         return _call(function, *args, **kwargs)
+    if (function is all or function is any) and len(args) == 1 and not kwargs:
+        return _search(args[0], function is any)
     return function(*args, **kwargs)
 
 
@@ -77,24 +94,50 @@ def _excused() -> tuple[type[BaseException], ...]:
 
 
 class _LastRound:
-    sent = unsent = guesses = blind = 0
+    sent = unsent = guesses = 0
 
 
-def _again(test: Any, is_endless: bool) -> bool:
+class _Site:
+    """One `if` or `while` of the program."""
+
+    sent = -1  # the calls that had been sent when a guess last went on here
+    known = blind = 0  # rounds
+
+
+_numbers = itertools.count()
+_sites: defaultdict[int, _Site] = defaultdict(_Site)
+
+
+def _goes_on(site: _Site) -> bool:
+    """Going on by a guess is of use only while it leads to more calls."""
+    before, site.sent = site.sent, Tally.answers - Tally.unsent
+    return site.sent > before
+
+
+def _stay(guesses: int, test: Any, number: int, staying: bool) -> bool:
+    """Decides an `if` that leaves its loop or function unless its test is `staying`."""
+    outcome = bool(test)
+    return staying if Tally.guesses > guesses and _goes_on(_sites[number]) else outcome
+
+
+def _again(guesses: int, test: Any, number: int, is_endless: bool) -> bool:
     """Whether a `while` loop goes round. One whose calls all depend on unknown answers is taken to end."""
+    site = _sites[number]
     if not Tally.answers:
+        site.known += 1
         return bool(test)
     last, sent = _LastRound, Tally.answers - Tally.unsent
-    is_stuck, has_guessed = sent == last.sent and Tally.unsent > last.unsent, Tally.guesses > last.guesses
-    last.sent, last.unsent, last.guesses = sent, Tally.unsent, Tally.guesses
-    last.blind += is_endless and has_guessed
-    if is_stuck or (is_endless and last.blind > _MOST_BLIND_ROUNDS):
+    is_stuck = sent == last.sent and Tally.unsent > last.unsent
+    is_true = bool(test)
+    is_hoped = not is_true and Tally.guesses > guesses and _goes_on(site)
+    has_guessed = is_hoped or guesses > last.guesses
+    last.sent, last.unsent, last.guesses = sent, Tally.unsent, guesses
+    site.blind += is_hoped or (is_endless and has_guessed)
+    if is_stuck or site.blind > max(_BLIND_ROUNDS, site.known):
         return guess()
-    if not test:
-        return False
-    if has_guessed:
+    if has_guessed and (is_true or is_hoped):
         core.hint(_LOOPED)
-    return True
+    return is_true or is_hoped
 
 
 def _is_in(item: Any, container: Any) -> bool:
@@ -107,6 +150,8 @@ _HELPERS = {
     "call in try": _call_in_try,
     "excused": _excused,
     "again": _again,
+    "stay": _stay,
+    "tally": Tally,
     "unknown": UNKNOWN,
     "in": _is_in,
     "getitem": operator.getitem,
@@ -115,6 +160,7 @@ _HELPERS = {
 _PLACE: dict[str, Any] = {"lineno": 1, "col_offset": 0}
 _NAMES = {name: ast.Name(f"<{name}>", ast.Load(), **_PLACE) for name in _HELPERS}
 _EXCUSED = ast.Call(_NAMES["excused"], **_PLACE)
+_GUESSES = ast.Attribute(_NAMES["tally"], "guesses", ast.Load(), **_PLACE)
 
 
 def _bound_names(statement: ast.stmt) -> list[ast.expr]:
@@ -158,11 +204,21 @@ def _guard_operation(node: Any, in_try: bool) -> Any:
     return ast.Call(call, operands, **_PLACE)
 
 
+def _leaves(block: list[ast.stmt]) -> bool:
+    return bool(block) and type(block[-1]) in (ast.Break, ast.Return)
+
+
+def _decided_by(helper: str, test: ast.expr, detail: bool) -> ast.expr:
+    constants = (ast.Constant(each, **_PLACE) for each in (next(_numbers), detail))
+    return ast.Call(_NAMES[helper], [_GUESSES, test, *constants], **_PLACE)
+
+
 def _guard(node: Any, in_try: bool) -> Any:
     kind = type(node)
     if kind is ast.Name or kind is ast.Constant or not isinstance(node, ast.AST):
         return node
     has_handlers = kind in (ast.Try, ast.TryStar) and bool(node.handlers)  # type: ignore[attr-defined]
+    exits = (_leaves(node.body), _leaves(node.orelse)) if type(node) is ast.If else (False, False)
     for field in node._fields:
         if field in _LEFT_ALONE:
             continue
@@ -174,8 +230,9 @@ def _guard(node: Any, in_try: bool) -> Any:
             [_guard(each, inside) for each in child] if type(child) is list else _guard(child, inside),
         )
     if isinstance(node, ast.While):
-        is_endless = ast.Constant(type(node.test) is ast.Constant, **_PLACE)
-        node.test = ast.Call(_NAMES["again"], [node.test, is_endless], **_PLACE)
+        node.test = _decided_by("again", node.test, type(node.test) is ast.Constant)
+    elif isinstance(node, ast.If) and exits[0] != exits[1]:
+        node.test = _decided_by("stay", node.test, exits[1])
     if isinstance(node, ast.stmt):
         return node if in_try else _guard_statement(node)
     return _guard_operation(node, in_try)

@@ -663,6 +663,22 @@ static bool remember(struct calls *calls, uint64_t checksum)
     return false;
 }
 
+/* The next write is expected after as many reads as the last. The later it is, the further a scout may go. */
+size_t calls_reach_on_a_guess(const struct calls *calls)
+{
+    size_t reads = calls->recent.size / sizeof(uint64_t);
+    if (!calls->spacing)
+        return SIZE_MAX;
+    return reads <= calls->spacing ? calls->spacing - reads : 2 * (reads - calls->spacing);
+}
+
+static void note_write(struct calls *calls)
+{
+    if (calls->recent.size && (calls->spacing || calls_count(calls).unclaimed))
+        calls->spacing = size_min(calls->recent.size / sizeof(uint64_t), RECENT_MAX / 2);
+    buffer_truncate(&calls->recent, 0);
+}
+
 static void claim(struct calls *calls, struct call_table *table, struct call *asked, struct call *read)
 {
     remember(calls, asked->checksum);
@@ -679,7 +695,7 @@ static isolet_status start_unforeseen(struct calls *calls, struct call *call)
         call->is_repeat = is_read && remember(calls, call->checksum);
         calls->surprises++;
         if (!is_read)
-            buffer_truncate(&calls->recent, 0);
+            note_write(calls);
         if (!is_read || call->is_repeat || calls_count(calls).all > ISOLET_CALLS_IN_FLIGHT)
             calls_cancel_unclaimed(calls);
     } else if (calls->run->stats.early_started) { /* early reads are off, but were on before a pause */
@@ -711,7 +727,7 @@ void calls_save(const struct calls *calls, struct buffer *out)
 {
     const isolet_stats *stats = &calls->run->stats;
     const uint64_t numbers[] = {calls->last_id, stats->early_started, stats->early_claimed,
-                                stats->early_wasted, calls->lost_write};
+                                stats->early_wasted, calls->spacing << 1 | calls->lost_write};
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         buffer_put_number(out, numbers[i]);
     buffer_put_field(out, buffer_bytes(&calls->recent));
@@ -765,7 +781,9 @@ isolet_status calls_load(struct calls *calls, struct reader *reader)
                            &stats->early_wasted};
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         *numbers[i] = reader_number(reader) % ID_MAX;
-    calls->lost_write = reader_number(reader);
+    uint64_t writes = reader_number(reader);
+    calls->lost_write = writes & 1;
+    calls->spacing = size_min(writes >> 1, RECENT_MAX / 2);
     isolet_bytes recent = reader_field(reader);
     if (reader->failed || recent.size > SAVED_RECENT_BYTES_MAX || recent.size % sizeof(uint64_t))
         return wrong();

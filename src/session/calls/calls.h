@@ -123,6 +123,7 @@ struct calls {
     uint64_t finished_bytes; /* of the texts of finished calls */
 
     struct buffer recent;        /* checksums of the program's reads since its last write */
+    uint64_t spacing;            /* reads between the last two writes, once a write has wasted some; or 0 */
     bool lost_write;             /* one was dropped, and may still be going on */
     uint64_t answers, surprises; /* count what could let a scout see further */
 };
@@ -162,6 +163,9 @@ isolet_status calls_start_early(struct calls *calls, struct call_table *table, s
 struct call *calls_find_unclaimed(const struct calls *calls, isolet_bytes text, uint64_t scout);
 
 void calls_cancel_unclaimed(struct calls *calls);
+
+/* How many reads may be unclaimed, if a guess could have taken the scout past a write. */
+size_t calls_reach_on_a_guess(const struct calls *calls);
 
 /* Cancels unclaimed reads that have their answers, the latest first, until all of them take `most` bytes. */
 void calls_shed_answers(struct calls *calls, uint64_t most);

@@ -93,7 +93,8 @@ static isolet_status reach(struct scout *scout, const struct scouting *scouting,
         return give_reply(guest, call, LITERAL(""));
     struct call *read = calls_find_unclaimed(calls, text, scout->number);
     if (!read) {
-        *stop = !has_room(scouting);
+        *stop = !has_room(scouting) || ((guest->spine.hints & HINT_GUESSED) &&
+                                        calls_count(calls).unclaimed >= calls_reach_on_a_guess(calls));
         if (*stop)
             return ISOLET_OK;
         read = call;

@@ -82,6 +82,27 @@ PROGRAMS = {
         'cursor = 0\nwhile cursor is not None:\n    reply = page(cursor)\n    result += reply["items"]\n'
         '    cursor = reply["next"]\nresult.append(weather("Oslo"))',
     ),
+    "pages until one is empty": (
+        2,
+        "n = 0\nwhile True:\n    rows = chapter(n)\n    if not rows:\n        break\n    result += rows\n    n += 1",
+    ),
+    "pages while one is not": (2, "n = 0\nwhile rows := chapter(n):\n    result += rows\n    n += 1"),
+    "pages in a try": (
+        2,
+        "import itertools\ntry:\n    for n in itertools.count():\n        if len(rows := chapter(n)) > 0:\n"
+        "            result += rows\n        else:\n            break\nexcept ToolError:\n    pass",
+    ),
+    "a hundred pages": (5, "n = 0\nwhile chapter(n, 100):\n    n += 1\nn"),
+    "all": (1, 'all(weather(c)["temp"] > 0 for c in cities), any(not span(c) for c in cities)'),
+    "returns on nothing": (
+        1,
+        'def f():\n    if not get("a"):\n        return\n    if not get("b"):\n        return 0\n    return span("c")\nf()',
+    ),
+    "walks a chain": (
+        4,
+        'def walk(at):\n    reply = page(at)\n    if not reply["next"]:\n        return []\n'
+        '    return reply["items"] + walk(reply["next"])\nwalk(0), weather("Oslo")',
+    ),
     "read after write": (3, 'a, b = get("a"), get("b")\nput("a", a + b)\n[get("a"), get("b")]'),
     "one request, repeated": (1, '[weather(c)["temp"] * budget(1)["limit"] for c in cities]'),
     "polling": (4, 'while status(1) != "done":\n    pass\noutput(1)'),
@@ -171,3 +192,15 @@ def test_a_loop_that_only_a_guess_keeps_going_wastes_little():
     result, rounds = World().count_rounds(source)
     assert result.value == 1
     assert sum(map(len, rounds)) <= 12
+
+
+@pytest.mark.parametrize(("every", "most_rounds"), [(1, 80), (2, 42), (5, 19), (13, 13)])
+def test_a_scout_learns_how_far_apart_the_writes_are(every, most_rounds):
+    source = f"for i in range(40):\n    if budget(i)['limit'] // 200 % {every} == 0:\n        put(i, 0)"
+    world = World()
+    result, rounds = world.count_rounds(source)
+    assert_as_without(source, world, result)
+    assert (len(rounds) <= most_rounds, result.stats.early_wasted <= 42) == (True, True), (
+        len(rounds),
+        result.stats,
+    )
