@@ -6,7 +6,7 @@ import pkgutil
 from ..rows import Row
 
 # Groups that are not named here follow, in the order of their names.
-_FIRST = ("fresh", "isolation", "restore", "start", "memory", "sessions", "early", "load", "python")
+_FIRST = ("unseen", "fresh", "isolation", "restore", "start", "memory", "sessions", "early", "load", "python")
 
 
 def names() -> list[str]:

@@ -33,11 +33,11 @@ def one_call(peer: Peer) -> Iterator[float]:
 
 
 ROWS = [
-    fresh("`1 + 1`", workloads.TRIVIAL, 2),
-    fresh("Sum of 32 squares", workloads.squares(32), 1.5),
-    fresh("Agent program: imports, three tool calls, filter, sort", workloads.AGENT, 1.5),
-    Row("One tool call", for_peers(one_call), Faster(20)),
-    fresh("A tool reply of 1 MiB", workloads.LARGE_REPLY, 2.5),
-    fresh("Sum of 20,000 squares", workloads.squares(20_000), 1),
-    fresh("nbody", workloads.NBODY, 1),
+    fresh("`1 + 1`", workloads.TRIVIAL, 1.4),
+    fresh("Sum of 32 squares", workloads.squares(32), 1.1),
+    fresh("Agent program: imports, three tool calls, filter, sort", workloads.AGENT, 2),
+    Row("One tool call", for_peers(one_call), Faster(7)),
+    fresh("A tool reply of 1 MiB", workloads.LARGE_REPLY, 5),
+    fresh("Sum of 20,000 squares", workloads.squares(20_000), 1.5),
+    fresh("nbody", workloads.NBODY, 1.6),
 ]

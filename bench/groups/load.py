@@ -1,11 +1,15 @@
 """Threads, mixed work and imports."""
 
 import asyncio
+import functools
 import hashlib
+import itertools
 import os
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+
+import isolet
 
 from .. import workloads
 from ..peers import Isolet, for_peers
@@ -105,6 +109,28 @@ def holding_the_loop(peer: Isolet) -> Iterator[float]:
         yield asyncio.run(longest_hold(peer))
 
 
+async def wave(peer: Isolet, count: int, awaits: bool = False) -> float:
+    """The time for each of this many runs, which all wait before any goes on."""
+    arrived, go = itertools.count(1), asyncio.Event()
+
+    async def wait() -> int:
+        if next(arrived) == count:
+            go.set()
+        await go.wait()
+        return 1
+
+    source, tools = "await " * awaits + "wait() + 1", [isolet.Tool(wait, awaitable=awaits)]
+    start = time.perf_counter()
+    runs = [peer.engine.arun(unique(source), tools=tools) for _ in range(count)]
+    check([result.value for result in await asyncio.gather(*runs)], [2] * count)
+    return (time.perf_counter() - start) / count
+
+
+def waves(count: int, awaits: bool, peer: Isolet) -> Iterator[float]:
+    while True:
+        yield asyncio.run(wave(peer, count, awaits))
+
+
 def threaded(title: str, program: Program) -> Row:
     measures = for_peers(lambda peer: two_threads(runs(peer, program)), Isolet) | {
         "SHA-256, a control": hashing
@@ -121,6 +147,16 @@ ROWS = [
         for_peers(after_a_large_run, Isolet),
         AtMost(1.3),
         "times",
+    ),
+    *(
+        Row(
+            f"Each of {count:,} runs that {'await' if awaits else 'call'} a slow tool at once, wave after wave",
+            for_peers(functools.partial(waves, count, awaits), Isolet),
+            AtMost(400e-6),
+            rounds=9,
+        )
+        for awaits in (False, True)
+        for count in (30, 300, 3000)
     ),
     Row("A mix of the fresh runs, against its parts", for_peers(mixed, Isolet), AtMost(1.3), "times"),
     Row(

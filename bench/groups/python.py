@@ -73,7 +73,7 @@ ROWS = [
     Row(
         "Geometric mean, against native",
         {"Isolet": functools.partial(slowdown, *PROGRAMS)},
-        AtMost(2.3),
+        AtMost(1.55),
         "times",
     ),
     *(Row(name, {"Isolet": functools.partial(slowdown, name)}, unit="times") for name in PROGRAMS),

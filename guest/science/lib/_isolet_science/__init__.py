@@ -15,8 +15,7 @@ _PRELOADED = """
     _isolet.columns
 """
 # The interpreter specialises an instruction on its second pass, and changes its mind only after some dozens.
-_ROUNDS = 3
-_ROUNDS_OF_COMMONEST = 80
+_ROUNDS = 20
 
 
 class _Calendar(parser.parserinfo):
@@ -39,8 +38,6 @@ def prepare() -> None:
         for _ in range(_ROUNDS):
             rehearsal.arrays()
             rehearsal.tables(pathlib.Path("/tmp/table.csv"))
-        for _ in range(_ROUNDS_OF_COMMONEST):
-            rehearsal.commonest()
 
 
 def new_global_generator() -> object:

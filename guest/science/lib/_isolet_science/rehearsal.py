@@ -17,19 +17,12 @@ def arrays() -> object:
     return (
         repr(values),
         str(np.unique(np.array([3, 1, 3]), return_counts=True)),
-        np.linalg.solve(values @ values.T, np.ones(4)).round(2).tolist(),
+        np.linalg.solve(values + values.T, np.ones(4)).round(2).tolist(),
         np.polyfit(np.arange(4), values[0], 1),
         np.where(values > np.median(values), values.std(axis=0), np.percentile(values, 90)).cumsum(),
         np.histogram(np.concatenate([np.sort(values[1]), np.zeros(2)])),
         np.corrcoef(values).mean(),
     )
-
-
-def commonest() -> object:
-    table = pd.read_csv(io.StringIO(_CSV))
-    table["total"] = table["count"] * table["price"]
-    shops = table[table["count"] > 0].groupby("shop")
-    return shops["total"].sum().to_dict(), table.groupby("item")["price"].mean().round(2).to_dict()
 
 
 def tables(path: Path) -> object:
