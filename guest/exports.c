@@ -53,6 +53,11 @@ EXPORT(release) void guest_release(void *bytes)
     reply_free(bytes);
 }
 
+EXPORT(prepare) void guest_prepare(char *bytes, size_t size)
+{
+    turn_prepare(bytes, size);
+}
+
 EXPORT(execute) uint64_t guest_execute(const char *bytes, size_t size)
 {
     return turn_execute(bytes, size);

@@ -51,15 +51,17 @@ int discard(PyObject *result);
 
 /* turn.c */
 struct turn_request {
-    const char *source; /* followed by a NUL */
-    size_t source_size;
+    const char *inputs, *source; /* the second is followed by a NUL */
+    size_t inputs_size, source_size;
     bool is_file;
     PyObject *stop; /* where a replay is to fail as it did before, or NULL */
 };
 int turn_init(void);
 /* Gives the program its inputs, tools and name. */
 int request_apply(const char *bytes, size_t size, struct turn_request *request);
-/* Runs a request, and returns the packed reply. */
+/* Takes a request without its inputs, and does all that needs neither them nor a seed. */
+void turn_prepare(char *bytes, size_t size);
+/* Runs a request, or the prepared one with these inputs, and returns the packed reply. */
 uint64_t turn_execute(const char *bytes, size_t size);
 
 /* tools.c */

@@ -124,18 +124,24 @@ static int apply_inputs(const char *json, size_t size)
     return status;
 }
 
-int request_apply(const char *bytes, size_t size, struct turn_request *request)
+static int request_open(const char *bytes, size_t size, struct turn_request *request)
 {
     size_t header_size = strlen(bytes);
-    const char *inputs = bytes + header_size + 1;
-    size_t inputs_size = strlen(inputs);
-    request->source = inputs + inputs_size + 1;
+    request->inputs = bytes + header_size + 1;
+    request->inputs_size = strlen(request->inputs);
+    request->source = request->inputs + request->inputs_size + 1;
     request->source_size = size - (size_t)(request->source - bytes) - 1;
     request->stop = NULL;
     int is_file = apply_header(bytes, header_size, request);
     request->is_file = is_file > 0;
+    return is_file < 0 ? -1 : 0;
+}
+
+int request_apply(const char *bytes, size_t size, struct turn_request *request)
+{
+    int status = request_open(bytes, size, request);
     platform_begin_turn();
-    return is_file < 0 ? -1 : apply_inputs(inputs, inputs_size);
+    return status < 0 ? -1 : apply_inputs(request->inputs, request->inputs_size);
 }
 
 /* ---- The program and its value ---- */
@@ -233,13 +239,12 @@ static PyObject *evaluate(PyObject *code)
     return PyEval_EvalCode(code, guest.namespace, guest.namespace);
 }
 
-/* Returns the program's value. Sets `*code` to a new reference as soon as there is one. */
-static PyObject *program_run(PyObject **code)
+/* Returns the program's value. */
+static PyObject *program_run(PyObject *code)
 {
-    *code = compile();
-    if (!*code || watch_result() < 0)
+    if (!code || watch_result() < 0)
         return NULL;
-    PyObject *value = evaluate(*code);
+    PyObject *value = evaluate(code);
     return Py_IsNone(value) ? program_result() : value;
 }
 
@@ -269,31 +274,64 @@ static bool needs_preparing(const struct turn_request *request)
 
 /* What a turn holds until its reply is made. */
 struct turn {
+    char *request;      /* if `prepare` has taken one */
+    bool is_open;       /* and its header has been applied */
     PyObject *prepared; /* the source, if it is not the request's own bytes */
     PyObject *code, *value, *error;
     bool has_exited; /* by `os._exit` */
 };
 
+/* What `prepare` leaves for `execute`. */
+static struct turn waiting;
+
+static int read_source(struct turn *turn, const struct turn_request *request)
+{
+    guest.source = request->source;
+    guest.source_size = request->source_size;
+    if (!needs_preparing(request))
+        return 0;
+    turn->prepared =
+        call_python("source", "prepare", "(y#i)", guest.source, guest.source_size, request->is_file);
+    if (!turn->prepared || !PyBytes_Check(turn->prepared))
+        return -1;
+    guest.source = PyBytes_AS_STRING(turn->prepared);
+    guest.source_size = (size_t)PyBytes_GET_SIZE(turn->prepared);
+    return 0;
+}
+
+void turn_prepare(char *bytes, size_t size)
+{
+    struct turn_request request;
+    waiting.request = bytes;
+    waiting.is_open = request_open(bytes, size, &request) == 0;
+    if (waiting.is_open && read_source(&waiting, &request) == 0)
+        waiting.code = compile();
+    waiting.error = PyErr_GetRaisedException();
+}
+
+/* A session gets its inputs even from a turn that does not compile. */
+static PyObject *run_prepared(struct turn *turn, const char *inputs, size_t size)
+{
+    platform_begin_turn();
+    if (turn->is_open && apply_inputs(inputs, size) < 0) {
+        Py_CLEAR(turn->error);
+        return NULL;
+    }
+    return program_run(turn->code);
+}
+
 static PyObject *run_request(struct turn *turn, const char *bytes, size_t size)
 {
     struct turn_request request;
     if (request_apply(bytes, size, &request) < 0 ||
-        (request.stop && discard(call_python("stopping", "stop_at", "(N)", request.stop)) < 0))
+        (request.stop && discard(call_python("stopping", "stop_at", "(N)", request.stop)) < 0) ||
+        read_source(turn, &request) < 0)
         return NULL;
-    guest.source = request.source;
-    guest.source_size = request.source_size;
-    if (needs_preparing(&request)) {
-        turn->prepared =
-            call_python("source", "prepare", "(y#i)", guest.source, guest.source_size, request.is_file);
-        if (!turn->prepared || !PyBytes_Check(turn->prepared))
-            return NULL;
-        guest.source = PyBytes_AS_STRING(turn->prepared);
-        guest.source_size = (size_t)PyBytes_GET_SIZE(turn->prepared);
-    }
     if (guest.scout)
         return call_python("scout", "run", "(y#OO)", guest.source, guest.source_size, guest.name,
                            guest.namespace);
-    return program_run(&turn->code);
+    turn->code = compile();
+    return program_run(turn->code);
 }
 
 static bool is_clean_exit(PyObject *error)
@@ -325,7 +363,7 @@ static void note_exit(struct turn *turn)
 /* Runs the program and its threads, and leaves either a value or an error. */
 static void run_to_end(struct turn *turn, const char *bytes, size_t size)
 {
-    turn->value = run_request(turn, bytes, size);
+    turn->value = (turn->request ? run_prepared : run_request)(turn, bytes, size);
     note_failure(turn);
     if (PyList_GET_SIZE(guest.threads) && !guest.ending &&
         discard(call_python("threads", "run_waiting", "()")) < 0)
@@ -441,7 +479,8 @@ static void keep_source(void)
 
 uint64_t turn_execute(const char *bytes, size_t size)
 {
-    struct turn turn = {0};
+    struct turn turn = waiting;
+    waiting = (struct turn){0};
     run_to_end(&turn, bytes, size);
     uint64_t reply = conclude(&turn);
     if (guest.is_exiting)
@@ -453,5 +492,6 @@ uint64_t turn_execute(const char *bytes, size_t size)
     guest.source = NULL;
     Py_XDECREF(turn.code);
     Py_XDECREF(turn.prepared);
+    free(turn.request);
     return reply;
 }

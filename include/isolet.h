@@ -94,7 +94,7 @@ typedef struct isolet_engine_options {
     const char *image; /* an installed image's name, or a path with a '/' in it; NULL for "default" */
     isolet_restore restore;
     bool verify;          /* after each restore, compare the whole slot with the image */
-    size_t program_cache; /* bytes of compiled programs to keep */
+    size_t program_cache; /* bytes of compiled programs to keep, and a quarter as many of compiled Python */
     /* Told of anything slow or degraded, such as compiling the guest; NULL writes to stderr. */
     void (*notice)(void *context, const char *message);
     void *notice_context;

@@ -102,7 +102,7 @@ isolet_status isolet_engine_new(const isolet_engine_options *options, isolet_eng
         pool_new(&chosen, spine_modules, NULL, NULL, &engine->pool) ?: open_archive(engine);
     engine->has_workers = chosen.isolation == ISOLET_ISOLATION_PROCESS;
     if (status == ISOLET_OK && engine->has_workers)
-        status = remote_begin(engine->pool);
+        status = remote_begin(engine->pool, chosen.program_cache);
     if (status == ISOLET_OK)
         status = programs_new(chosen.program_cache, engine->has_workers, &engine->programs);
     if (status != ISOLET_OK) {

@@ -35,8 +35,6 @@ struct lodger {
     struct instance *instance;
     struct meter meter;
     struct report *report; /* of the poll in progress */
-    enum guest_export calling, entry;
-    struct buffer request; /* for the entry, while `alloc` is being called */
 };
 
 /* Each is like the import of the same number, but only notes its call for the host. */
@@ -94,39 +92,16 @@ static void put_arguments(struct isolate *isolate, const uint64_t *values, struc
     }
 }
 
-static void call(struct lodger *lodger, enum guest_export export, uint32_t a, uint32_t b)
-{
-    lodger->calling = export;
-    engine.pool->lender->call(lodger->instance, export, a, b);
-}
-
-/* After `alloc` has returned: begins the entry, or else makes up its result. */
-static bool pass_request(struct lodger *lodger)
-{
-    struct isolate *isolate = &lodger->instance->isolate;
-    uint32_t pointer = isolate->result.kind == WASMTIME_I32 ? (uint32_t)isolate->result.of.i32 : 0;
-    bool is_written = pointer && isolate_write(isolate, pointer, lodger->request.data, lodger->request.size);
-    bool executes = lodger->entry == EXPORT_EXECUTE;
-    bool lacks_room = isolate->result.kind == WASMTIME_I32 && !pointer;
-    wasmtime_valkind_t kind = executes ? WASMTIME_I64 : WASMTIME_I32;
-    lodger->instance->request_at = is_written ? pointer : 0;
-    if (is_written)
-        call(lodger, lodger->entry, pointer, (uint32_t)lodger->request.size);
-    else
-        isolate->result = (wasmtime_val_t){.kind = lacks_room ? kind : WASMTIME_F32, .of.i64 = !executes};
-    buffer_clear(&lodger->request);
-    return is_written;
-}
-
 static void poll_lodger(struct lodger *lodger, bool is_last, struct answer *answer)
 {
-    struct isolate *isolate = &lodger->instance->isolate;
+    struct instance *instance = lodger->instance;
+    struct isolate *isolate = &instance->isolate;
     struct report *report = lodger->report = &answer->report;
     isolet_run run = RUN_BARE(FOREVER);
     lodger->meter.used = 0;
     do
         report->state = run_poll(&run, isolate, &lodger->meter);
-    while (report->state == ISOLATE_RETURNED && lodger->calling == EXPORT_ALLOC && pass_request(lodger));
+    while (report->state == ISOLATE_RETURNED && delivery_go_on(instance));
     report->cpu = (uint64_t)lodger->meter.used;
     if (report->state == ISOLATE_BLOCKED)
         put_arguments(isolate, report->values, &answer->bytes);
@@ -136,8 +111,8 @@ static void poll_lodger(struct lodger *lodger, bool is_last, struct answer *answ
         return;
     report->values[0] = (uint64_t)isolate->result.of.i64;
     report->values[1] = isolate->result.kind;
-    report->values[2] = lodger->calling == lodger->entry ? lodger->instance->request_at : 0;
-    if (lodger->calling == EXPORT_EXECUTE &&
+    report->values[2] = instance->calling == instance->delivery.entry ? instance->request_at : 0;
+    if (instance->calling == EXPORT_EXECUTE &&
         put_window(isolate, (uint32_t)report->values[0], report->values[0] >> 32, &answer->bytes) &&
         is_last && !engine.pool->verify)
         answer->finished = lodger;
@@ -146,7 +121,6 @@ static void poll_lodger(struct lodger *lodger, bool is_last, struct answer *answ
 static isolet_status release(struct lodger *lodger)
 {
     struct instance *instance = lodger->instance;
-    buffer_clear(&lodger->request);
     free(lodger);
     return engine.pool->lender->release(engine.pool, instance);
 }
@@ -181,13 +155,14 @@ static isolet_status serve_lodger(struct lodger *lodger, const struct order *ord
         isolate_write(&instance->isolate, (uint32_t)order->a, bytes.data, bytes.size);
         break;
     case ORDER_CALL:
-        call(lodger, (enum guest_export)order->a, (uint32_t)order->b, (uint32_t)(order->b >> 32));
+        instance_call(instance, (enum guest_export)order->a, (uint32_t)order->b, (uint32_t)(order->b >> 32));
         break;
-    case ORDER_SEND:
-        lodger->entry = (enum guest_export)order->a;
-        lodger->request = buffer_copy(bytes);
-        call(lodger, EXPORT_ALLOC, (uint32_t)bytes.size, 0);
-        return buffer_check(&lodger->request, "the request");
+    case ORDER_SEND: {
+        struct buffer request = buffer_copy(bytes);
+        TRY(buffer_check(&request, "the request"));
+        delivery_begin(instance, (enum guest_export)order->a, &request, order->b);
+        break;
+    }
     case ORDER_WAKE:
         isolate_wake(&instance->isolate, (int32_t)order->a);
         break;
@@ -372,7 +347,7 @@ static void *serve_lane(void *shared)
 
 static isolet_status open_guest(const struct worker_setup *setup)
 {
-    isolet_engine_options options = {.restore = (isolet_restore)setup->restore, .verify = setup->verify};
+    isolet_engine_options options = {.restore = (isolet_restore)setup->restore, .verify = setup->verify, .program_cache = setup->program_cache};
     struct image image = {.file.descriptor = WORKER_IMAGE};
     char code[PATH_MAX];
     void *bytes = mmap(NULL, setup->image_size, PROT_READ, MAP_PRIVATE, WORKER_IMAGE, 0);

@@ -163,6 +163,7 @@ static wasm_trap_t *invoke_import(const struct import *import, struct isolate *i
 {
     isolate->caller = caller;
     isolate->import = import;
+    isolate->contacts++;
     *result = import->function(isolate, arguments);
     isolate->caller = NULL;
     if (!isolate->aborted)

@@ -57,6 +57,7 @@ struct isolate {
     wasmtime_error_t *error;
     wasmtime_val_t *blocked_result;
     bool blocked, yielding, aborted;
+    uint64_t contacts;               /* counts what may have told the guest something of the world */
     int64_t cpu_elsewhere, cpu_here; /* of a remote guest's latest poll: its code, and its imports */
 };
 

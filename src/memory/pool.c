@@ -7,6 +7,7 @@
 #include "engine/runtime.h"
 #include "engine/signals.h"
 #include "memory/exceptions.h"
+#include "memory/memo.h"
 #include "os/home.h"
 #include "os/os.h"
 #include "wasm/code.h"
@@ -17,7 +18,10 @@
 #include <unistd.h>
 
 enum {
-    IDLE_MAX = 32,
+    IDLE_KEPT = 32,
+    SURPLUS_PAGES_MAX = 256,
+    TRIM_SECONDS = 2,
+    CACHE_PER_MEMO = 4,
     /* Freeing more growth than this would delay the end of a run past the time that limits promise. */
     SLOW_TO_FREE = 32 << 20,
 };
@@ -47,6 +51,7 @@ static uint8_t *get_slot_memory(void *slot, size_t *size, size_t *capacity)
 /* The guest sees an error as a failed memory.grow. */
 static wasmtime_error_t *grow_slot_memory(void *slot, size_t size)
 {
+    isolate_current()->contacts++;
     return slot_grow(slot, size) ? NULL : wasmtime_error_new("the memory limit is reached");
 }
 
@@ -63,6 +68,7 @@ static int32_t yield_at_tick(struct isolate *isolate, const wasmtime_val_raw_t *
     (void)unused;
     atomic_store_explicit(((struct instance *)isolate)->ticked, 0, memory_order_relaxed);
     isolate_yield(isolate);
+    isolate->contacts--; /* the guest's own code never sees a tick */
     return 0;
 }
 
@@ -159,6 +165,7 @@ static const struct {
     [EXPORT_PREFIX_BEGIN] = {"prefix_begin", 2, 1},
     [EXPORT_PREFIX_FEED] = {"prefix_feed", 2, 1},
     [EXPORT_SUMMARIZE] = {"summarize", 0, 1},
+    [EXPORT_PREPARE] = {"prepare", 2, 0},
 };
 
 static bool has_export(const wasmtime_module_t *module, enum guest_export export)
@@ -183,12 +190,14 @@ static isolet_status instantiate(struct instance *instance, const struct bluepri
         struct buffer cause = TRUSTED_BUFFER;
         if (state == ISOLATE_TRAPPED)
             isolate_describe_trap(isolate, &cause);
-        error_set("cannot instantiate the guest: %.*s", (int)cause.size, buffer_bytes(&cause).data);
+        bool is_starved = bytes_start_with(buffer_bytes(&cause), LITERAL("out of memory"));
+        error_set("cannot instantiate the guest%s: %.*s", is_starved ? " (see vm.max_map_count)" : "",
+                  (int)cause.size, buffer_bytes(&cause).data);
         buffer_clear(&cause);
-        return ISOLET_E_IMAGE;
+        return is_starved ? ISOLET_E_NOMEM : ISOLET_E_IMAGE;
     }
     for (size_t i = 0; i < EXPORT_COUNT; i++)
-        if (!isolate_export(isolate, exports[i].name, &instance->exports[i]) && i != EXPORT_SUMMARIZE)
+        if (!isolate_export(isolate, exports[i].name, &instance->exports[i]) && i < EXPORT_SUMMARIZE)
             return fail(ISOLET_E_IMAGE, "the guest does not export the function '%s'", exports[i].name);
     return ISOLET_OK;
 }
@@ -219,8 +228,10 @@ static void instance_free(struct instance *instance)
     free(instance);
 }
 
-static void instance_call(struct instance *instance, enum guest_export export, uint32_t a, uint32_t b)
+void instance_call(struct instance *instance, enum guest_export export, uint32_t a, uint32_t b)
 {
+    instance->calling = export;
+    instance->is_image = false;
     isolate_call(&instance->isolate, instance->exports[export], exports[export].parameters, a, b,
                  exports[export].results);
 }
@@ -230,6 +241,115 @@ static bool instance_is_at_rest(const struct instance *instance)
 {
     const struct isolate *isolate = &instance->isolate;
     return !isolate->future && !isolate->trap && !isolate->error && !isolate->aborted;
+}
+
+/* ---- Idle instances ----
+ * A pool keeps IDLE_KEPT for good. Runs that wait together come in waves, and a new slot costs ten runs, so
+ * it also keeps a *surplus* of small ones. While any pool has that, a thread frees what goes unused. */
+
+static struct pool *crowded; /* this and the next are under LOCK_POOLS */
+static pid_t trimming;       /* the process that has the thread */
+
+static void free_instances(struct instance *list)
+{
+    for (struct instance *next = NULL; list; list = next) {
+        next = list->next_idle;
+        instance_free(list);
+    }
+}
+
+static struct pool **place_among_crowded(const struct pool *pool)
+{
+    struct pool **link = &crowded;
+    while (*link && *link != pool)
+        link = &(*link)->next_crowded;
+    return link;
+}
+
+static void leave_crowded(struct pool *pool)
+{
+    struct pool **link = place_among_crowded(pool);
+    if (*link)
+        *link = pool->next_crowded;
+}
+
+/* Moves those that were not needed since last time to the front of `doomed`. */
+static void trim(struct pool *pool, struct instance **doomed)
+{
+    size_t needed = pool->idle_count - pool->idle_least;
+    size_t kept = size_min(pool->idle_count, needed > IDLE_KEPT ? needed : IDLE_KEPT);
+    struct instance **link = &pool->idle;
+    for (size_t i = 0; i < kept; i++)
+        link = &(*link)->next_idle;
+    for (struct instance *instance = NULL; (instance = *link); *doomed = instance) {
+        *link = instance->next_idle;
+        instance->next_idle = *doomed;
+    }
+    pool->idle_least = pool->idle_count = kept;
+    if (kept <= IDLE_KEPT)
+        leave_crowded(pool);
+}
+
+static void *trim_while_crowded(void *unused)
+{
+    for (bool goes_on = true; goes_on;) {
+        struct instance *doomed = NULL;
+        sleep(TRIM_SECONDS);
+        lock_take(LOCK_POOLS);
+        for (struct pool *pool = crowded; pool; pool = pool->next_crowded)
+            trim(pool, &doomed);
+        goes_on = crowded != NULL;
+        trimming = goes_on ? trimming : 0;
+        lock_release(LOCK_POOLS);
+        free_instances(doomed);
+    }
+    return unused;
+}
+
+static bool allow_surplus(struct pool *pool)
+{
+    pid_t process = getpid();
+    if (trimming != process && !runtime_spawn(trim_while_crowded, NULL))
+        return false;
+    trimming = process;
+    struct pool **link = place_among_crowded(pool);
+    if (!*link)
+        pool->next_crowded = NULL;
+    *link = pool;
+    return true;
+}
+
+/* Prefers a recent instance that this core used last, whose pages are still in its caches. */
+static struct instance *take_idle(struct pool *pool)
+{
+    int core = os_current_core();
+    lock_take(LOCK_POOLS);
+    struct instance **link = &pool->idle;
+    for (size_t i = 0; *link && (*link)->core != core && i < IDLE_KEPT; i++)
+        link = &(*link)->next_idle;
+    link = *link && (*link)->core == core ? link : &pool->idle;
+    struct instance *instance = *link;
+    if (instance) {
+        *link = instance->next_idle;
+        pool->idle_least = size_min(pool->idle_least, --pool->idle_count);
+    }
+    lock_release(LOCK_POOLS);
+    return instance;
+}
+
+static bool put_idle(struct pool *pool, struct instance *instance)
+{
+    instance->core = os_current_core();
+    lock_take(LOCK_POOLS);
+    bool has_room =
+        pool->idle_count < IDLE_KEPT || (instance->slot.kept <= SURPLUS_PAGES_MAX && allow_surplus(pool));
+    if (has_room) {
+        instance->next_idle = pool->idle;
+        pool->idle = instance;
+        pool->idle_count++;
+    }
+    lock_release(LOCK_POOLS);
+    return has_room;
 }
 
 /* ---- Opening a pool ---- */
@@ -277,11 +397,13 @@ static isolet_status open_pool(struct pool *pool, const isolet_engine_options *o
     TRY(link_imports(&pool->blueprint, pool->modules));
     (void)snprintf(pool->id, sizeof pool->id, "%016" PRIx64, pool->image.file.checksum);
     pool->is_first_release = !has_export(pool->blueprint.module, EXPORT_SUMMARIZE);
+    pool->prepares = has_export(pool->blueprint.module, EXPORT_PREPARE);
     pool->verify = options->verify;
     pool->restore = options->restore;
     pool->lacks_scan = pool->restore == ISOLET_RESTORE_RESET && !os_scan_works();
     write_descriptions(pool);
-    return ISOLET_OK;
+    pool->memo = memo_new(options->program_cache / CACHE_PER_MEMO);
+    return pool->memo ? ISOLET_OK : fail_nomem();
 }
 
 static const struct lender here;
@@ -312,11 +434,11 @@ void pool_free(struct pool *pool)
 {
     if (!pool)
         return;
-    while (pool->idle) {
-        struct instance *instance = pool->idle;
-        pool->idle = instance->next_idle;
-        instance_free(instance);
-    }
+    lock_take(LOCK_POOLS);
+    leave_crowded(pool);
+    lock_release(LOCK_POOLS);
+    free_instances(pool->idle);
+    memo_free(pool->memo);
     blueprint_clear(&pool->blueprint);
     image_close(&pool->image);
     free(pool);
@@ -345,39 +467,6 @@ enum slot_content pool_content(const struct pool *pool)
 
 /* ---- Lending instances ---- */
 
-/* Prefers the instance that this core used last, whose pages are still in its caches, to the latest of all.
- */
-static struct instance *take_idle(struct pool *pool)
-{
-    int core = os_current_core();
-    lock_take(LOCK_POOLS);
-    struct instance **link = &pool->idle;
-    while (*link && (*link)->core != core)
-        link = &(*link)->next_idle;
-    link = *link ? link : &pool->idle;
-    struct instance *instance = *link;
-    if (instance) {
-        *link = instance->next_idle;
-        pool->idle_count--;
-    }
-    lock_release(LOCK_POOLS);
-    return instance;
-}
-
-static bool put_idle(struct pool *pool, struct instance *instance)
-{
-    instance->core = os_current_core();
-    lock_take(LOCK_POOLS);
-    bool has_room = pool->idle_count < IDLE_MAX;
-    if (has_room) {
-        instance->next_idle = pool->idle;
-        pool->idle = instance;
-        pool->idle_count++;
-    }
-    lock_release(LOCK_POOLS);
-    return has_room;
-}
-
 static isolet_status prepare_instance(struct pool *pool, struct instance *instance, enum slot_content content,
                                       isolet_bytes pages, uint64_t memory_limit)
 {
@@ -389,6 +478,8 @@ static isolet_status prepare_instance(struct pool *pool, struct instance *instan
     }
     slot->limit = memory_limit;
     slot->was_refused = false;
+    instance->memo = pool->memo;
+    instance->is_image = content == SLOT_MAPPED && !pages.size;
     if (pages.size) {
         TRY(slot_load(slot, pages));
         if (slot->size != pool->image.memory_size)
@@ -423,6 +514,7 @@ static isolet_status pool_release(struct pool *pool, struct instance *instance)
     bool resets = pool->restore == ISOLET_RESTORE_RESET && !pool->lacks_scan;
     pool->in_use--;
     buffer_release(&slot->parked);
+    buffer_clear(&instance->delivery.request);
     if (pool_restore(pool) != ISOLET_RESTORE_RESET || !instance_is_at_rest(instance) ||
         slot->size != pool->image.memory_size)
         isolate_close(&instance->isolate);
@@ -453,5 +545,5 @@ static const char *instance_loss(struct instance *instance, bool asks)
     return NULL;
 }
 
-static const struct lender here = {pool_acquire,  pool_release,  instance_call, NULL,
-                                   instance_park, instance_save, instance_loss};
+static const struct lender here = {pool_acquire,   pool_release,  instance_call, delivery_begin,
+                                   delivery_go_on, instance_park, instance_save, instance_loss};

@@ -12,8 +12,17 @@ enum guest_export {
     EXPORT_EXECUTE,
     EXPORT_PREFIX_BEGIN,
     EXPORT_PREFIX_FEED,
-    EXPORT_SUMMARIZE, /* an image of the first release lacks it */
+    EXPORT_SUMMARIZE, /* an image of the first release lacks it, and those that follow */
+    EXPORT_PREPARE,
     EXPORT_COUNT,
+};
+
+/* A request on its way into the guest. */
+struct delivery {
+    struct buffer request;
+    enum guest_export entry;
+    size_t split;                 /* the bytes that are for `prepare` */
+    bool is_preparing, is_wanted; /* those are going in now; and the memo wants what comes of them */
 };
 
 /* An instance of the Python guest, whose memory and fiber stack are a slot. */
@@ -23,11 +32,20 @@ struct instance {
     wasmtime_func_t exports[EXPORT_COUNT];
     atomic_uchar *ticked; /* what the polls read; see rewrite.h */
     unsigned memories;    /* made so far */
+    enum guest_export calling;
+    struct delivery delivery;
+    struct memo *memo; /* its pool's */
+    bool is_image;     /* it has been lent with nothing on top of the image, and not called since */
     struct instance *next_idle;
     int core;            /* that it became idle on */
     uint32_t request_at; /* in its memory, until it is released */
     bool is_last;        /* nothing is wanted of it after the reply of its next `execute` */
 };
+
+/* For an instance in this process: a lender's `call`, `send` and `go_on`. */
+void instance_call(struct instance *instance, enum guest_export export, uint32_t a, uint32_t b);
+void delivery_begin(struct instance *instance, enum guest_export entry, struct buffer *request, size_t split);
+bool delivery_go_on(struct instance *instance);
 
 /* What instances of one image share. */
 struct blueprint {
@@ -49,9 +67,12 @@ struct lender {
     isolet_status (*release)(struct pool *pool, struct instance *instance);
     /* Begins a call; the arguments that the export does not take are ignored. */
     void (*call)(struct instance *instance, enum guest_export export, uint32_t a, uint32_t b);
-    /* Or NULL. Begins a call of `alloc`, which goes on as one of `export` with the request. Without memory
-     * for that, `execute` gives 0 and the others 1. */
-    void (*send)(struct instance *instance, enum guest_export export, isolet_bytes request);
+    /* Takes the request, and begins the calls that give it to `entry`. Its first `split` bytes go to `prepare`
+     * instead. If the guest has no room for it, `execute` gives 0 and the others 1. If it gives no proper
+     * address, the result has a wrong type. */
+    void (*send)(struct instance *instance, enum guest_export entry, struct buffer *request, size_t split);
+    /* When a call has returned: true if it was not the last of those, and the next has begun. */
+    bool (*go_on)(struct instance *instance);
     /* As slot_park and slot_save. */
     void (*park)(struct instance *instance);
     isolet_status (*save)(struct instance *instance, struct buffer *out);
@@ -69,6 +90,7 @@ struct pool {
     struct image image;
     const struct archive *archive; /* the image's, which the engine opens and lends to its guests */
     bool is_first_release;         /* of its guest */
+    bool prepares;                 /* its guest has that export */
     bool seeds_numpy;              /* its guest begins a first turn by drawing random bytes for itself */
     struct blueprint blueprint;
     isolet_restore restore; /* as asked for */
@@ -76,8 +98,11 @@ struct pool {
     /* A description is lent for the engine's life, so it cannot change when `cow` takes over. */
     isolet_engine_info info, fallback_info;
     bool verify;
-    struct instance *idle; /* this and its count are under LOCK_POOLS */
+    struct memo *memo;
+    struct instance *idle; /* the latest first. This and the next three are under LOCK_POOLS */
     size_t idle_count;
+    size_t idle_least;         /* since the surplus was last trimmed */
+    struct pool *next_crowded; /* among those that have a surplus */
     _Atomic size_t in_use;
     char path[PATH_MAX], id[17], confinement[64];
 };

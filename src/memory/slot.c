@@ -91,7 +91,8 @@ isolet_status slot_open(struct slot *slot, const struct image *image, enum slot_
 {
     uint8_t *start = reserve_slot();
     if (!start)
-        return fail(ISOLET_E_NOMEM, "cannot reserve 4 GiB of address space for another isolate: %m");
+        return fail(ISOLET_E_NOMEM, "cannot reserve 4 GiB of address space for another isolate (see ulimit "
+                                    "-v and vm.max_map_count): %m");
     *slot = (struct slot){.image = image,
                           .content = content,
                           .base = start + SLOT_GUARD,
@@ -296,32 +297,42 @@ static bool park_range(void *context, size_t offset, size_t size, bool zero)
     return true;
 }
 
-void slot_park(struct slot *slot)
+isolet_buffer slot_pack(const struct slot *slot)
 {
-    if (slot->content != SLOT_MAPPED || slot->parked.data)
-        return;
     struct parking parking = {slot, BUFFER(PARKED_PAGES_MAX * (sizeof(struct parked_page) + PAGE)), 0};
     bool packed = os_scan_written(slot->base, slot->size, park_range, &parking) && !parking.bytes.status;
     size_t size = parking.bytes.size;
     char *exact = packed && size ? malloc(size) : NULL;
-    if (exact) {
-        slot->parked = (isolet_buffer){memcpy(exact, parking.bytes.data, size), size};
-        /* If this fails, unparking still restores the right bytes. */
-        os_discard_pages(slot->base, slot->size);
-    }
+    if (exact)
+        memcpy(exact, parking.bytes.data, size);
     buffer_clear(&parking.bytes);
+    return (isolet_buffer){exact, exact ? size : 0};
+}
+
+void slot_unpack(struct slot *slot, isolet_buffer packed)
+{
+    for (size_t at = 0; at < packed.size;) {
+        struct parked_page header;
+        memcpy(&header, packed.data + at, sizeof header);
+        at += sizeof header;
+        for (uint64_t lines = header.lines; lines; lines &= lines - 1, at += LINE)
+            memcpy(slot->base + header.offset + (size_t)__builtin_ctzll(lines) * LINE, packed.data + at,
+                   LINE);
+    }
+}
+
+void slot_park(struct slot *slot)
+{
+    if (slot->content != SLOT_MAPPED || slot->parked.data)
+        return;
+    slot->parked = slot_pack(slot);
+    if (slot->parked.data) /* if this fails, unparking still restores the right bytes */
+        os_discard_pages(slot->base, slot->size);
 }
 
 void slot_unpark(struct slot *slot)
 {
-    for (size_t at = 0; at < slot->parked.size;) {
-        struct parked_page header;
-        memcpy(&header, slot->parked.data + at, sizeof header);
-        at += sizeof header;
-        for (uint64_t lines = header.lines; lines; lines &= lines - 1, at += LINE)
-            memcpy(slot->base + header.offset + (size_t)__builtin_ctzll(lines) * LINE, slot->parked.data + at,
-                   LINE);
-    }
+    slot_unpack(slot, slot->parked);
     buffer_release(&slot->parked);
 }
 

@@ -46,6 +46,11 @@ uint8_t *slot_stack(const struct slot *slot, size_t *size);
 bool slot_reset(struct slot *slot);
 bool slot_drop(struct slot *slot);
 
+/* The lines of a mapped slot that differ from the image; or nothing, if there are too many or no memory. The
+ * second writes them to a slot that is the image, and of the same size. */
+isolet_buffer slot_pack(const struct slot *slot);
+void slot_unpack(struct slot *slot, isolet_buffer packed);
+
 /* Makes a slot small, if it can, while its guest waits. Its memory must then not be used until slot_unpark,
  * which does nothing to a slot that is not parked. To restore or close it instead, free `parked`. */
 void slot_park(struct slot *slot);

@@ -21,7 +21,7 @@ struct lane_memory {
 struct worker_setup {
     uint64_t version;
     uint64_t image_size; /* 0 for a worker of compiled programs */
-    uint64_t restore, verify;
+    uint64_t restore, verify, program_cache;
 };
 
 struct channel {

@@ -6,7 +6,7 @@
 #include "engine/isolate.h"
 
 /* Raise it with any change here: a host that is running may find that a newer worker has been installed. */
-enum { ORDERS_VERSION = 1 };
+enum { ORDERS_VERSION = 2 };
 
 /* A worker's descriptors. It closes the last once it has mapped that. */
 enum { WORKER_LIFELINE, WORKER_IMAGE, WORKER_CODE, WORKER_CHANNEL, WORKER_DESCRIPTORS };
@@ -19,7 +19,7 @@ enum order_kind {
     ORDER_ACQUIRE, /* with the content `a`, the memory limit `b` and saved pages; reports the handle */
     ORDER_WRITE,   /* its bytes at the address `a` */
     ORDER_CALL,    /* the export `a`, with the halves of `b` */
-    ORDER_SEND,    /* its bytes to the export `a` */
+    ORDER_SEND,    /* its bytes to the export `a`, but the first `b` of them to `prepare` */
     ORDER_WAKE,    /* the import returns `a` */
     ORDER_POLL,    /* under the memory limit `b`; reports windows on its memory, or the cause of a trap. With
                     * `a`, it is released once it has reported the whole reply of `execute` */

@@ -281,9 +281,17 @@ static void call(struct instance *instance, enum guest_export export, uint32_t a
     order((struct remote *)instance, ORDER_CALL, export, (uint64_t)b << 32 | a, LITERAL(""));
 }
 
-static void send(struct instance *instance, enum guest_export export, isolet_bytes request)
+static void send(struct instance *instance, enum guest_export entry, struct buffer *request, size_t split)
 {
-    order((struct remote *)instance, ORDER_SEND, export, 0, request);
+    order((struct remote *)instance, ORDER_SEND, entry, split, buffer_bytes(request));
+    buffer_clear(request);
+}
+
+/* The worker has seen to that. */
+static bool go_on(struct instance *instance)
+{
+    (void)instance;
+    return false;
 }
 
 static void park(struct instance *instance)
@@ -338,12 +346,12 @@ static isolet_status open_code(const struct blueprint *blueprint, int *out)
     return status;
 }
 
-isolet_status remote_begin(struct pool *pool)
+isolet_status remote_begin(struct pool *pool, uint64_t program_cache)
 {
-    static const struct lender lender = {acquire, release, call, send, park, save, loss};
+    static const struct lender lender = {acquire, release, call, send, go_on, park, save, loss};
     static const struct order describe = {.kind = ORDER_DESCRIBE};
     const struct worker_setup setup = {
-        .image_size = pool->image.file.bytes.size, .restore = pool->restore, .verify = pool->verify};
+        .image_size = pool->image.file.bytes.size, .restore = pool->restore, .verify = pool->verify, .program_cache = program_cache};
     struct reply reply = {0};
     struct worker *worker = NULL;
     TRY(open_code(&pool->blueprint, &pool->code));

@@ -4,7 +4,7 @@
 #include "memory/pool.h"
 
 /* Starts the first worker, and fails if that cannot be confined. */
-isolet_status remote_begin(struct pool *pool);
+isolet_status remote_begin(struct pool *pool, uint64_t program_cache);
 
 /* Call it before pool_free, whether or not the pool has workers. */
 void remote_end(struct pool *pool);

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import json
+from pathlib import Path
 
 import pytest
 
@@ -198,3 +199,50 @@ def test_a_refused_value_leaves_the_collector_as_it_was():
     result = isolet.run("{i * (2**61 - 1) for i in range(5000)}")
     assert "cannot cross" in result.error.message
     assert gc.get_threshold() == before
+
+
+def test_the_isolates_of_a_crowd_serve_the_next_and_then_go(monkeypatch):
+    monkeypatch.setenv("ISOLET_ISOLATION", "thread")
+    source = """
+        import time
+
+        def slots():
+            return open("/proc/self/maps").read().count(".image\\n") - 1
+
+        def crowd():
+            sessions = [isolet.Session() for _ in range(100)]
+            assert all(session.run("'x' in globals() or (x := 0)").value == 0 for session in sessions)
+            for session in sessions:
+                session.close()
+            print(slots(), flush=True)
+
+        crowd(), crowd()
+        if os.fork():
+            os.wait()
+        else:
+            crowd()
+        while slots() > 32:
+            time.sleep(0.1)
+        print(slots(), flush=True)
+    """
+    assert in_new_python(GAUGES + source).split() == ["100"] * 3 + ["32"] * 2
+
+
+@pytest.mark.parametrize("room", range(400, 406))
+def test_past_the_kernels_mappings_a_session_is_refused_and_the_others_live(room):
+    source = f"""
+        import mmap
+        engine, sessions = isolet.Engine(isolation="thread"), []
+        engine.run("1")
+        most = int(open("/proc/sys/vm/max_map_count").read())
+        hog = [mmap.mmap(-1, 1) for _ in range(most - gauges()["mappings"] - {room})]
+        try:
+            while True:
+                sessions.append(engine.session())
+                assert sessions[-1].run("x = 1").ok
+        except MemoryError as error:
+            print("vm.max_map_count" in str(error), sessions[0].run("x").value)
+    """
+    if int(Path("/proc/sys/vm/max_map_count").read_text()) > 100_000:
+        pytest.skip("the limit is too high to reach quickly")
+    assert in_new_python(GAUGES + source) == "True 1\n"

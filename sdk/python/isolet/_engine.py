@@ -94,8 +94,9 @@ class Engine:
 
     `restore` is how an isolate is made fresh, and `image` is an installed image's name or a path.
     With `verify`, every restored isolate is compared with the image, and a difference raises VerifyError.
-    `program_cache` is the bytes of compiled programs to keep. With `isolation="process"`, guests run in confined
-    worker processes, and with "thread" in this one. The default is $ISOLET_ISOLATION, or else "thread".
+    `program_cache` is the bytes of compiled programs to keep; compiled Python gets a quarter as many.
+    With `isolation="process"`, guests run in confined worker processes, and with "thread" in this one.
+    The default is $ISOLET_ISOLATION, or else "thread".
     """
 
     def __init__(

@@ -1,5 +1,5 @@
-/* Takes a Python guest through a turn by calling its exports, as docs/guest-abi.md describes: `alloc` for the
- * request, `execute`, and `release` for the request and the reply. Any of these calls may be interrupted or
+/* Takes a Python guest through a turn by calling its exports, as docs/guest-abi.md describes: `execute` with the
+ * request, and then `release` for that and for the reply. Any of these calls may be interrupted or
  * may block, so guest_run goes on with the one in progress, and begins the next when it returns. The last
  * part reads how the turn ended from the reply, which is hostile. */
 #include "session/guest/guest.h"
@@ -140,8 +140,8 @@ static void put_orders(struct buffer *request, const struct orders *orders)
     buffer_put_bytes(request, LITERAL("]"));
 }
 
-/* Appends the request of docs/guest-abi.md. */
-static void put_request(struct buffer *request, const struct turn *turn, const struct orders *orders)
+/* Appends the request of docs/guest-abi.md. Returns the size of the part for `prepare`, if it `is_split`. */
+static size_t put_request(struct buffer *request, const struct turn *turn, const struct orders *orders, bool is_split)
 {
     buffer_put_bytes(request, LITERAL("{\"message\":"));
     put_decimal(request, turn->limits.message);
@@ -172,29 +172,28 @@ static void put_request(struct buffer *request, const struct turn *turn, const s
         put_array(request, LITERAL(",\"env\":["), turn->around.env);
     if (turn->is_file)
         buffer_put_bytes(request, LITERAL(",\"file\":true"));
-    const isolet_bytes ends[] = {LITERAL("}"), turn->inputs, turn->source};
+    const isolet_bytes ends[] = {LITERAL("}"), is_split ? LITERAL("") : turn->inputs, turn->source};
     for (size_t i = 0; i < COUNT_OF(ends); i++) {
         buffer_put_bytes(request, ends[i]);
         buffer_put(request, "", 1);
     }
+    size_t split = is_split ? request->size : 0;
+    if (is_split)
+        buffer_put_bytes(request, turn->inputs);
+    return split;
 }
 
-static isolet_status send_request(struct guest *guest, enum guest_export entry)
+static isolet_status send_request(struct guest *guest, enum guest_export entry, size_t split)
 {
     if (guest->exchange.request.status == ISOLET_E_NOMEM)
         return fail_nomem();
     slot_unpark(&guest->instance->slot);
-    guest->exchange.entry = entry;
-    if (guest->exchange.request.status) {
+    guest->exchange.calling = guest->exchange.entry = entry;
+    guest->state = GUEST_RUNNING;
+    if (guest->exchange.request.status)
         give_up(guest, no_room);
-    } else if (guest->pool->lender->send) {
-        guest->state = GUEST_RUNNING;
-        guest->exchange.calling = entry;
-        guest->pool->lender->send(guest->instance, entry, buffer_bytes(&guest->exchange.request));
-        buffer_clear(&guest->exchange.request);
-    } else {
-        call_export(guest, EXPORT_ALLOC, (uint32_t)guest->exchange.request.size, 0);
-    }
+    else
+        guest->pool->lender->send(guest->instance, entry, &guest->exchange.request, split);
     return ISOLET_OK;
 }
 
@@ -247,9 +246,10 @@ isolet_status guest_begin(struct guest *guest, const struct record *turn, isolet
     if (status == ISOLET_OK) {
         bool is_old = !(turn->turn.flags & TURN_KEEPS_VARIABLES);
         bool keeps = tools && decoded.number > 1 && !is_old;
-        put_request(&guest->exchange.request, &decoded,
-                    &(struct orders){tools, keeps, role != GUEST_PROGRAM, is_old, stop});
-        status = send_request(guest, role == GUEST_PREFIX_SCOUT ? EXPORT_PREFIX_BEGIN : EXPORT_EXECUTE);
+        bool is_split = guest->pool->prepares && decoded.number <= 1 && role == GUEST_PROGRAM && !stop;
+        size_t split = put_request(&guest->exchange.request, &decoded,
+                    &(struct orders){tools, keeps, role != GUEST_PROGRAM, is_old, stop}, is_split);
+        status = send_request(guest, role == GUEST_PREFIX_SCOUT ? EXPORT_PREFIX_BEGIN : EXPORT_EXECUTE, split);
     }
     buffer_clear(&decoded.files);
     return status;
@@ -273,7 +273,7 @@ void guest_summarize(struct guest *guest, struct buffer *notes)
 isolet_status guest_feed(struct guest *guest, isolet_bytes chunk)
 {
     buffer_put_bytes(&guest->exchange.request, chunk);
-    return send_request(guest, EXPORT_PREFIX_FEED);
+    return send_request(guest, EXPORT_PREFIX_FEED, 0);
 }
 
 /* ---- Running it ---- */
@@ -292,18 +292,6 @@ void guest_wake(struct guest *guest)
     slot_unpark(&guest->instance->slot);
     spine_wake(&guest->spine);
     guest->state = GUEST_RUNNING;
-}
-
-static void write_request(struct guest *guest, uint32_t pointer)
-{
-    uint32_t size = (uint32_t)guest->exchange.request.size;
-    if (!pointer || !isolate_write(isolate_of(guest), pointer, guest->exchange.request.data, size)) {
-        give_up(guest, pointer ? "it gave an address outside its memory" : no_room);
-        return;
-    }
-    buffer_clear(&guest->exchange.request);
-    guest->instance->request_at = pointer;
-    call_export(guest, guest->exchange.entry, pointer, size);
 }
 
 /* Releases what is left of the request and the reply, one call at a time. */
@@ -344,8 +332,6 @@ static isolet_status after_return(struct guest *guest)
         give_up(guest, "one of its exports gave the wrong type, or an address outside its memory");
     } else if (guest->exchange.calling == EXPORT_EXECUTE) {
         return read_reply(guest, (uint64_t)result->of.i64);
-    } else if (guest->exchange.calling == EXPORT_ALLOC) {
-        write_request(guest, (uint32_t)result->of.i32);
     } else if (guest->exchange.calling == EXPORT_SUMMARIZE) {
         guest->state = GUEST_IDLE;
     } else if (guest->exchange.calling == EXPORT_INITIALIZE) {
@@ -370,7 +356,7 @@ isolet_status guest_run(struct guest *guest, isolet_run *run, struct meter *mete
         if (state == ISOLATE_INTERRUPTED)
             break;
         if (state == ISOLATE_RETURNED)
-            TRY(after_return(guest));
+            TRY(guest->pool->lender->go_on(guest->instance) ? ISOLET_OK : after_return(guest));
         else if (state == ISOLATE_BLOCKED)
             guest->state = GUEST_BLOCKED;
         else

@@ -22,10 +22,9 @@ struct guest_extras {
     uint32_t last_handle;
 };
 
-/* A turn is several calls of the guest's exports: `alloc`, the entry, and `release`. This is how far they
- * are. */
+/* A turn is several calls of the guest's exports: the entry, and then `release`. This is how far they are. */
 struct guest_exchange {
-    enum guest_export calling, entry; /* the export in progress, and the one that `request` is for */
+    enum guest_export calling, entry; /* the export in progress, and the one that got the request */
     struct buffer request, reply;
     uint32_t reply_at; /* in the guest's memory, until it is released */
 };
