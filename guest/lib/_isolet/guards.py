@@ -7,11 +7,9 @@ placeholder the code does just what the real program does. The real program is n
 import _isolet_core as core
 import ast
 import builtins
-import itertools
 import operator
 import sys
 import types
-from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
@@ -59,6 +57,8 @@ def _search(items: Iterable[Any], wanted: bool) -> Any:
     for item in items:
         if bool(item) is wanted and Tally.guesses == before:
             return wanted
+        if Tally.guesses > before:
+            core.hint(_LOOPED)
         before = Tally.guesses
     return not wanted if before == first else UNKNOWN
 
@@ -95,49 +95,69 @@ def _excused() -> tuple[type[BaseException], ...]:
 
 class _LastRound:
     sent = unsent = guesses = 0
+    known, blind = 0, 0  # rounds of `while True`: real ones since a site last left, and guessed ones
 
 
 class _Site:
-    """One `if` or `while` of the program."""
+    """A test that decides whether the program stays in a loop or a function."""
 
-    sent = -1  # the calls that had been sent when a guess last went on here
-    known = blind = 0  # rounds
+    sent = -1  # the calls that had been sent when it last stayed in hope
+    stays = hopes = 0  # since it last left
+    length: int | None = None  # how often it had stayed when it last really left
+
+    def __init__(self, staying: bool, may_hope: bool, is_in_loop: bool) -> None:
+        self.staying, self.may_hope, self.is_in_loop = staying, may_hope, is_in_loop
+
+    def has_hope(self) -> bool:
+        """It expects to stay as long as it did last time, and only while that leads to more calls."""
+        before, self.sent = self.sent, Tally.answers - Tally.unsent
+        if self.length is None or self.stays > self.length:
+            most = max(_BLIND_ROUNDS, self.stays)
+        else:
+            most = self.length - self.stays
+        return self.may_hope and self.sent > before and self.hopes < most
+
+    def decide(self, guesses: int, test: Any) -> bool:
+        stays = bool(test) is self.staying
+        if Tally.guesses == guesses and stays:
+            self.stays += 1
+        elif Tally.guesses == guesses:
+            self.length, self.stays, self.hopes, _LastRound.known = self.stays, 0, 0, 0
+        elif stays:
+            if self.is_in_loop:
+                core.hint(_LOOPED)
+        elif stays := self.has_hope():
+            self.hopes += 1
+            core.hint(_LOOPED)
+        elif self.length is not None:
+            self.stays = self.hopes = 0
+        return stays is self.staying
 
 
-_numbers = itertools.count()
-_sites: defaultdict[int, _Site] = defaultdict(_Site)
+_sites: list[_Site] = []
 
 
-def _goes_on(site: _Site) -> bool:
-    """Going on by a guess is of use only while it leads to more calls."""
-    before, site.sent = site.sent, Tally.answers - Tally.unsent
-    return site.sent > before
+def _decide(guesses: int, test: Any, number: int) -> bool:
+    """`guesses` is their count before the test."""
+    return _sites[number].decide(guesses, test)
 
 
-def _stay(guesses: int, test: Any, number: int, staying: bool) -> bool:
-    """Decides an `if` that leaves its loop or function unless its test is `staying`."""
-    outcome = bool(test)
-    return staying if Tally.guesses > guesses and _goes_on(_sites[number]) else outcome
-
-
-def _again(guesses: int, test: Any, number: int, is_endless: bool) -> bool:
+def _again(test: Any, is_endless: bool) -> bool:
     """Whether a `while` loop goes round. One whose calls all depend on unknown answers is taken to end."""
-    site = _sites[number]
-    if not Tally.answers:
-        site.known += 1
-        return bool(test)
     last, sent = _LastRound, Tally.answers - Tally.unsent
-    is_stuck = sent == last.sent and Tally.unsent > last.unsent
-    is_true = bool(test)
-    is_hoped = not is_true and Tally.guesses > guesses and _goes_on(site)
-    has_guessed = is_hoped or guesses > last.guesses
-    last.sent, last.unsent, last.guesses = sent, Tally.unsent, guesses
-    site.blind += is_hoped or (is_endless and has_guessed)
-    if is_stuck or site.blind > max(_BLIND_ROUNDS, site.known):
+    if not Tally.answers:
+        last.known += is_endless
+        return bool(test)
+    is_stuck, has_guessed = sent == last.sent and Tally.unsent > last.unsent, Tally.guesses > last.guesses
+    last.sent, last.unsent, last.guesses = sent, Tally.unsent, Tally.guesses
+    last.blind += is_endless and has_guessed
+    if is_stuck or (is_endless and last.blind > max(_BLIND_ROUNDS, last.known)):
         return guess()
-    if has_guessed and (is_true or is_hoped):
+    if not test:
+        return False
+    if has_guessed:
         core.hint(_LOOPED)
-    return is_true or is_hoped
+    return True
 
 
 def _is_in(item: Any, container: Any) -> bool:
@@ -150,7 +170,7 @@ _HELPERS = {
     "call in try": _call_in_try,
     "excused": _excused,
     "again": _again,
-    "stay": _stay,
+    "decide": _decide,
     "tally": Tally,
     "unknown": UNKNOWN,
     "in": _is_in,
@@ -208,31 +228,42 @@ def _leaves(block: list[ast.stmt]) -> bool:
     return bool(block) and type(block[-1]) in (ast.Break, ast.Return)
 
 
-def _decided_by(helper: str, test: ast.expr, detail: bool) -> ast.expr:
-    constants = (ast.Constant(each, **_PLACE) for each in (next(_numbers), detail))
-    return ast.Call(_NAMES[helper], [_GUESSES, test, *constants], **_PLACE)
+def _may_act(block: list[ast.stmt]) -> bool:
+    calls = (node.func for each in block for node in ast.walk(each) if type(node) is ast.Call)
+    return not all(type(each) is ast.Name and each.id in vars(builtins) for each in calls)
 
 
-def _guard(node: Any, in_try: bool) -> Any:
+def _site_of(node: ast.AST, in_loop: bool) -> _Site | None:
+    if type(node) is ast.While and type(node.test) is not ast.Constant:
+        return _Site(True, True, True)
+    if type(node) is ast.If and _leaves(node.body) != (staying := _leaves(node.orelse)):
+        return _Site(staying, not _may_act(node.orelse if staying else node.body), in_loop)
+    return None
+
+
+def _guard(node: Any, in_try: bool, in_loop: bool = False) -> Any:
     kind = type(node)
     if kind is ast.Name or kind is ast.Constant or not isinstance(node, ast.AST):
         return node
     has_handlers = kind in (ast.Try, ast.TryStar) and bool(node.handlers)  # type: ignore[attr-defined]
-    exits = (_leaves(node.body), _leaves(node.orelse)) if type(node) is ast.If else (False, False)
+    site = _site_of(node, in_loop)
+    in_loop = (in_loop and kind not in _SCOPES) or kind in (ast.For, ast.AsyncFor, ast.While)
     for field in node._fields:
         if field in _LEFT_ALONE:
             continue
         child = getattr(node, field, None)
         inside = (in_try and kind not in _SCOPES) or (has_handlers and field == "body")
-        setattr(
-            node,
-            field,
-            [_guard(each, inside) for each in child] if type(child) is list else _guard(child, inside),
+        if type(child) is list:
+            setattr(node, field, [_guard(each, inside, in_loop) for each in child])
+        else:
+            setattr(node, field, _guard(child, inside, in_loop))
+    if site and isinstance(node, (ast.If, ast.While)):
+        node.test = ast.Call(
+            _NAMES["decide"], [_GUESSES, node.test, ast.Constant(len(_sites), **_PLACE)], **_PLACE
         )
+        _sites.append(site)
     if isinstance(node, ast.While):
-        node.test = _decided_by("again", node.test, type(node.test) is ast.Constant)
-    elif isinstance(node, ast.If) and exits[0] != exits[1]:
-        node.test = _decided_by("stay", node.test, exits[1])
+        node.test = ast.Call(_NAMES["again"], [node.test, ast.Constant(not site, **_PLACE)], **_PLACE)
     if isinstance(node, ast.stmt):
         return node if in_try else _guard_statement(node)
     return _guard_operation(node, in_try)

@@ -98,6 +98,7 @@ def finish() -> None:
     core.namespace.update(_pristine)
     sys.argv[:] = [_pristine["__file__"]]
     re.purge()
+    sys.modules["urllib.parse"].clear_cache()
     _set_up()
     sys.path.insert(0, "/workspace")
     loop.reset()

@@ -204,3 +204,49 @@ def test_a_scout_learns_how_far_apart_the_writes_are(every, most_rounds):
         len(rounds),
         result.stats,
     )
+
+
+USERS = "for user in range(20):\n"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        'def check(n):\n    if not budget(n).get("alert"):\n        return\n    put(n, 1)\n'
+        + USERS
+        + "    check(user)",
+        USERS + '    while budget(user).get("error"):\n        put(user, 1)',
+        USERS + '    reply = budget(user)\n    while reply.get("error"):\n        reply = budget(user)',
+        USERS + "    n = 0\n    while chapter(n + 99 * user, 1 + 99 * user):\n        n += 1",
+        USERS
+        + "    for n in range(99):\n        if not chapter(n + 99 * user, 1 + 99 * user):\n            break",
+        USERS + '    for attempt in range(5):\n        if "error" not in budget(user):\n            break',
+        "for n in range(1000):\n    if not chapter(n, 3):\n        break",
+    ],
+)
+def test_a_wrong_guess_is_soon_given_up(source):
+    world = World()
+    result, rounds = world.count_rounds(source)
+    assert_as_without(source, world, result)
+    assert (len(rounds) <= 3, result.stats.early_wasted <= 8) == (True, True), (len(rounds), result.stats)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        'for _ in range(9):\n    if status(1) == "done":\n        break',
+        'for _ in range(9):\n    if status(1) not in ("busy", "queued"):\n        break',
+        'def wait():\n    for _ in range(9):\n        if status(1) == "done":\n            return output(1)\nwait()',
+        'def wait():\n    if not status(1) == "busy":\n        return\n    wait()\nwait()',
+        'all(status(1) == "busy" for _ in range(9))',
+        'any(status(1) == "done" for _ in range(9))',
+    ],
+)
+def test_no_two_polls_start_together(source):
+    _, rounds = World().count_rounds(source)
+    assert [each.count("status") for each in names(rounds)][:3] == [1, 1, 1]
+
+
+def test_no_guess_skips_a_write_on_the_way_out():
+    source = 'def ensure(k):\n    if not get(k):\n        put(k, 5)\n        return\nensure("z")\nget("z")'
+    assert names(World().count_rounds(source)[1]) == [["get"], ["put"], ["get"]]
