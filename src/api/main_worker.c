@@ -347,7 +347,9 @@ static void *serve_lane(void *shared)
 
 static isolet_status open_guest(const struct worker_setup *setup)
 {
-    isolet_engine_options options = {.restore = (isolet_restore)setup->restore, .verify = setup->verify, .program_cache = setup->program_cache};
+    isolet_engine_options options = {.restore = (isolet_restore)setup->restore,
+                                     .verify = setup->verify,
+                                     .program_cache = setup->program_cache};
     struct image image = {.file.descriptor = WORKER_IMAGE};
     char code[PATH_MAX];
     void *bytes = mmap(NULL, setup->image_size, PROT_READ, MAP_PRIVATE, WORKER_IMAGE, 0);

@@ -1,6 +1,6 @@
 /* Gives a request to an instance in this process. That takes several calls of its exports: `alloc`, and then
- * the entry. A first turn comes in two parts, and the first goes to `prepare`, unless the memo knows what that
- * will do. Any of the calls may be interrupted, so each is begun when the one before has returned. */
+ * the entry. A first turn comes in two parts, and the first goes to `prepare`, unless the memo knows what
+ * that will do. Any of the calls may be interrupted, so each is begun when the one before has returned. */
 #include "memory/memo.h"
 #include "memory/pool.h"
 
@@ -50,7 +50,8 @@ static void fail_entry(struct instance *instance, bool lacks_room)
 {
     bool executes = instance->delivery.entry == EXPORT_EXECUTE;
     wasmtime_valkind_t kind = executes ? WASMTIME_I64 : WASMTIME_I32;
-    instance->isolate.result = (wasmtime_val_t){.kind = lacks_room ? kind : WASMTIME_F32, .of.i64 = !executes};
+    instance->isolate.result =
+        (wasmtime_val_t){.kind = lacks_room ? kind : WASMTIME_F32, .of.i64 = !executes};
     instance->request_at = 0;
     buffer_clear(&instance->delivery.request);
 }

@@ -67,9 +67,9 @@ struct lender {
     isolet_status (*release)(struct pool *pool, struct instance *instance);
     /* Begins a call; the arguments that the export does not take are ignored. */
     void (*call)(struct instance *instance, enum guest_export export, uint32_t a, uint32_t b);
-    /* Takes the request, and begins the calls that give it to `entry`. Its first `split` bytes go to `prepare`
-     * instead. If the guest has no room for it, `execute` gives 0 and the others 1. If it gives no proper
-     * address, the result has a wrong type. */
+    /* Takes the request, and begins the calls that give it to `entry`. Its first `split` bytes go to
+     * `prepare` instead. If the guest has no room for it, `execute` gives 0 and the others 1. If it gives no
+     * proper address, the result has a wrong type. */
     void (*send)(struct instance *instance, enum guest_export entry, struct buffer *request, size_t split);
     /* When a call has returned: true if it was not the last of those, and the next has begun. */
     bool (*go_on)(struct instance *instance);

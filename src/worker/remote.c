@@ -350,8 +350,10 @@ isolet_status remote_begin(struct pool *pool, uint64_t program_cache)
 {
     static const struct lender lender = {acquire, release, call, send, go_on, park, save, loss};
     static const struct order describe = {.kind = ORDER_DESCRIBE};
-    const struct worker_setup setup = {
-        .image_size = pool->image.file.bytes.size, .restore = pool->restore, .verify = pool->verify, .program_cache = program_cache};
+    const struct worker_setup setup = {.image_size = pool->image.file.bytes.size,
+                                       .restore = pool->restore,
+                                       .verify = pool->verify,
+                                       .program_cache = program_cache};
     struct reply reply = {0};
     struct worker *worker = NULL;
     TRY(open_code(&pool->blueprint, &pool->code));

@@ -1,7 +1,7 @@
-/* Takes a Python guest through a turn by calling its exports, as docs/guest-abi.md describes: `execute` with the
- * request, and then `release` for that and for the reply. Any of these calls may be interrupted or
- * may block, so guest_run goes on with the one in progress, and begins the next when it returns. The last
- * part reads how the turn ended from the reply, which is hostile. */
+/* Takes a Python guest through a turn by calling its exports, as docs/guest-abi.md describes: `execute` with
+ * the request, and then `release` for that and for the reply. Any of these calls may be interrupted or may
+ * block, so guest_run goes on with the one in progress, and begins the next when it returns. The last part
+ * reads how the turn ended from the reply, which is hostile. */
 #include "session/guest/guest.h"
 
 #include "base/base.h"
@@ -141,7 +141,8 @@ static void put_orders(struct buffer *request, const struct orders *orders)
 }
 
 /* Appends the request of docs/guest-abi.md. Returns the size of the part for `prepare`, if it `is_split`. */
-static size_t put_request(struct buffer *request, const struct turn *turn, const struct orders *orders, bool is_split)
+static size_t put_request(struct buffer *request, const struct turn *turn, const struct orders *orders,
+                          bool is_split)
 {
     buffer_put_bytes(request, LITERAL("{\"message\":"));
     put_decimal(request, turn->limits.message);
@@ -247,9 +248,11 @@ isolet_status guest_begin(struct guest *guest, const struct record *turn, isolet
         bool is_old = !(turn->turn.flags & TURN_KEEPS_VARIABLES);
         bool keeps = tools && decoded.number > 1 && !is_old;
         bool is_split = guest->pool->prepares && decoded.number <= 1 && role == GUEST_PROGRAM && !stop;
-        size_t split = put_request(&guest->exchange.request, &decoded,
-                    &(struct orders){tools, keeps, role != GUEST_PROGRAM, is_old, stop}, is_split);
-        status = send_request(guest, role == GUEST_PREFIX_SCOUT ? EXPORT_PREFIX_BEGIN : EXPORT_EXECUTE, split);
+        size_t split =
+            put_request(&guest->exchange.request, &decoded,
+                        &(struct orders){tools, keeps, role != GUEST_PROGRAM, is_old, stop}, is_split);
+        status =
+            send_request(guest, role == GUEST_PREFIX_SCOUT ? EXPORT_PREFIX_BEGIN : EXPORT_EXECUTE, split);
     }
     buffer_clear(&decoded.files);
     return status;
