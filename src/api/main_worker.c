@@ -21,7 +21,7 @@ enum { IMPORTS_MAX = 64, MODULES_MAX = 2 };
 
 static isolet_engine engine = {.references = 1};
 static const char *layers;
-static char *unfit; /* why it must not run a guest, or NULL */
+static const char *unfit; /* why it must not run a guest, or NULL */
 
 struct answer {
     struct report report;
@@ -381,8 +381,8 @@ int main(void)
     if (channel == MAP_FAILED || close(WORKER_CHANNEL) != 0 || chdir("/") != 0 ||
         !os_serve_host(WORKER_LIFELINE))
         return 1;
-    if (prepare(channel->setup) != ISOLET_OK && !(unfit = strdup(error_last())))
-        return 1;
+    if (prepare(channel->setup) != ISOLET_OK)
+        unfit = error_last(); /* this thread sets no other */
     for (unsigned started = 0;; started++) {
         while (channel->lanes_wanted <= started)
             os_shared_sleep(&channel->lanes_wanted, started, FOREVER);

@@ -111,7 +111,7 @@ static int filter_calls(enum confinement kind)
     /* abort() signals its own process. */
     int error = seccomp_attr_set(filter, SCMP_FLTATR_API_SYSRAWRC, 1)
                     ?: seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(tgkill), 1,
-                                        SCMP_A0(SCMP_CMP_EQ, (scmp_datum_t)getpid()));
+                                        SCMP_A0(SCMP_CMP_EQ, (scmp_datum_t)getpid(), 0));
     for (const struct rule *rule = rules; rule < rules + COUNT_OF(rules) && !error; rule++)
         if (rule->kind <= kind)
             error = seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, rule->call, rule->condition.op != 0,

@@ -28,7 +28,8 @@ static bool connects(void)
 {
     struct sockaddr_in address = {
         .sin_family = AF_INET, .sin_port = htons(port), .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-    return connect(socket(AF_INET, SOCK_STREAM, 0), (struct sockaddr *)&address, sizeof address) == 0;
+    int client = socket(AF_INET, SOCK_STREAM, 0);
+    return client >= 0 && connect(client, (struct sockaddr *)&address, sizeof address) == 0;
 }
 
 static bool starts_a_program(void)
