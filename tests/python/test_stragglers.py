@@ -128,7 +128,14 @@ def test_wasted_early_reads_count_but_leave_the_program_its_own_place(drive, hos
     async def write():
         pass
 
-    source = "for goal in 39, 63:\n    any(read(i, goal) for i in range(40))\n    await write()"
+    source = """
+for goal in 39, 63:
+    try:  # a scout takes no guess here, so it learns nothing from the waste
+        [1 // (read(i, goal) - 1) for i in range(40)]
+    except ZeroDivisionError:
+        pass
+    await write()
+"""
     result = drive(isolet, "run", source, tools=[Tool(read, early=True), write], limits=Limits(wall=10))
     assert result.ok
     assert len(host.started) == 63
