@@ -38,7 +38,10 @@ analysis-wheel: analysis
 demo: all
 	$(BIN)/python examples/agent.py
 
-test: test-c test-threads test-python test-process test-integrations test-science test-analysis-if-cached
+# The two modes of isolation are tested side by side, so each part's output comes when it ends.
+test: test-c test-threads science dev
+	@$(MAKE) --jobs=2 --output-sync=target test-process test-python test-integrations test-science
+	@$(MAKE) test-analysis-if-cached
 
 # For use between commits: a broad slice of the SDK, the guest, the command and the service, without sanitizers.
 QUICK = test_run.py test_tools.py test_values.py test_sessions.py test_pause.py test_async.py early/test_rounds.py \
@@ -60,10 +63,11 @@ test-python: all dev
 	ISOLET_ISOLATION=thread $(BIN)/python -m pytest $(CORE)
 
 # The same tests, and those of the frameworks and the science image, with every guest in a worker process.
+# The tests of the wheel try both modes themselves.
 test-process: science dev
 	ISOLET_ISOLATION=process $(BIN)/python -m pytest $(CORE)
 	ISOLET_ISOLATION=process $(BIN)/python -m pytest tests/python/science
-	ISOLET_ISOLATION=process $(BIN)/python -m pytest tests/python/integrations
+	ISOLET_ISOLATION=process $(BIN)/python -m pytest tests/python/integrations --ignore tests/python/integrations/test_packaging.py
 
 test-science: science dev
 	$(BIN)/python -m pytest tests/python/science

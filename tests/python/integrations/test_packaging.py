@@ -87,8 +87,9 @@ def assert_it_works(home):
     done = use(home, "python", "-c", PROGRAM.replace("{module}", module.hex()))
     assert (done.stderr, done.stdout.split()[:2]) == ("", ["42", "True"])
     assert Path(done.stdout.split()[2]).is_relative_to(home)
-    done = use(home, "isolet", "run", "-c", "print(6 * 7)")
-    assert (done.stderr, done.stdout) == ("", "42\n")
+    for isolation in "thread", "process":
+        done = use(home, "isolet", "run", "--isolation", isolation, "-c", "print(6 * 7)")
+        assert (done.stderr, done.stdout) == ("", "42\n")
 
 
 def test_the_wheel_is_abi3_and_needs_no_outside_library(wheel, tools):
