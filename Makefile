@@ -90,7 +90,7 @@ test-upgrade: science dev
 
 # FUZZ is the seconds for each target, and then the names of some, or none for all.
 FUZZ ?= 120
-fuzz: build/fuzz/build.ninja
+fuzz: all build/fuzz/build.ninja
 	ninja -C build/fuzz fuzzers
 	tests/fuzz/run $(FUZZ)
 
