@@ -305,10 +305,16 @@ def test_a_compiled_program_ends_with_its_worker_and_python_does_not(engine):
 
 def test_a_guest_is_not_charged_while_its_worker_waits(engine):
     def hold_up():
-        kill(engine, signal.SIGSTOP)
-        threading.Timer(0.005, kill, (engine, signal.SIGCONT)).start()
+        os.kill(worker, signal.SIGSTOP)
+        while Path(f"/proc/{worker}/stat").read_text().rpartition(") ")[2][0] != "T":
+            os.kill(worker, signal.SIGSTOP)
+        timers.append(threading.Timer(0.005, os.kill, (worker, signal.SIGCONT)))
+        timers[-1].start()
 
+    [worker], timers = engine.workers, []
     result = engine.run("for _ in range(200): hold_up()", tools=[hold_up], limits=isolet.Limits(cpu=0.5))
+    for timer in timers:
+        timer.join()
     assert result.ok
 
 
