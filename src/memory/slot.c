@@ -144,6 +144,9 @@ enum {
     /* A page that a run wrote but left as it was looks unused. So unused private pages are given back only
      * when there are more than this many, plus half of all the private ones. */
     SPARE_PAGES_MAX = 24,
+    /* If two sweeps in a row count otherwise, the programs vary, and one soon writes what another left spare.
+     * Then this many may stay. */
+    SPARE_PAGES_MAX_VARIED = 128,
     /* Pages that were only read slow the scan too, so now and then a reset gives everything back. */
     DROP_EVERY = 4096,
     /* From this reset on, a read maps only its own page. That takes more faults at first and makes scans
@@ -177,6 +180,7 @@ static void trim_stack(const struct slot *slot)
 bool slot_drop(struct slot *slot)
 {
     slot->kept = slot->spare = 0;
+    slot->discards = false;
     trim_stack(slot);
     return shrink_to_image(slot) && os_discard_pages(slot->base, slot->size);
 }
@@ -220,12 +224,18 @@ static bool restore_range(void *context, size_t offset, size_t size, bool zero)
     return true;
 }
 
+static void note_sweep(struct slot *slot, const struct reset *sweep)
+{
+    size_t most = sweep->spare == slot->spare ? SPARE_PAGES_MAX : SPARE_PAGES_MAX_VARIED;
+    slot->discards = !sweep->discarding && sweep->spare > most + sweep->pages / 2;
+    slot->spare = sweep->spare;
+}
+
 bool slot_reset(struct slot *slot)
 {
     const struct image *image = slot->image;
-    bool discarding = slot->spare > SPARE_PAGES_MAX + slot->kept / 2;
-    bool sweeping = ++slot->resets % SWEEP_EVERY == 0 || slot->kept > MANY_PAGES || discarding;
-    struct reset reset = {.slot = slot, .sweeping = sweeping, .discarding = discarding};
+    bool sweeping = ++slot->resets % SWEEP_EVERY == 0 || slot->kept > MANY_PAGES || slot->discards;
+    struct reset reset = {.slot = slot, .sweeping = sweeping, .discarding = slot->discards};
     if (!shrink_to_image(slot))
         return false;
     /* Drop all pages once, to unmap those that the kernel mapped beside earlier reads. */
@@ -235,7 +245,8 @@ bool slot_reset(struct slot *slot)
     if (slot->resets % DROP_EVERY == 0 || !os_scan_written(slot->base, slot->size, restore_range, &reset))
         return slot_drop(slot);
     slot->kept = reset.pages;
-    slot->spare = discarding ? 0 : reset.spare;
+    if (sweeping)
+        note_sweep(slot, &reset);
     trim_stack(slot);
     return true;
 }

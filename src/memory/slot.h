@@ -28,6 +28,7 @@ struct slot {
     bool is_starved;  /* the kernel failed a growth, perhaps half-way, so it cannot be restored */
     unsigned resets;
     size_t kept, spare;   /* private pages after the last reset; those that the last sweep found unwritten */
+    bool discards;        /* the next reset gives the spare pages back */
     isolet_buffer parked; /* see slot_park */
 };
 
