@@ -1,10 +1,43 @@
-"""The guest's patched parser, beside the same release unpatched."""
+"""Each patch to CPython, beside the same release unpatched. Its programs are in cases/patches.txt."""
 
 import json
 import random
 import subprocess
+import sys
 
+import pytest
+
+import isolet
+from guest.cases import load
 from support import ROOT, evaluate
+
+CASES = list(load("patches"))
+
+
+@pytest.fixture(scope="module")
+def stock():
+    return (
+        subprocess.check_output([ROOT / "deps/get", "native-python"], text=True).strip() + "/bin/python3.13"
+    )
+
+
+def test_every_patch_has_a_case():
+    patches = (ROOT / "deps/patches/cpython").glob("*.patch")
+    assert {case.id for case in CASES} == {f"patches: {patch.stem}" for patch in patches}
+
+
+@pytest.mark.parametrize(("source", "notes"), CASES)
+def test_a_program_prints_what_it_does_unpatched(stock, source, notes):
+    python = sys.executable if notes.get("stock") == "host" else stock  # which lacks some modules
+    # Built without optimisation, it needs a large stack to reach its limit on recursion.
+    command = ["prlimit", f"--stack={1 << 30}", python, "-Xutf8", "-c", source]
+    expected = subprocess.check_output(command, text=True)
+    result = isolet.run(source)
+    assert expected
+    assert (result.error, result.stdout) == (None, expected)
+
+
+# ---- Random expressions, for the parser ----
 
 PARSE = """
 import ast
@@ -35,14 +68,11 @@ def statement(draw):
     return " ".join(words).strip()
 
 
-def test_trees_and_errors_are_the_same():
+def test_trees_and_errors_are_the_same(stock):
     draw = random.Random(0)
     sources = [statement(draw) for _ in range(3000)]
-    folder = subprocess.check_output([ROOT / "deps/get", "native-python"], text=True)
     script = f"{PARSE}import json, sys\nprint(json.dumps([*map(parse, json.load(sys.stdin))]))"
-    printed = subprocess.check_output(
-        [f"{folder.strip()}/bin/python3.13", "-Wignore", "-c", script], input=json.dumps(sources), text=True
-    )
+    printed = subprocess.check_output([stock, "-Wignore", "-c", script], input=json.dumps(sources), text=True)
     expected = json.loads(printed)
     assert 1000 < sum(isinstance(tree, str) for tree in expected) < 2500
     assert evaluate(f"{PARSE}[*map(parse, sources)]", inputs={"sources": sources}) == expected
