@@ -139,6 +139,7 @@ format: dev
 	$(BIN)/ruff format
 
 dev: $(BIN)/python
+	@deps/system service
 	@deps/venv dev build/venv >/dev/null
 	@deps/venv service build/venv >/dev/null
 	@deps/venv science build/venv >/dev/null
@@ -171,7 +172,7 @@ build/asan/build.ninja: | build/build.ninja
 # For example: make bench BENCH="fresh sessions --beside monty"
 BENCH_PYTHON ?= $(PYTHON)
 bench: science
-	@deps/system bench
+	@deps/system bench service
 	@venv=$$(ISOLET_PYTHON=$(BENCH_PYTHON) deps/venv bench) && PYTHONPATH=build/python $$venv/bin/python -m bench $(BENCH)
 
 build/tsan/build.ninja: | build/build.ninja

@@ -2,6 +2,9 @@
 
 # Static copies come first: each shared library would lengthen every start.
 find_library(EVENT_CORE_LIBRARY NAMES libevent_core.a event_core REQUIRED)
+find_library(EVENT_EXTRA_LIBRARY NAMES libevent_extra.a event_extra REQUIRED) # for the escapes in a path
+find_library(SQLITE_LIBRARY NAMES libsqlite3.a sqlite3 REQUIRED)
+find_path(POSTGRES_INCLUDE libpq-fe.h PATH_SUFFIXES postgresql REQUIRED) # the library is loaded when it is needed
 find_library(RESOLV_LIBRARY NAMES libresolv.a resolv REQUIRED) # for reading Base64
 
 set(server ${CMAKE_CURRENT_SOURCE_DIR}/server)
@@ -14,8 +17,9 @@ set_source_files_properties(cli/fetch.c PROPERTIES COMPILE_DEFINITIONS ASSETS="$
 # The shared library hides its insides, so the program has its own copy of the few that it uses.
 add_library(isolet-app STATIC ${sources} ../src/os/linux_process.c)
 target_include_directories(isolet-app PUBLIC .)
-target_link_libraries(isolet-app PUBLIC wire llhttp ${EVENT_CORE_LIBRARY} ${RESOLV_LIBRARY} ${CRYPTO_LIBRARY}
-                      ${ZSTD_LIBRARY} ${ISOLET_SYSTEM_LIBRARIES})
+target_include_directories(isolet-app SYSTEM PRIVATE ${POSTGRES_INCLUDE})
+target_link_libraries(isolet-app PUBLIC wire llhttp ${EVENT_EXTRA_LIBRARY} ${EVENT_CORE_LIBRARY} ${RESOLV_LIBRARY}
+                      ${SQLITE_LIBRARY} ${CRYPTO_LIBRARY} ${ZSTD_LIBRARY} ${ISOLET_SYSTEM_LIBRARIES})
 add_executable(isolet-cli main.c ../src/base/digest.c ../src/os/linux_draft.c)
 target_link_libraries(isolet-cli PRIVATE isolet-app isolet)
 file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})

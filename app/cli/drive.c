@@ -19,6 +19,7 @@
 struct foreground {
     isolet_run *run;
     struct event_base *base;
+    struct command_queue queue;
     struct commands commands;
     struct event *source; /* while stdin has more of it */
     int exit_code;
@@ -156,8 +157,10 @@ int drive(isolet_run *run, const struct settings *settings, bool source_from_std
         return EXIT_HOST;
     }
     struct foreground self = {.run = run, .base = new_base()};
-    self.commands = (struct commands){
-        .base = self.base, .tools = settings->tools, .answer_max = settings->limits.message};
+    self.commands = (struct commands){.queue = &self.queue,
+                                      .base = self.base,
+                                      .tools = settings->tools,
+                                      .answer_max = settings->limits.message};
     self.source = event_new(self.base, STDIN_FILENO, EV_READ | EV_PERSIST, on_source, &self);
     if (source_from_stdin)
         event_add(self.source, NULL);

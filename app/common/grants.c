@@ -54,12 +54,16 @@ static bool read_header(const char *word, struct evbuffer *text, isolet_header *
     return true;
 }
 
+bool grants_name_network(const struct grants *grants)
+{
+    return grants->allow.count || grants->methods.count || grants->headers.count || grants->is_early ||
+           grants->timeout || grants->ca_file;
+}
+
 static bool open_network(struct grants *grants)
 {
     if (!grants->allow.count)
-        return !(grants->methods.count || grants->headers.count || grants->is_early || grants->timeout ||
-                 grants->ca_file) ||
-               problem("the options for requests need --allow URL");
+        return !grants_name_network(grants) || problem("the options for requests need --allow URL");
     size_t count = grants->headers.count;
     isolet_header *headers = allocate_zeroed(count, sizeof *headers);
     struct evbuffer **texts = (struct evbuffer **)allocate_zeroed(count, sizeof(struct evbuffer *));

@@ -19,6 +19,9 @@ struct grants {
     isolet_network *network;
 };
 
+/* Whether any of the options for requests was given. */
+bool grants_name_network(const struct grants *grants);
+
 /* Returns false after a problem. */
 bool grants_open(struct grants *grants);
 

@@ -251,7 +251,13 @@ void complain(const char *format, ...)
 
 int exit_for_status(isolet_status status, const char *subject)
 {
-    complain("%s%s%s", subject ? subject : "", subject ? ": " : "", isolet_last_error());
+    problem("%s%s%s", subject ? subject : "", subject ? ": " : "", isolet_last_error());
+    return exit_for_failure(status);
+}
+
+int exit_for_failure(isolet_status status)
+{
+    complain("%s", problem_text());
     switch (status) {
     case ISOLET_E_LIMIT:
         return EXIT_LIMIT;

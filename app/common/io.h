@@ -54,5 +54,8 @@ enum exit_code {
 /* Reports the library's latest failure, after `subject` if there is one, and returns its exit code. */
 int exit_for_status(isolet_status status, const char *subject);
 
+/* The same for the latest problem(). */
+int exit_for_failure(isolet_status status);
+
 /* Reports the latest problem() and returns EXIT_USAGE. */
 int exit_for_problem(void);

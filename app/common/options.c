@@ -110,11 +110,11 @@ static void print_help(const struct usage *usage)
         printf("\n%s\n", usage->epilogue);
 }
 
-static const struct option *find(const struct usage *usage, const char *name, size_t length, void **target)
+const struct option *option_find(const struct option_group *groups, isolet_bytes name, void **target)
 {
-    for (const struct option_group *group = usage->groups; group->title; group++)
+    for (const struct option_group *group = groups; group->title; group++)
         for (const struct option *option = group->options; option->name; option++)
-            if (strlen(option->name) == length && memcmp(option->name, name, length) == 0) {
+            if (bytes_equal(isolet_text(option->name), name)) {
                 *target = (char *)group->target + option->offset;
                 return option;
             }
@@ -127,7 +127,7 @@ static bool take_option(const struct usage *usage, char ***at)
     const char *word = **at;
     size_t length = strcspn(word, "=");
     void *target;
-    const struct option *option = find(usage, word, length, &target);
+    const struct option *option = option_find(usage->groups, (isolet_bytes){word, length}, &target);
     if (!option)
         return problem("there is no option '%.*s'; see 'isolet %s --help'", (int)length, word,
                        usage->command);
@@ -191,7 +191,7 @@ bool option_isolation(const char *text, void *target)
 #define AT(member) offsetof(struct settings, member)
 
 const struct option engine_options[] = {
-    {"--image", "NAME", option_text, AT(engine_options.image), "An installed image, or the path of one"},
+    {"--image", "NAME", option_repeated, AT(images), "An installed image, or the path of one"},
     {"--restore", "MODE", option_restore, AT(engine_options.restore),
      "How an isolate is made fresh: reset (default), cow, copy or cold"},
     {"--isolation", "MODE", option_isolation, AT(engine_options.isolation), ISOLATION_HELP},
@@ -243,36 +243,43 @@ static void show_notice(void *context UNUSED, const char *message)
     complain("%s", message);
 }
 
-static isolet_status open_engine(struct settings *settings)
+isolet_status engine_open(isolet_engine_options options, bool prefers_workers, isolet_engine **out)
 {
-    isolet_engine_options options = settings->engine_options;
     const char *named = getenv("ISOLET_ISOLATION");
-    if (!settings->prefers_workers || options.isolation || (named && *named))
-        return isolet_engine_new(&options, &settings->engine);
+    options.notice = show_notice;
+    if (!prefers_workers || options.isolation || (named && *named))
+        return isolet_engine_new(&options, out);
     options.isolation = ISOLET_ISOLATION_PROCESS;
-    if (isolet_engine_new(&options, &settings->engine) == ISOLET_OK)
+    if (isolet_engine_new(&options, out) == ISOLET_OK)
         return ISOLET_OK;
     char why[512];
     (void)snprintf(why, sizeof why, "%s", isolet_last_error());
-    isolet_status status = isolet_engine_new(&settings->engine_options, &settings->engine);
+    options.isolation = ISOLET_ISOLATION_DEFAULT;
+    isolet_status status = isolet_engine_new(&options, out);
     if (status == ISOLET_OK)
         complain("WARNING: programs will run inside this process, behind one wall and not two: %s", why);
     return status;
 }
 
+bool settings_grant(struct settings *settings)
+{
+    return (!settings->tools_path || toolset_load(settings->tools_path, &settings->tools)) &&
+           grants_open(&settings->grants);
+}
+
 int settings_open(struct settings *settings)
 {
-    if (settings->tools_path && !toolset_load(settings->tools_path, &settings->tools))
+    if (!settings_grant(settings))
         return exit_for_problem();
-    if (!grants_open(&settings->grants))
-        return exit_for_problem();
-    settings->engine_options.notice = show_notice;
-    isolet_status status = open_engine(settings);
+    if (settings->images.count)
+        settings->engine_options.image = settings->images.items[settings->images.count - 1];
+    isolet_status status = engine_open(settings->engine_options, false, &settings->engine);
     return status == ISOLET_OK ? EXIT_DONE : exit_for_status(status, NULL);
 }
 
 void settings_close(struct settings *settings)
 {
+    free((void *)settings->images.items);
     isolet_engine_free(settings->engine);
     toolset_free(settings->tools);
     grants_close(&settings->grants);

@@ -42,6 +42,9 @@ option_parser option_positive;   /* uint64_t */
 option_parser option_mebibytes;  /* uint64_t, in bytes */
 option_parser option_seconds;    /* double */
 
+/* The option of this name, with its target; or NULL. */
+const struct option *option_find(const struct option_group *groups, isolet_bytes name, void **target);
+
 enum { OPTIONS_GO_ON = -1 };
 
 /* Returns OPTIONS_GO_ON, or the exit code after it has printed the help or an error. */
@@ -55,7 +58,7 @@ bool option_isolation(const char *text, void *target);
 
 struct settings {
     isolet_engine_options engine_options;
-    bool prefers_workers; /* unless the isolation is named */
+    struct words images; /* the last takes the place of the engine's */
     isolet_limits limits;
     const char *tools_path;
     bool no_early_reads;
@@ -74,7 +77,13 @@ extern const struct option tool_options[];
 extern const struct option grant_options[];
 const struct option *limit_options(void);
 
-/* Reads the tools file and the grants, and makes the engine. Returns an exit code, having reported any
+/* Reads the tools file and the grants. Returns false after a problem. */
+bool settings_grant(struct settings *settings);
+
+/* If it `prefers_workers` and no isolation is named, it has worker processes where those can be confined. */
+isolet_status engine_open(isolet_engine_options options, bool prefers_workers, isolet_engine **out);
+
+/* Does both. Returns an exit code, having reported any
  * failure. */
 int settings_open(struct settings *settings);
 

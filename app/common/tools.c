@@ -165,6 +165,7 @@ struct child_outcome {
 };
 
 struct child_plan {
+    struct command_queue *queue;
     char *const *argv;
     const char *folder;
     struct evbuffer *input; /* the process takes it over */
@@ -183,8 +184,7 @@ struct child {
     struct event *exit;
 };
 
-static TAILQ_HEAD(, child) waiting = TAILQ_HEAD_INITIALIZER(waiting);
-static unsigned running;
+static unsigned running; /* of every queue */
 
 static void close_stream(struct child *child, int stream)
 {
@@ -291,6 +291,7 @@ static void child_launch(struct child *child)
     int child_ends[STREAMS];
     int opened = 0;
     running++;
+    child->plan.queue->running++;
     event_add(child->exit, NULL);
     while (opened < STREAMS && (child_ends[opened] = open_stream(child, opened)) >= 0)
         opened++;
@@ -326,11 +327,13 @@ static void on_child_signal(evutil_socket_t number UNUSED, short what UNUSED, vo
     read_stream(child, STDERR_FILENO);
     if (child->plan.ended)
         child->plan.ended(child->plan.context, &child->outcome);
+    struct command_queue *queue = child->plan.queue;
     child_free(child);
     running--;
-    struct child *next = TAILQ_FIRST(&waiting);
+    queue->running--;
+    struct child *next = TAILQ_FIRST(&queue->waiting);
     if (next) {
-        TAILQ_REMOVE(&waiting, next, waiting_link);
+        TAILQ_REMOVE(&queue->waiting, next, waiting_link);
         child_launch(next);
     }
 }
@@ -344,10 +347,12 @@ static struct child *child_start(struct event_base *base, const struct child_pla
         .outcome = {.out = evbuffer_new(), .err = evbuffer_new()},
         .exit = evsignal_new(base, SIGCHLD, on_child_signal, child),
     };
-    if (running < RUNNING_MAX)
+    if (TAILQ_EMPTY(&plan->queue->waiting))
+        TAILQ_INIT(&plan->queue->waiting);
+    if (plan->queue->running < RUNNING_MAX)
         child_launch(child);
     else
-        TAILQ_INSERT_TAIL(&waiting, child, waiting_link);
+        TAILQ_INSERT_TAIL(&plan->queue->waiting, child, waiting_link);
     return child;
 }
 
@@ -357,7 +362,7 @@ static void child_kill(struct child *child)
     child->plan.ended = NULL;
     child_stop(child);
     if (child->pid == 0) {
-        TAILQ_REMOVE(&waiting, child, waiting_link);
+        TAILQ_REMOVE(&child->plan.queue->waiting, child, waiting_link);
         child_free(child);
     }
 }
@@ -438,6 +443,7 @@ static void start_command(struct commands *commands, const isolet_call *asked)
         .owner = commands, .id = asked->id, .name = must(strdup(asked->name)), .answer = evbuffer_new()};
     LIST_INSERT_HEAD(&commands->all, command, link);
     struct child_plan plan = {
+        .queue = commands->queue,
         .argv = commands->tools->argvs[asked->tool],
         .folder = commands->tools->folder,
         .input = evbuffer_new(),

@@ -24,8 +24,15 @@ void toolset_free(struct toolset *set);
 /* Declares the commands of `set`, which may be NULL, and then the array `callers` as tools that pause. */
 bool toolset_extend(const struct toolset *set, yyjson_val *callers, isolet_tools **out);
 
-/* The commands that are answering one run's calls. Set the first five members, and zero the rest. */
+/* Commands that take turns once very many of them are running. Zero it first. It must outlast them. */
+struct command_queue {
+    TAILQ_HEAD(, child) waiting;
+    unsigned running;
+};
+
+/* The commands that are answering one run's calls. Set the first six members, and zero the rest. */
 struct commands {
+    struct command_queue *queue;
     struct event_base *base;
     const struct toolset *tools;
     uint64_t answer_max;

@@ -1,9 +1,11 @@
-/* Who may use the service. With a token, that is whoever sends it. Without one, the service listens only on a
- * loopback address, and checks Host and Origin so that no web page can use it through a browser. */
+/* Who may use the service. With a token or tenants, that is whoever sends the token or a key. Without either,
+ * the service listens only on a loopback address, and checks Host and Origin so that no web page can use it
+ * through a browser. */
 #include "server/access.h"
 
 #include "common/support.h"
 #include "server/config.h"
+#include "server/tenant.h"
 
 #include <arpa/inet.h>
 #include <ctype.h>
@@ -75,22 +77,51 @@ static bool is_local(const struct request *request)
            problem("without " TOKEN_VARIABLE ", the Origin header must be this service's own");
 }
 
-/* Digests are compared, so that not even the token's length shows in the time. */
-static bool has_token(const struct request *request)
+static bool is_guarded(void)
+{
+    return config.has_token || config.tenants_path;
+}
+
+/* NULL if there is none. */
+static const char *bearer_of(const struct request *request)
 {
     const char *given = request->head[HEAD_AUTHORIZATION];
     if (strncasecmp(given, BEARER, strlen(BEARER)) != 0)
-        return problem("send the service's token in the header 'Authorization: Bearer TOKEN'");
-    given += strlen(BEARER);
-    struct sha256 digest = sha256_of(isolet_text(given + strspn(given, " ")));
-    return digest_equals(&digest, &config.token) || problem("the token is wrong");
+        return NULL;
+    return given + strlen(BEARER) + strspn(given + strlen(BEARER), " ");
 }
 
-enum status access_check(const struct request *request, bool is_public)
+/* Digests are compared, so that not even the token's length shows in the time. */
+struct caller access_identify(const struct request *request)
 {
-    if (!config.has_token)
+    struct caller caller = {.is_known = true, .is_operator = !is_guarded()};
+    const char *given = is_guarded() ? bearer_of(request) : NULL;
+    if (given) {
+        struct sha256 digest = sha256_of(isolet_text(given));
+        caller.is_operator = config.has_token && digest_equals(&digest, &config.token);
+        caller.tenant = tenant_with_key(&digest);
+    }
+    if (caller.is_operator && !config.tenants_path)
+        caller.tenant = tenants_first();
+    return caller;
+}
+
+enum status access_check(const struct request *request, enum audience audience)
+{
+    const struct caller *caller = &request->caller;
+    if (!is_guarded())
         return is_local(request) ? STATUS_OK : STATUS_FORBIDDEN;
-    return is_public || has_token(request) ? STATUS_OK : STATUS_UNAUTHORIZED;
+    if (audience == FOR_ALL || (caller->tenant && audience != FOR_OPERATOR) ||
+        (caller->is_operator && audience != FOR_TENANTS))
+        return STATUS_OK;
+    if (caller->tenant || caller->is_operator) {
+        problem(caller->tenant ? "this route is the operator's, and needs the service's " TOKEN_VARIABLE
+                               : "this route needs a tenant's key, and not the operator's token");
+        return STATUS_FORBIDDEN;
+    }
+    problem(bearer_of(request) ? "the token is wrong"
+                               : "send the service's token in the header 'Authorization: Bearer TOKEN'");
+    return STATUS_UNAUTHORIZED;
 }
 
 /* ---- The listening socket ---- */
@@ -132,7 +163,7 @@ static void describe_address(int fd, char bound[ADDRESS_TEXT_MAX])
 
 static int listen_on(const struct addrinfo *address, const char *text)
 {
-    if (!config.has_token && !is_loopback(address->ai_addr)) {
+    if (!is_guarded() && !is_loopback(address->ai_addr)) {
         problem("anyone who reaches %s could run programs; set ISOLET_TOKEN, or listen on 127.0.0.1", text);
         return -1;
     }

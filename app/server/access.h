@@ -7,8 +7,14 @@
 /* Takes the token out of the environment, so that no command inherits it. Returns false after a problem. */
 bool access_read_token(void);
 
-/* STATUS_OK, or a refusal with the latest problem(). A request that `is_public` needs no token. */
-enum status access_check(const struct request *request, bool is_public);
+/* Whom a route is for. Without --config, one caller is both the operator and the tenant. */
+enum audience { FOR_TENANTS, FOR_OPERATOR, FOR_BOTH, FOR_ALL };
+
+/* Who sent the request, by its token or key. */
+struct caller access_identify(const struct request *request);
+
+/* STATUS_OK, or a refusal with the latest problem(). The request's caller must be known. */
+enum status access_check(const struct request *request, enum audience audience);
 
 enum { ADDRESS_TEXT_MAX = 80 };
 

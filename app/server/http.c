@@ -4,6 +4,7 @@
 
 #include "common/support.h"
 #include "server/config.h"
+#include "server/memory.h"
 
 #include <errno.h>
 #include <event2/listener.h>
@@ -68,6 +69,7 @@ static void close_connection(struct exchange *exchange)
     int fd = event_get_fd(exchange->readable);
     if (exchange->gone)
         exchange->gone(exchange->context);
+    http.hooks.over(&exchange->request);
     event_free(exchange->readable);
     event_free(exchange->writable);
     event_free(exchange->deadline);
@@ -100,6 +102,7 @@ static void enter(struct exchange *exchange, enum exchange_phase phase)
 
 static void end_reply(struct exchange *exchange)
 {
+    http.hooks.over(&exchange->request);
     request_reset(&exchange->request, http.hooks.body_max);
     event_add(exchange->readable, NULL);
     if (!exchange->keeps_alive || !http.listener) {
@@ -168,12 +171,13 @@ static const char *date_text(void)
 static void put_head(struct exchange *exchange, enum status status, const char *headers)
 {
     const struct status_text *text = &status_texts[status];
+    const char *id = exchange->request.past_head ? exchange->request.head[HEAD_REQUEST_ID] : "";
     evbuffer_add_printf(exchange->output,
                         "HTTP/1.1 %d %s\r\nDate: %s\r\nConnection: %s\r\nCache-Control: no-store\r\n"
-                        "X-Content-Type-Options: nosniff\r\n%s%s",
+                        "X-Content-Type-Options: nosniff\r\n%s%s%s%s%s",
                         text->number, text->reason, date_text(),
-                        exchange->keeps_alive && http.listener ? "keep-alive" : "close", text->headers,
-                        headers);
+                        exchange->keeps_alive && http.listener ? "keep-alive" : "close",
+                        *id ? "X-Request-Id: " : "", id, *id ? "\r\n" : "", text->headers, headers);
 }
 
 static bool wants_body(const struct exchange *exchange)
@@ -183,7 +187,7 @@ static bool wants_body(const struct exchange *exchange)
 
 static void send_reply(struct exchange *exchange, enum status status, struct reply *body)
 {
-    http.hooks.answered(&exchange->request, status, seconds_now() - exchange->began);
+    http.hooks.answered(&exchange->request, status, body, seconds_now() - exchange->began);
     exchange->gone = NULL;
     exchange->is_event = exchange->phase == STREAMING;
     if (wants_body(exchange))

@@ -14,10 +14,12 @@ struct http_hooks {
     request_bound *body_max;
     /* Told of a head, and then of each piece of the body. Anything but STATUS_OK refuses the request, with
      * the latest problem(). */
-    enum status (*admit)(const struct request *request);
+    enum status (*admit)(struct request *request);
     /* Must reply, or watch and reply later. */
     void (*handle)(struct exchange *exchange, struct request *request);
-    void (*answered)(const struct request *request, enum status status, double seconds);
+    void (*answered)(struct request *request, enum status status, const struct reply *body, double seconds);
+    /* The reply has been sent, or the connection is closed. */
+    void (*over)(struct request *request);
 };
 
 /* Takes over the listening socket. There is one server in a process, and its bounds are in `config`.

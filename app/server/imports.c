@@ -6,6 +6,7 @@
 #include "common/support.h"
 #include "server/config.h"
 #include "server/job.h"
+#include "server/memory.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -14,10 +15,10 @@
 
 /* Each of the two lists of tools came in one body, and an export may escape every byte of them as six.
  * The answers get one body more, and the limits and the names of the members a mebibyte. */
-uint64_t import_body_max(void)
+uint64_t import_body_max(const isolet_limits *limits)
 {
     size_t beside_state = buffer_bound(config.body_max, 2 * 6 + 1, MIB);
-    return buffer_bound(isolet_dump_max(&config.settings.limits) / 3 + 1, 4, beside_state);
+    return buffer_bound(isolet_dump_max(limits) / 3 + 1, 4, beside_state);
 }
 
 /* Without this, an import could bring in tools that are too large to be imported again. */

@@ -6,7 +6,7 @@
 #include "server/work.h"
 
 /* Enough for whatever an export can write, with answers added. */
-uint64_t import_body_max(void);
+uint64_t import_body_max(const isolet_limits *limits);
 
 /* The most memory that reading this body takes beyond what has arrived of it. */
 uint64_t import_memory_to_come(const struct request *request);

@@ -1,18 +1,22 @@
-/* Jobs, and the threads that they run on. On the loop, `proceed` queues a job for one step. A worker takes
- * it, calls work_step and gives it back. Then `come_back` deals with what the step left: a command to start,
- * a wait, or the reply. */
+/* Jobs. On the loop, `proceed` queues a job for one step. A worker takes it, calls work_step and gives it
+ * back. Then `come_back` deals with what the step left: a command to start, a wait, or the reply. A job that
+ * has a ticket goes to the database before its first step, before its first command, and after its last step.
+ */
 #include "server/job.h"
 
 #include "common/support.h"
-#include "os/process.h"
+#include "server/audit.h"
 #include "server/config.h"
+#include "server/memory.h"
 #include "server/metrics.h"
+#include "server/quota.h"
 
-#include <errno.h>
 #include <math.h>
-#include <pthread.h>
 #include <stdlib.h>
-#include <string.h>
+
+/* For this long, at most, the service keeps what it can make again: engines, and copies of stored sessions.
+ */
+#define CACHE_SECONDS 900.0
 
 /* Ending a run that has touched less would free nothing worth having. */
 #define SHED_LEAST (4 * MIB)
@@ -25,118 +29,28 @@ size_t jobs_count(void)
     return count;
 }
 
-/* ---- The workers ---- */
-
-/* Jobs queue by the time that they have had: almost none, a little, or more. Each worker shares its time
- * equally between those ages, so a short run waits for a slice or two however many long ones there are, and
- * none starves. */
-enum { AGES = 3 };
-static const double age_ends[AGES - 1] = {0.001, 0.02};
-
-STAILQ_HEAD(job_queue, job);
-
-static struct {
-    pthread_mutex_t lock; /* for the queues and the flags */
-    pthread_cond_t has_work;
-    struct job_queue queues[AGES], finished;
-    bool stopping, has_rung, is_collecting;
-    struct doorbell doorbell; /* for the loop, when jobs are finished */
-    struct event *collector;
-    pthread_t *threads;
-    size_t count;
-} pool = {
-    .lock = PTHREAD_MUTEX_INITIALIZER,
-    .has_work = PTHREAD_COND_INITIALIZER,
-    .finished = STAILQ_HEAD_INITIALIZER(pool.finished),
-};
-
-static size_t age_of(const struct job *job)
-{
-    size_t age = 0;
-    while (age < AGES - 1 && job->spent >= age_ends[age])
-        age++;
-    return age;
-}
-
-/* The job is the workers' until it comes back. */
-static void workers_submit(struct job *job)
-{
-    struct job_queue *queue = &pool.queues[age_of(job)];
-    pthread_mutex_lock(&pool.lock);
-    STAILQ_INSERT_TAIL(queue, job, in_queue);
-    pthread_mutex_unlock(&pool.lock);
-    pthread_cond_signal(&pool.has_work);
-}
-
-/* The queue with a job that has been given the least time, or NULL. */
-static struct job_queue *choose_queue(const double given[AGES])
-{
-    size_t best = AGES;
-    for (size_t age = 0; age < AGES; age++)
-        if (!STAILQ_EMPTY(&pool.queues[age]) && (best == AGES || given[age] < given[best]))
-            best = age;
-    return best < AGES ? &pool.queues[best] : NULL;
-}
-
-/* NULL once the pool stops. */
-static struct job *take_job(const double given[AGES])
-{
-    pthread_mutex_lock(&pool.lock);
-    while (!choose_queue(given) && !pool.stopping)
-        pthread_cond_wait(&pool.has_work, &pool.lock);
-    struct job_queue *queue = choose_queue(given);
-    struct job *job = queue ? STAILQ_FIRST(queue) : NULL;
-    if (job)
-        STAILQ_REMOVE_HEAD(queue, in_queue);
-    pthread_mutex_unlock(&pool.lock);
-    return job;
-}
-
-static void give_back(struct job *job)
-{
-    pthread_mutex_lock(&pool.lock);
-    bool rings = !pool.has_rung && (!pool.is_collecting || STAILQ_EMPTY(&pool.queues[0]));
-    pool.has_rung |= rings;
-    STAILQ_INSERT_TAIL(&pool.finished, job, in_queue);
-    pthread_mutex_unlock(&pool.lock);
-    if (rings)
-        doorbell_ring(&pool.doorbell);
-}
-
-static void *do_jobs(void *context UNUSED)
-{
-    double given[AGES] = {0};
-    for (struct job *job; (job = take_job(given));) {
-        size_t age = age_of(job);
-        for (size_t other = 0; other < AGES; other++) /* an empty queue saves up no time */
-            given[other] = fmax(given[other], given[age]);
-        double start = seconds_now();
-        work_step(&job->work);
-        double took = seconds_now() - start;
-        given[age] += took;
-        job->spent += took;
-        give_back(job);
-    }
-    return NULL;
-}
-
 /* ---- Going on, and being cancelled ---- */
 
-/* Sends the job to the workers, unless they have it, or it waits for its entry or for a client. */
+static ticket_then after_opening;
+
+/* Sends the job to the database or the workers, unless it is out, or waits for its entry or for a client. */
 static void proceed(struct job *job)
 {
     struct work *work = &job->work;
-    bool waits_for_client = !job->exchange && !job->is_cancelled && work->run;
+    bool waits_for_client =
+        !job->exchange && !job->is_cancelled && work->run && !ticket_outlasts_client(job->ticket);
     if (job->is_out || waits_for_client || (work->entry && work->entry->job != job))
+        return;
+    job->is_out = true;
+    if (ticket_open(job->ticket, after_opening))
         return;
     if (work->run)
         commands_deliver(&job->commands, work->run);
     if (work->run && job->is_cancelled)
         isolet_run_cancel(work->run);
-    work->is_shed = job->is_shed;
+    work->shedding = job->shedding;
     event_del(job->timer);
-    job->is_out = true;
-    workers_submit(job);
+    workers_submit(&job->errand);
 }
 
 void job_cancel(struct job *job)
@@ -153,10 +67,20 @@ uint64_t jobs_promised(void)
     return sum;
 }
 
-void jobs_cancel_all(void)
+void jobs_cancel_all(bool spares_repeatable)
 {
     for (struct job *job = LIST_FIRST(&jobs); job; job = LIST_NEXT(job, link))
-        job_cancel(job);
+        if (!spares_repeatable || !ticket_outlasts_client(job->ticket))
+            job_cancel(job);
+}
+
+void jobs_renew(void)
+{
+    for (struct job *job = LIST_FIRST(&jobs); job; job = LIST_NEXT(job, link)) {
+        ticket_renew(job->ticket);
+        if (!job->is_out && !job->is_cancelled && ticket_is_void(job->ticket))
+            job_cancel(job);
+    }
 }
 
 static void on_ready(void *context)
@@ -178,19 +102,24 @@ static void on_client_gone(void *context)
 {
     struct job *job = context;
     job->exchange = NULL;
+    if (ticket_outlasts_client(job->ticket))
+        return;
     if (job->is_repeatable)
         set_timer(job->grace, config.client_timeout);
     else
         job_cancel(job);
 }
 
-/* Cancels the runs that have touched the most memory, until that and what is already ending is enough. */
-static void shed(uint64_t excess)
+/* Cancels the runs that have touched the most memory, until that and what is already ending is enough. They
+ * are those of one tenant, or for NULL of any. */
+static void shed(const struct tenant *tenant, uint64_t excess)
 {
-    for (;;) {
+    while (excess) {
         struct job *largest = NULL;
         uint64_t ending = 0;
         for (struct job *job = LIST_FIRST(&jobs); job; job = LIST_NEXT(job, link)) {
+            if (tenant && job->work.tenant != tenant)
+                continue;
             if (job->is_cancelled)
                 ending += job->touched;
             else if (job->touched > (largest ? largest->touched : SHED_LEAST))
@@ -198,7 +127,7 @@ static void shed(uint64_t excess)
         }
         if (!largest || ending >= excess)
             return;
-        largest->is_shed = true;
+        largest->shedding = tenant ? SHED_FOR_MEMORY_QUOTA : SHED_FOR_SERVICE;
         job_cancel(largest);
     }
 }
@@ -219,17 +148,18 @@ static bool wants_events(const struct request *request)
 }
 
 /* Takes over the caller's share of `body`. */
-static void send_reply(struct exchange *exchange, bool as_event, enum status status, struct reply *body)
+static void send_reply(struct exchange *exchange, bool as_event, enum status status, const char *headers,
+                       struct reply *body)
 {
     if (as_event)
         http_end_stream(exchange, status < STATUS_BAD_REQUEST ? "result" : "error", body);
     else
-        http_reply(exchange, status, JSON_HEADERS, body);
+        http_reply(exchange, status, headers ?: JSON_HEADERS, body);
 }
 
 void job_repeat_reply(struct exchange *exchange, const struct request *request, struct reply *reply)
 {
-    send_reply(exchange, wants_events(request), STATUS_OK, reply_share(reply));
+    send_reply(exchange, wants_events(request), STATUS_OK, NULL, reply_share(reply));
 }
 
 static void send_events(struct job *job)
@@ -244,27 +174,29 @@ static void send_events(struct job *job)
 static void remember(struct store_entry *entry, const struct job *job)
 {
     const struct work *work = &job->work;
-    if (work->has_result && *work->ids[ID_RUN].text) {
+    bool names_run = work->has_result && *work->ids[ID_RUN].text;
+    if (names_run)
+        store_name(entry, ID_RUN, &work->ids[ID_RUN]);
+    if (names_run && !config.state) {
         reply_release(entry->reply);
         entry->reply = reply_share(work->reply);
         entry->reply_cost = reply_cost(work->reply);
         entry->answered = job->digest;
-        store_name(entry, ID_RUN, &work->ids[ID_RUN]);
     }
+    entry->grown += work->touched_here;
     store_keep(entry);
 }
 
-/* A new entry is kept only if its client will learn its id, since nobody else can. */
-static void keep_made(struct job *job)
+/* A new entry is kept only if its client can learn its id. */
+static void drop_unwanted(struct job *job)
 {
     struct store_entry *entry = job->work.made;
-    if (!job->exchange || job->work.status >= STATUS_BAD_REQUEST ||
-        (!entry->is_session && !entry->state.is_paused)) {
-        store_entry_free(entry);
+    if (!entry || ((job->exchange || ticket_outlasts_client(job->ticket) || entry->version) &&
+                   job->work.status < STATUS_BAD_REQUEST && (entry->is_session || entry->state.is_paused)))
         return;
-    }
-    store_name(entry, ID_SESSION, &job->work.ids[ID_SESSION]);
-    remember(entry, job);
+    store_entry_free(entry);
+    job->work.made = NULL;
+    job->work.ids[ID_SESSION] = job->work.ids[ID_RUN] = (struct id){""};
 }
 
 static void release_entry(struct job *job)
@@ -272,9 +204,9 @@ static void release_entry(struct job *job)
     struct store_entry *entry = job->work.entry;
     if (entry->list != ENTRY_LOOSE && !job->is_shelving && !job->work.made)
         remember(entry, job);
-    else if (entry->list != ENTRY_LOOSE && !job->is_shelving)
-        store_keep(entry);
-    if (job->work.ends_run)
+    else if (entry->list != ENTRY_LOOSE)
+        (job->is_shelving ? store_count_memory : store_keep)(entry);
+    if (job->work.ends_run && job->work.status < STATUS_BAD_REQUEST)
         store_name(entry, ID_RUN, &(struct id){""});
     entry->job = entry->next_job;
     entry->next_job = NULL;
@@ -284,125 +216,182 @@ static void release_entry(struct job *job)
         store_entry_free(entry);
 }
 
-static void finish(struct job *job)
+static void account_for(const struct job *job)
+{
+    const struct work *work = &job->work;
+    struct totals *counted = &work->tenant->account.counted;
+    bool has_ended = work->has_result && work->outcome != ISOLET_OUTCOME_PAUSED;
+    counted->runs += has_ended || work->is_isolated;
+    counted->calls += has_ended ? work->stats.calls : 0;
+    if (work->has_result) {
+        metrics_count_run(work->outcome, &work->stats);
+        audit_put(work->audit, "outcome", isolet_text(isolet_outcome_name(work->outcome)));
+    }
+    if (work->made)
+        audit_put(work->audit, "new_session", isolet_text(work->ids[ID_SESSION].text));
+    if (work->status < STATUS_BAD_REQUEST && (work->made || !work->was_paused) && work->has_result)
+        audit_put(work->audit, "new_run", isolet_text(work->ids[ID_RUN].text));
+    if (work->audit && !job->exchange)
+        put_text(work->audit, ",\"client_gone\":true");
+    audit_put_seconds(work->audit, "cpu", job->errand.spent);
+    audit_end(work->audit, work->status, seconds_now() - job->began);
+}
+
+static void free_buffer(struct evbuffer *buffer)
+{
+    if (buffer)
+        evbuffer_free(buffer);
+}
+
+static void job_free(struct job *job)
 {
     struct work *work = &job->work;
-    if (work->has_result)
-        metrics_count_run(work->outcome, &work->stats);
-    if (work->made)
-        keep_made(job);
-    if (work->entry)
-        release_entry(job);
-    if (job->exchange)
-        send_reply(job->exchange, job->is_streaming, work->status, reply_share(work->reply));
-    commands_clear(&job->commands);
+    work->tenant->jobs--;
+    work->tenant->running -= job->is_running;
+    work->tenant->used = seconds_now();
+    tenant_hold(work->tenant, &job->held, 0);
+    ticket_free(job->ticket);
     event_free(job->timer);
     event_free(job->grace);
     evbuffer_free(work->body);
-    reply_release(work->reply);
     evbuffer_free(work->events);
+    reply_release(work->reply);
+    isolet_buffer_free(&work->keeping.state.piece);
+    free_buffer(work->keeping.state.options);
+    free_buffer(work->keeping.reply);
+    free(work->path);
+    policy_release(work->policy);
     LIST_REMOVE(job, link);
     count--;
     free(job);
-    jobs_shelve_coldest();
 }
 
-static void come_back(struct job *job)
+static void shelve_coldest(struct tenant *tenant);
+
+static void finish(void *context)
 {
+    struct job *job = context;
+    struct work *work = &job->work;
+    struct tenant *tenant = work->tenant;
+    drop_unwanted(job);
+    account_for(job);
+    if (work->made) {
+        store_name(work->made, ID_SESSION, &work->ids[ID_SESSION]);
+        remember(work->made, job);
+    }
+    if (work->entry)
+        release_entry(job);
+    if (job->exchange)
+        send_reply(job->exchange, job->is_streaming || (job->streams && work->is_repeat), work->status,
+                   work->headers, reply_share(work->reply));
+    job_free(job);
+    shelve_coldest(tenant);
+}
+
+static void after_opening(void *context)
+{
+    struct job *job = context;
+    job->is_out = false;
+    if (job->work.action)
+        proceed(job);
+    else
+        finish(job);
+}
+
+static void after_last_step(struct job *job)
+{
+    commands_clear(&job->commands);
+    drop_unwanted(job);
+    if (!ticket_close(job->ticket, finish))
+        finish(job);
+}
+
+static void cancel_if_due(struct job *job)
+{
+    if (job->is_cancelled)
+        return;
+    if (would_crowd_out_others(job))
+        job->shedding = SHED_FOR_SERVICE;
+    else if (quota_check_cpu(job->work.tenant) != STATUS_OK)
+        job->shedding = SHED_FOR_CPU_QUOTA;
+    job->is_cancelled = job->shedding || ticket_is_void(job->ticket);
+}
+
+static void handle_event(void *context)
+{
+    struct job *job = context;
+    struct tenant *tenant = job->work.tenant;
     const isolet_event *event = &job->work.event;
     job->is_out = false;
-    job->reserved = 0;
-    job->touched = job->work.touched;
-    send_events(job);
-    if (!job->work.run) {
-        finish(job);
-        return;
-    }
-    if (!job->is_cancelled && would_crowd_out_others(job))
-        job->is_shed = job->is_cancelled = true;
-    if (event->type == ISOLET_EVENT_CALL || event->type == ISOLET_EVENT_DROP)
+    cancel_if_due(job);
+    if (event->type == ISOLET_EVENT_DROP ||
+        (event->type == ISOLET_EVENT_CALL && !ticket_is_void(job->ticket)))
         commands_handle(&job->commands, event);
     if (event->type != ISOLET_EVENT_WAIT || job->is_cancelled ||
         commands_deliver(&job->commands, job->work.run))
         proceed(job);
     else
         set_timer(job->timer, event->timeout);
-    if (memory_excess())
-        shed(memory_excess());
+    shed(NULL, memory_excess());
+    shed(tenant, memory_excess_of(tenant));
 }
 
-/* Waking the loop for each job would take a worker's core in the middle of its next run. So while new jobs
- * are waiting, the loop collects the finished ones every millisecond instead. */
-static void on_doorbell(evutil_socket_t fd UNUSED, short what UNUSED, void *context UNUSED)
+/* The job stays out until it is known to be the loop's again. */
+static void come_back(struct errand *errand)
 {
-    doorbell_quiet(&pool.doorbell);
-    pthread_mutex_lock(&pool.lock);
-    struct job *job = STAILQ_FIRST(&pool.finished);
-    STAILQ_INIT(&pool.finished);
-    pool.has_rung = false;
-    pool.is_collecting = !STAILQ_EMPTY(&pool.queues[0]);
-    pthread_mutex_unlock(&pool.lock);
-    if (pool.is_collecting)
-        event_add(pool.collector, &(struct timeval){.tv_usec = 1000});
-    else
-        event_remove_timer(pool.collector);
-    for (struct job *next; job; job = next) {
-        next = STAILQ_NEXT(job, in_queue);
-        come_back(job);
-    }
+    struct job *job = (struct job *)errand;
+    struct work *work = &job->work;
+    work->tenant->account.counted.micros += (uint64_t)llround((errand->spent - job->billed) * 1e6);
+    job->billed = errand->spent;
+    job->reserved = 0;
+    job->touched = work->touched;
+    tenant_hold(work->tenant, &job->held, work->touched_here);
+    send_events(job);
+    if (!work->run)
+        after_last_step(job);
+    else if (work->event.type != ISOLET_EVENT_CALL || !ticket_mark(job->ticket, handle_event))
+        handle_event(job);
 }
 
-bool workers_start(struct event_base *base, size_t count)
+static void step(struct errand *errand)
 {
-    int error = doorbell_open(&pool.doorbell) ? 0 : errno;
-    pool.collector = event_new(base, pool.doorbell.heard, EV_READ | EV_PERSIST, on_doorbell, NULL);
-    pool.threads = allocate_zeroed(count, sizeof *pool.threads);
-    event_add(pool.collector, NULL);
-    for (size_t age = 0; age < AGES; age++)
-        STAILQ_INIT(&pool.queues[age]);
-    while (!error && pool.count < count) {
-        error = pthread_create(&pool.threads[pool.count], NULL, do_jobs, NULL);
-        pool.count += !error;
-    }
-    if (error)
-        workers_stop();
-    return !error || problem("cannot start the workers: %s", strerror(error));
+    work_step(&((struct job *)errand)->work);
 }
 
-void workers_stop(void)
+bool jobs_start(void)
 {
-    pthread_mutex_lock(&pool.lock);
-    pool.stopping = true;
-    pthread_mutex_unlock(&pool.lock);
-    pthread_cond_broadcast(&pool.has_work);
-    while (pool.count)
-        pthread_join(pool.threads[--pool.count], NULL);
-    free(pool.threads);
-    event_free(pool.collector);
-    doorbell_close(&pool.doorbell);
+    return workers_start(config.base, config.workers, config.tenants_path != NULL,
+                         (struct worker_hooks){step, come_back});
 }
 
 /* ---- Starting a job ---- */
 
-static struct job *job_new(struct store_entry *entry, work_action *action)
+static struct job *job_new(struct tenant *tenant, struct store_entry *entry, work_action *action)
 {
+    const struct settings *settings = &tenant->policy->settings;
     struct job *job = allocate(sizeof *job);
     *job = (struct job){
-        .work = {.action = action,
+        .errand.share = &tenant->share,
+        .began = seconds_now(),
+        .work = {.tenant = tenant,
+                 .policy = policy_share(tenant->policy),
+                 .action = action,
                  .entry = entry,
                  .body = evbuffer_new(),
                  .reply = reply_new(),
                  .events = evbuffer_new()},
         .timer = evtimer_new(config.base, on_timer, job),
         .grace = evtimer_new(config.base, on_grace_over, job),
-        .commands = {.base = config.base,
-                     .tools = config.settings.tools,
-                     .answer_max = config.settings.limits.message,
+        .commands = {.queue = &tenant->commands,
+                     .base = config.base,
+                     .tools = settings->tools,
+                     .answer_max = settings->limits.message,
                      .ready = on_ready,
                      .context = job},
     };
     LIST_INSERT_HEAD(&jobs, job, link);
     count++;
+    tenant->jobs++;
     if (entry)
         *(entry->job ? &entry->next_job : &entry->job) = job;
     return job;
@@ -412,14 +401,21 @@ void job_attach(struct job *job, struct exchange *exchange, const struct request
 {
     if (job->exchange) {
         problem("this request was repeated, and the reply goes to the repeat");
-        send_reply(job->exchange, job->is_streaming, STATUS_CONFLICT, status_refusal(STATUS_CONFLICT));
+        send_reply(job->exchange, job->is_streaming, STATUS_CONFLICT, NULL, status_refusal(STATUS_CONFLICT));
     }
     job->exchange = exchange;
-    job->streams = wants_events(request);
+    job->streams = wants_events(request) && !job->work.path;
     job->is_streaming = false;
     http_watch(exchange, on_client_gone, job);
     event_del(job->grace);
     proceed(job);
+}
+
+struct evbuffer *job_request_audit(const struct job_request *request)
+{
+    struct evbuffer *line = audit_begin(request->request, request->route);
+    audit_put(line, request->order.kind == ID_RUN ? "run" : "session", isolet_text(request->order.id.text));
+    return line;
 }
 
 /* A busy entry refuses a request, unless its job is shelving it or has been cancelled. The caller cannot know
@@ -429,29 +425,56 @@ void job_start(const struct job_request *request)
     struct store_entry *entry = request->entry;
     if (entry && entry->job && (entry->next_job || !(entry->job->is_shelving || entry->job->is_cancelled))) {
         problem("an earlier request to this %s is still at work", entry->is_session ? "session" : "run");
-        http_refuse(request->exchange, STATUS_CONFLICT, JSON_HEADERS "Retry-After: 1\r\n");
+        http_refuse(request->exchange, STATUS_BUSY, JSON_HEADERS);
         return;
     }
-    struct job *job = job_new(entry, request->action);
+    const struct ticket_order *order = &request->order;
+    struct tenant *tenant = request->request->caller.tenant;
+    if (!entry && *order->id.text && request->action)
+        entry = store_add_blank(tenant, order->kind, &order->id);
+    struct job *job = job_new(tenant, entry, request->action);
+    job->ticket = ticket_new(order, &job->work, job);
+    job->is_running = request->action && order->purpose != TO_END_RUN;
+    tenant->running += job->is_running;
+    request->request->caller.has_job = true;
+    job->work.audit = job_request_audit(request);
+    job->work.path = request->path ? must(strdup(request->path)) : NULL;
+    job->work.ids[ID_RUN] = order->purpose == TO_ANSWER ? order->id : (struct id){""};
     job->reserved = request->reserved;
-    job->work.streams = wants_events(request->request);
+    job->work.streams = wants_events(request->request) && !request->path;
     evbuffer_add_buffer(job->work.body, request->request->body);
     if (entry && request->digest) {
         job->is_repeatable = true;
         job->digest = *request->digest;
         uint64_t wanted = entry->reply_cost ? entry->reply_cost + MIB : 0; /* for new output and calls */
         job->work.promised = wanted < config.memory_max / 4 ? wanted : config.memory_max / 4;
-        job->work.ids[ID_RUN] = entry->names[ID_RUN].id;
     }
     job_attach(job, request->exchange, request->request);
 }
 
-void jobs_shelve_coldest(void)
+/* ---- Making room ---- */
+
+/* What the database has need not be shelved. */
+static void shelve_coldest(struct tenant *tenant)
 {
-    struct store_entry *entry = store_take_coldest();
+    struct store_entry *entry;
+    while ((entry = store_take_coldest(tenant)) && config.state)
+        store_remove(entry);
     if (!entry)
         return;
-    struct job *job = job_new(entry, action_shelve);
+    struct job *job = job_new(tenant, entry, action_shelve);
     job->is_shelving = true;
     proceed(job);
+}
+
+/* An engine's idle isolates and caches count as its tenant's memory, and only closing it frees them all. */
+void jobs_tidy(struct tenant *tenant)
+{
+    double briefly = fmin(config.idle, CACHE_SECONDS);
+    store_expire(tenant, config.state ? briefly : config.idle);
+    shelve_coldest(tenant);
+    shed(tenant, memory_excess_of(tenant));
+    if (config.tenants_path && !tenant->jobs && !tenant->entries.warm_count &&
+        (seconds_now() > tenant->used + briefly || memory_is_tight_for(tenant) || memory_is_tight()))
+        tenant_close_engines(tenant);
 }

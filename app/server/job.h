@@ -1,16 +1,17 @@
 /* The work that one request asks for. It goes back and forth between the loop, which has its connection, its
- * timers and its commands, and the workers, which do whatever takes time. Only one of them has it at a time.
+ * timers and its commands, the workers, which do whatever takes time, and the database. Only one of them has
+ * it at a time.
  */
 #pragma once
 
 #include "common/tools.h"
 #include "server/http.h"
-#include "server/work.h"
+#include "server/ticket.h"
 
 struct job {
+    struct errand errand; /* first */
     struct work work;
-    STAILQ_ENTRY(job) in_queue;
-    double spent; /* seconds of work so far */
+    struct ticket *ticket; /* or NULL */
 
     /* The rest is the loop's at all times. */
     LIST_ENTRY(job) link;
@@ -18,8 +19,11 @@ struct job {
     bool is_repeatable;
     struct sha256 digest;       /* of its body, if it is repeatable */
     bool streams, is_streaming; /* the client wants events, and has had their head */
-    bool is_out, is_cancelled, is_shed, is_shelving;
-    uint64_t touched;
+    bool is_out, is_cancelled, is_shelving;
+    bool is_running; /* it counts against its tenant's quota-running */
+    enum shedding shedding;
+    double began, billed; /* the second is the part of its errand's time that the tenant has been charged */
+    uint64_t touched, held;
     uint64_t reserved; /* as in its request, until its first step is over */
     struct event *timer, *grace;
     struct commands commands;
@@ -28,18 +32,17 @@ struct job {
 struct job_request {
     struct exchange *exchange;
     struct request *request;
-    struct store_entry *entry;
-    work_action *action;
+    struct ticket_order order;
+    const char *route, *path;  /* its pattern, and the file that it names or NULL */
+    struct store_entry *entry; /* with --state, NULL if there is no copy in memory */
+    work_action *action;       /* NULL if the database alone answers */
     /* For answers: that of the body. If its client goes, it stands still for a while, for job_attach. */
     const struct sha256 *digest;
     uint64_t reserved; /* bytes of memory that reading the body will take */
 };
 
-/* There is one pool of workers in a process. Returns false after a problem. */
-bool workers_start(struct event_base *base, size_t count);
-
-/* No job may be out. */
-void workers_stop(void);
+/* Starts the workers. Returns false after a problem. */
+bool jobs_start(void);
 
 /* Starts a job, or refuses the request if its entry is busy. */
 void job_start(const struct job_request *request);
@@ -51,11 +54,20 @@ void job_attach(struct job *job, struct exchange *exchange, const struct request
 void job_repeat_reply(struct exchange *exchange, const struct request *request, struct reply *reply);
 
 void job_cancel(struct job *job);
-void jobs_cancel_all(void);
+
+/* With `spares_repeatable`, those go on whose reply the database will keep for a repeat. */
+void jobs_cancel_all(bool spares_repeatable);
+
 size_t jobs_count(void);
 
 /* The bytes of memory that the jobs at work have been promised, for their bodies and their replies. */
 uint64_t jobs_promised(void);
 
-/* Has an entry shelved, if one should be. */
-void jobs_shelve_coldest(void);
+/* Renews the jobs' claims in the database. Call it a few times a second. */
+void jobs_renew(void);
+
+/* Lets what the tenant has left unused expire, and gives up memory if it is short. Likewise. */
+void jobs_tidy(struct tenant *tenant);
+
+/* A new line of the audit log, with the id that the request named. */
+struct evbuffer *job_request_audit(const struct job_request *request);

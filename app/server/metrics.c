@@ -2,8 +2,11 @@
 #include "server/metrics.h"
 
 #include "common/support.h"
+#include "server/audit.h"
 #include "server/config.h"
+#include "server/database.h"
 #include "server/http.h"
+#include "server/memory.h"
 #include "server/store.h"
 
 #include <inttypes.h>
@@ -59,13 +62,67 @@ static void put_durations(struct evbuffer *out)
                         total, counts.seconds, total);
 }
 
+static void put_replies(struct evbuffer *out)
+{
+    uint64_t sum = 0;
+    put_head(out, "requests_total", "counter", "Replies, by status.");
+    for (enum status status = 0; status < STATUS_COUNT; status++) {
+        int number = status_texts[status].number;
+        sum += counts.replies[status];
+        if (status + 1 < STATUS_COUNT && status_texts[status + 1].number == number)
+            continue;
+        evbuffer_add_printf(out, "isolet_requests_total{status=\"%d\"} %" PRIu64 "\n", number, sum);
+        sum = 0;
+    }
+}
+
+struct figure {
+    const char *name, *type, *help;
+    double value;
+};
+
+/* The figure with this number, or past the last, one without a name. */
+static struct figure figure_of(const struct tenant *tenant, size_t number)
+{
+    const struct account *account = &tenant->account;
+    const struct figure figures[] = {
+        {"tenant_requests_total", "counter", "Requests.", (double)account->counted.requests},
+        {"tenant_quota_refusals_total", "counter", "Requests refused at a quota.", (double)account->refusals},
+        {"tenant_runs_total", "counter", "Runs that have ended.", (double)account->counted.runs},
+        {"tenant_tool_calls_total", "counter", "Tool calls of those runs.", (double)account->counted.calls},
+        {"tenant_cpu_seconds_total", "counter", "Time on the service's threads.",
+         (double)account->counted.micros / 1e6},
+        {"tenant_running", "gauge", "Requests at work.", (double)tenant->running},
+        {"tenant_sessions", "gauge", "Sessions and waiting runs.", (double)tenant->sessions},
+        {"tenant_memory_bytes", "gauge", "Memory that counts against the quota.",
+         (double)memory_used_by(tenant)},
+        {"tenant_stored_bytes", "gauge", "Bytes in the database.", (double)account->stored.bytes},
+        {0},
+    };
+    return figures[number];
+}
+
+static void put_tenants(struct evbuffer *out)
+{
+    struct figure figure;
+    for (size_t number = 0; (figure = figure_of(tenants_first(), number)).name; number++) {
+        put_head(out, figure.name, figure.type, figure.help);
+        FOR_EACH_TENANT(tenant)
+        evbuffer_add_printf(out, "isolet_%s{tenant=\"%s\"} %.15g\n", figure.name, tenant->name,
+                            figure_of(tenant, number).value);
+    }
+}
+
 void metrics_put(struct evbuffer *out, size_t jobs)
 {
-    struct store_counts stored = store_count();
-    const struct {
-        const char *name, *type, *help;
-        double value;
-    } figures[] = {
+    struct holdings stored = {0};
+    FOR_EACH_TENANT(tenant)
+    {
+        struct holdings own = store_count(tenant);
+        stored.sessions += own.sessions;
+        stored.waiting += own.waiting;
+    }
+    const struct figure figures[] = {
         {"run_cpu_seconds_total", "counter", "Time spent in Python runs that have ended.", counts.cpu},
         {"tool_calls_total", "counter", "Tool calls of runs that have ended.", (double)counts.calls},
         {"running", "gauge", "Requests at work.", (double)jobs},
@@ -73,9 +130,12 @@ void metrics_put(struct evbuffer *out, size_t jobs)
         {"sessions", "gauge", "Sessions.", (double)stored.sessions},
         {"connections", "gauge", "Open connections.", (double)http_connections()},
         {"worker_processes", "gauge", "Confined processes that run programs.",
-         (double)isolet_engine_workers(config.settings.engine, NULL, 0)},
+         (double)tenants_worker_memory(true).processes},
         {"memory_bytes", "gauge", "Resident memory that no file backs.", (double)memory_used()},
         {"memory_limit_bytes", "gauge", "The bound on that memory.", (double)config.memory_max},
+        {"database_up", "gauge", "Whether the latest use of the database worked.", database_is_up()},
+        {"audit_lines_lost_total", "counter", "Lines that could not be written to the audit log.",
+         (double)audit_losses()},
     };
     for (size_t i = 0; i < COUNT_OF(figures); i++) {
         put_head(out, figures[i].name, figures[i].type, figures[i].help);
@@ -85,9 +145,7 @@ void metrics_put(struct evbuffer *out, size_t jobs)
     for (isolet_outcome outcome = 0; outcome < COUNT_OF(counts.outcomes); outcome++)
         evbuffer_add_printf(out, "isolet_runs_total{outcome=\"%s\"} %" PRIu64 "\n",
                             isolet_outcome_name(outcome), counts.outcomes[outcome]);
-    put_head(out, "requests_total", "counter", "Replies, by status.");
-    for (enum status status = 0; status < STATUS_COUNT; status++)
-        evbuffer_add_printf(out, "isolet_requests_total{status=\"%d\"} %" PRIu64 "\n",
-                            status_texts[status].number, counts.replies[status]);
+    put_replies(out);
     put_durations(out);
+    put_tenants(out);
 }

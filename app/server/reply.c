@@ -6,7 +6,7 @@
 #include "server/reply.h"
 
 #include "common/support.h"
-#include "server/config.h"
+#include "server/memory.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -36,6 +36,11 @@ bool reply_is_whole(const struct reply *reply)
 uint64_t reply_cost(const struct reply *reply)
 {
     return reply->packed_size;
+}
+
+uint64_t reply_memory(const struct reply *reply)
+{
+    return reply->packed_size + evbuffer_get_length(reply->text);
 }
 
 static void pack_piece(struct reply *reply)
@@ -139,6 +144,36 @@ bool reply_read(const struct reply *reply, size_t *place, struct evbuffer *out)
     evbuffer_commit_space(out, &room, 1);
     *place += size;
     return true;
+}
+
+void reply_pack(const struct reply *reply, struct evbuffer *out)
+{
+    struct evbuffer_iovec room;
+    isolet_bytes rest = bytes_of(reply->text);
+    if (reply->packed_size)
+        evbuffer_add(out, reply->packed, reply->packed_size);
+    evbuffer_reserve_space(out, (ssize_t)ZSTD_compressBound(rest.size), &room, 1);
+    room.iov_len = ZSTD_compress(room.iov_base, room.iov_len, rest.data, rest.size, LEVEL);
+    must(ZSTD_isError(room.iov_len) ? NULL : out);
+    evbuffer_commit_space(out, &room, 1);
+}
+
+struct reply *reply_unpack(isolet_bytes frames)
+{
+    struct reply *reply = reply_new();
+    char piece[PIECE];
+    while (frames.size) {
+        size_t size = ZSTD_findFrameCompressedSize(frames.data, frames.size);
+        size_t got = ZSTD_isError(size) ? size : ZSTD_decompress(piece, sizeof piece, frames.data, size);
+        if (ZSTD_isError(got)) {
+            reply_release(reply);
+            return NULL;
+        }
+        evbuffer_add(reply->text, piece, got);
+        frames = (isolet_bytes){frames.data + size, frames.size - size};
+    }
+    reply_seal(reply);
+    return reply;
 }
 
 /* ---- Statuses ---- */

@@ -15,14 +15,22 @@ enum {
     CHUNK_FRAMING = 16 + 2 + 2,
     /* Blocks of this size have mappings of their own; see process_watch_memory. */
     BODY_BLOCK = 1 << 20,
+    REQUEST_ID_MAX = 200,
 };
 
 #define DIGITS "0123456789"
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
 static const char *const header_names[HEAD_PARTS] = {
-    [HEAD_HOST] = "Host",     [HEAD_ORIGIN] = "Origin", [HEAD_AUTHORIZATION] = "Authorization",
-    [HEAD_ACCEPT] = "Accept", [HEAD_EXPECT] = "Expect", [HEAD_TRANSFER_ENCODING] = "Transfer-Encoding",
+    [HEAD_HOST] = "Host",
+    [HEAD_ORIGIN] = "Origin",
+    [HEAD_AUTHORIZATION] = "Authorization",
+    [HEAD_ACCEPT] = "Accept",
+    [HEAD_EXPECT] = "Expect",
+    [HEAD_TRANSFER_ENCODING] = "Transfer-Encoding",
+    [HEAD_IDEMPOTENCY_KEY] = "Idempotency-Key",
+    [HEAD_REQUEST_ID] = "X-Request-Id",
+    [HEAD_TRACE] = "traceparent",
 };
 
 static int stop(struct request *request, enum request_progress progress)
@@ -63,7 +71,7 @@ static bool append(char *text, size_t capacity, const char *more, size_t size)
 
 static int keep(struct request *request, enum head_part part, const char *text, size_t size)
 {
-    if (append(request->head[part], HEAD_TEXT_MAX, text, size))
+    if (append(request->head[part], HEAD_TEXT_MAX, text, size) || part >= HEAD_REQUEST_ID)
         return 0;
     problem("the request's %s is longer than %d bytes", part == HEAD_TARGET ? "path" : header_names[part],
             HEAD_TEXT_MAX - 1);
@@ -202,10 +210,36 @@ static int check_coding(struct request *request)
     return refuse(request, STATUS_NOT_IMPLEMENTED);
 }
 
+/* A traceparent is a version, a trace id, a parent's id and flags, as W3C's Trace Context has it. */
+static void settle_trace(char *text)
+{
+    static const char form[] = "hh-hhhhhhhhhhhhhhhhhhhhhhhhhhhhhhhh-hhhhhhhhhhhhhhhh-hh";
+    enum { START = 3, SIZE = 32, END = sizeof form - 1 };
+    size_t at = 0;
+    while (at < END && text[at] && strchr(form[at] == 'h' ? DIGITS "abcdef" : "-", text[at]))
+        at++;
+    bool is_valid = at == END && strncmp(text, "ff", 2) != 0 && strspn(text + START, "0") < SIZE &&
+                    strspn(text + START + SIZE + 1, "0") < SIZE / 2 &&
+                    (!text[END] || (text[END] == '-' && strncmp(text, "00", 2) != 0));
+    memmove(text, text + START, is_valid ? SIZE : 0);
+    text[is_valid ? SIZE : 0] = '\0';
+}
+
+static void settle_request_id(char *text)
+{
+    size_t size = 0;
+    while (text[size] >= ' ' && text[size] <= '~')
+        size++;
+    if (text[size] || size > REQUEST_ID_MAX)
+        *text = '\0';
+}
+
 static int on_head(llhttp_t *parser)
 {
     struct request *request = parser->data;
     request->past_head = true;
+    settle_request_id(request->head[HEAD_REQUEST_ID]);
+    settle_trace(request->head[HEAD_TRACE]);
     if (parser->http_major != 1)
         return refuse_as_invalid(request, "its version is neither 1.1 nor 1.0");
     if (parser->method == HTTP_CONNECT) {
@@ -294,6 +328,7 @@ void request_reset(struct request *request, request_bound *bound)
     llhttp_init(&request->parser, HTTP_REQUEST, &callbacks);
     request->parser.data = request;
     request->bound = bound;
+    request->caller = (struct caller){0};
     request->separators = 0;
     request->room = FRAMING_MAX;
     request->past_head = false;

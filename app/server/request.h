@@ -15,6 +15,9 @@ enum head_part {
     HEAD_ACCEPT,
     HEAD_EXPECT,
     HEAD_TRANSFER_ENCODING,
+    HEAD_IDEMPOTENCY_KEY,
+    HEAD_REQUEST_ID, /* this and the next are left empty if they are not well formed */
+    HEAD_TRACE,      /* only the trace id of the traceparent */
     HEAD_PARTS
 };
 
@@ -25,7 +28,17 @@ struct request;
 /* The most bytes that a body may have, given the head. */
 typedef uint64_t request_bound(const struct request *request);
 
+/* What the service has made of a request so far. */
+struct caller {
+    bool is_known, is_operator;
+    struct tenant *tenant; /* or NULL */
+    uint64_t held;         /* bytes of its body or its reply, which count against the tenant */
+    uint64_t sending;      /* those of its reply */
+    bool has_job;
+};
+
 struct request {
+    struct caller caller;
     /* Each is empty if it was not sent. Once the head is read, the target is only a path, and the host is a
      * well-formed name or address with an optional port. */
     char head[HEAD_PARTS][HEAD_TEXT_MAX];

@@ -4,11 +4,16 @@
 
 #include "common/support.h"
 #include "server/access.h"
+#include "server/audit.h"
 #include "server/config.h"
+#include "server/files.h"
 #include "server/imports.h"
 #include "server/job.h"
+#include "server/memory.h"
 #include "server/metrics.h"
+#include "server/quota.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -20,14 +25,43 @@ EMBED(asset_openapi, "openapi.json");
     "Content-Security-Policy: default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; "   \
     "img-src data:; connect-src 'self'; frame-ancestors 'none'; base-uri 'none'; form-action 'none'\r\n"
 
+/* A larger body counts against its tenant's memory while it arrives. */
+enum { SMALL_BODY = 16 << 10 };
+
+#define FILE_ROUTE "/v1/sessions/{session}/files/{path}"
+
 /* ---- Handlers ---- */
 
 typedef void handler(struct job_request *asked);
 
+static struct tenant *tenant_of(const struct job_request *asked)
+{
+    return asked->request->caller.tenant;
+}
+
+/* With the latest problem(). */
+static void turn_away(const struct job_request *asked, enum status status)
+{
+    char headers[96] = JSON_HEADERS;
+    if (status == STATUS_QUOTA_CPU)
+        (void)snprintf(headers, sizeof headers, JSON_HEADERS "Retry-After: %" PRIu64 "\r\n",
+                       quota_period_left(tenant_of(asked)));
+    http_refuse(asked->exchange, status, headers);
+}
+
 static void refuse(const struct job_request *asked, enum status status, const char *message)
 {
     problem("%s", message);
-    http_refuse(asked->exchange, status, JSON_HEADERS);
+    turn_away(asked, status);
+}
+
+/* Hands the request on, unless the status refuses it. */
+static void unless(enum status status, struct job_request *asked, handler *handle)
+{
+    if (status == STATUS_OK)
+        handle(asked);
+    else
+        turn_away(asked, status);
 }
 
 static void send_text(const struct job_request *asked, enum status status, const char *headers,
@@ -61,15 +95,48 @@ static void show_metrics(struct job_request *asked)
                body);
 }
 
+/* The operator sees every tenant. */
+static void show_usage(struct job_request *asked)
+{
+    struct reply *body = reply_new();
+    const char *separator = "";
+    put_text(reply_text(body), "{\"tenants\":[");
+    FOR_EACH_TENANT(tenant)
+    {
+        if (tenant_of(asked) ? tenant != tenant_of(asked) : !tenant->is_listed)
+            continue;
+        put_text(reply_text(body), separator);
+        quota_put_usage(reply_text(body), tenant);
+        separator = ",";
+    }
+    put_text(reply_text(body), "]}\n");
+    http_reply(asked->exchange, STATUS_OK, JSON_HEADERS, body);
+}
+
 static void show_session(struct job_request *asked)
 {
-    const struct store_entry *entry = asked->entry;
-    char text[160];
-    (void)snprintf(text, sizeof text, "{\"session\":\"%s\"%s%s%s%s}\n", entry->names[ID_SESSION].id.text,
-                   entry->is_waiting ? ",\"run\":\"" : "",
-                   entry->is_waiting ? entry->names[ID_RUN].id.text : "", entry->is_waiting ? "\"" : "",
-                   entry->is_portable ? "" : ",\"portable\":false");
-    send_text(asked, STATUS_OK, JSON_HEADERS, text);
+    struct reply *body = reply_new();
+    session_put_outline(reply_text(body), tenant_of(asked)->policy, store_outline(asked->entry));
+    put_text(reply_text(body), "\n");
+    http_reply(asked->exchange, STATUS_OK, JSON_HEADERS, body);
+}
+
+static void list_sessions(struct job_request *asked)
+{
+    struct reply *body = reply_new();
+    const struct tenant *tenant = tenant_of(asked);
+    const char *separator = "";
+    put_text(reply_text(body), "{\"sessions\":[");
+    for (struct store_entry *entry = TAILQ_FIRST(&tenant->entries.live); entry;
+         entry = TAILQ_NEXT(entry, by_use)) {
+        if (!entry->is_session)
+            continue;
+        put_text(reply_text(body), separator);
+        session_put_outline(reply_text(body), tenant->policy, store_outline(entry));
+        separator = ",";
+    }
+    put_text(reply_text(body), "]}\n");
+    http_reply(asked->exchange, STATUS_OK, JSON_HEADERS, body);
 }
 
 static void show_run(struct job_request *asked)
@@ -85,40 +152,51 @@ static void show_run(struct job_request *asked)
         "send it an empty list of answers to get its pending calls and files again");
 }
 
-/* Work on an existing run or session is admitted even when memory is tight, since finishing frees memory. */
-static void continue_work(struct job_request *asked)
+static enum status short_of_memory(bool is_so)
 {
-    if (jobs_count() >= config.running_max)
+    return is_so && !problem("the service is short of memory") ? STATUS_OVERLOADED : STATUS_OK;
+}
+
+/* Deleting is how a tenant gets below its quotas, so that is bounded only against a database that hangs. */
+static void start_anyway(struct job_request *asked)
+{
+    const struct tenant *tenant = tenant_of(asked);
+    if (tenant->jobs - tenant->running >= config.connections_max)
         refuse(asked, STATUS_OVERLOADED, "the service has as many requests at work as it takes");
     else
         job_start(asked);
 }
 
+/* Work on an existing run or session is admitted even when memory is tight, since finishing frees memory. */
+static void continue_work(struct job_request *asked)
+{
+    unless(quota_check_running(tenant_of(asked)), asked, start_anyway);
+}
+
+static void continue_computing(struct job_request *asked)
+{
+    unless(quota_check_cpu(tenant_of(asked)), asked, continue_work);
+}
+
 static void add_work(struct job_request *asked)
 {
-    if (memory_is_tight())
-        refuse(asked, STATUS_OVERLOADED, "the service is short of memory");
-    else
-        continue_work(asked);
+    const struct tenant *tenant = tenant_of(asked);
+    unless(quota_check_memory(tenant) ?: quota_check_stored(tenant) ?: short_of_memory(memory_is_tight()), asked,
+           continue_computing);
 }
 
 static void add_import(struct job_request *asked)
 {
-    enum status status = import_check_memory(asked->request);
     asked->reserved = import_memory_to_come(asked->request);
-    if (status == STATUS_OK)
-        add_work(asked);
-    else
-        http_refuse(asked->exchange, status, JSON_HEADERS);
+    unless(import_check_memory(asked->request), asked, add_work);
 }
 
 /* Exports and reads are how state gets out, so none is too large. Past the bound, they go one at a time. */
 static void export_entry(struct job_request *asked)
 {
-    if (memory_excess() && http_holds_large_reply())
-        refuse(asked, STATUS_OVERLOADED, "the service is short of memory");
-    else
-        continue_work(asked);
+    const struct tenant *tenant = tenant_of(asked);
+    enum status status = tenant->sending > MIB ? quota_check_memory(tenant) : STATUS_OK;
+    unless(status ?: short_of_memory(memory_excess() && http_holds_large_reply()), asked, continue_work);
 }
 
 static void if_waiting(struct job_request *asked, handler *handle)
@@ -160,7 +238,7 @@ static void take_answers(struct job_request *asked)
     else if (memory_excess() || lacks_room_for_reply(entry))
         refuse(asked, STATUS_OVERLOADED, "the service is short of memory");
     else
-        if_waiting(asked, continue_work);
+        if_waiting(asked, continue_computing);
     asked->digest = NULL;
 }
 
@@ -187,11 +265,40 @@ static void delete_run(struct job_request *asked)
         delete_entry(asked);
     } else if (entry->is_waiting) {
         cancel_jobs(entry);
-        job_start(asked);
+        start_anyway(asked);
     } else {
         store_name(entry, ID_RUN, &(struct id){""});
         send_text(asked, STATUS_NO_CONTENT, "", "");
     }
+}
+
+/* ---- The handlers that differ with --state, where the job finds out what there is ---- */
+
+static void ask_database(struct job_request *asked)
+{
+    asked->entry = NULL;
+    start_anyway(asked);
+}
+
+static void answer_stored(struct job_request *asked)
+{
+    unless(short_of_memory(memory_excess()), asked, continue_computing);
+}
+
+static void delete_stored(struct job_request *asked)
+{
+    if (asked->entry) {
+        cancel_jobs(asked->entry);
+        store_remove(asked->entry);
+    }
+    ask_database(asked);
+}
+
+static void end_stored_run(struct job_request *asked)
+{
+    if (asked->entry && asked->entry->is_waiting)
+        cancel_jobs(asked->entry);
+    start_anyway(asked);
 }
 
 /* ---- Routes ---- */
@@ -200,62 +307,72 @@ static void delete_run(struct job_request *asked)
 static const struct route {
     const char *method, *path;
     handler *handle;
+    handler *handle_stored; /* in its place with --state, unless it is NULL */
     work_action *action;
+    enum purpose purpose;
+    enum audience audience;
 } routes[] = {
-    {"POST", "/v1/run", add_work, action_run},
-    {"POST", "/v1/runs/import", add_import, action_bounded_import_run},
-    {"GET", "/v1/runs/{run}", show_run, NULL},
-    {"DELETE", "/v1/runs/{run}", delete_run, action_roll_back},
-    {"POST", "/v1/runs/{run}/answers", take_answers, action_answer},
-    {"GET", "/v1/runs/{run}/export", export_run, action_export},
-    {"POST", "/v1/sessions", add_work, action_create},
-    {"POST", "/v1/sessions/import", add_import, action_bounded_import_session},
-    {"GET", "/v1/sessions/{session}", show_session, NULL},
-    {"DELETE", "/v1/sessions/{session}", delete_entry, NULL},
-    {"POST", "/v1/sessions/{session}/run", add_work, action_turn},
-    {"GET", "/v1/sessions/{session}/files", continue_work, action_list_files},
-    {"POST", "/v1/sessions/{session}/read", export_entry, action_read_file},
-    {"POST", "/v1/sessions/{session}/fork", add_work, action_fork},
-    {"GET", "/v1/sessions/{session}/export", export_entry, action_export},
-    {"POST", "/v1/isolated-run", add_work, action_isolated_run},
-    {"GET", "/metrics", show_metrics, NULL},
-    {"GET", "/healthz", show_health, NULL},
-    {"GET", "/openapi.json", show_openapi, NULL},
-    {"GET", "/", show_playground, NULL},
+    {"POST", "/v1/run", add_work, NULL, action_run, TO_MAKE, FOR_TENANTS},
+    {"POST", "/v1/runs/import", add_import, NULL, action_bounded_import_run, TO_MAKE, FOR_TENANTS},
+    {"GET", "/v1/runs/{run}", show_run, ask_database, NULL, TO_SHOW_RUN, FOR_TENANTS},
+    {"DELETE", "/v1/runs/{run}", delete_run, end_stored_run, action_roll_back, TO_END_RUN, FOR_TENANTS},
+    {"POST", "/v1/runs/{run}/answers", take_answers, answer_stored, action_answer, TO_ANSWER, FOR_TENANTS},
+    {"GET", "/v1/runs/{run}/export", export_run, export_entry, action_export, TO_READ, FOR_TENANTS},
+    {"GET", "/v1/sessions", list_sessions, ask_database, NULL, TO_LIST, FOR_TENANTS},
+    {"POST", "/v1/sessions", add_work, NULL, action_create, TO_MAKE, FOR_TENANTS},
+    {"POST", "/v1/sessions/import", add_import, NULL, action_bounded_import_session, TO_MAKE, FOR_TENANTS},
+    {"GET", "/v1/sessions/{session}", show_session, ask_database, NULL, TO_SHOW_SESSION, FOR_TENANTS},
+    {"DELETE", "/v1/sessions/{session}", delete_entry, delete_stored, NULL, TO_DELETE, FOR_TENANTS},
+    {"POST", "/v1/sessions/{session}/run", add_work, NULL, action_turn, TO_TAKE_TURN, FOR_TENANTS},
+    {"GET", "/v1/sessions/{session}/files", continue_work, NULL, action_list_files, TO_READ, FOR_TENANTS},
+    {"GET", FILE_ROUTE, export_entry, NULL, action_download, TO_READ, FOR_TENANTS},
+    {"PUT", FILE_ROUTE, add_work, NULL, action_upload, TO_TAKE_TURN, FOR_TENANTS},
+    {"DELETE", FILE_ROUTE, continue_work, NULL, action_delete_file, TO_TAKE_TURN, FOR_TENANTS},
+    {"POST", "/v1/sessions/{session}/read", export_entry, NULL, action_read_file, TO_READ, FOR_TENANTS},
+    {"POST", "/v1/sessions/{session}/fork", add_work, NULL, action_fork, TO_FORK, FOR_TENANTS},
+    {"GET", "/v1/sessions/{session}/export", export_entry, NULL, action_export, TO_READ, FOR_TENANTS},
+    {"POST", "/v1/isolated-run", add_work, NULL, action_isolated_run, TO_MAKE, FOR_TENANTS},
+    {"GET", "/v1/usage", show_usage, NULL, NULL, TO_NOTHING, FOR_BOTH},
+    {"GET", "/metrics", show_metrics, NULL, NULL, TO_NOTHING, FOR_OPERATOR},
+    {"GET", "/healthz", show_health, NULL, NULL, TO_NOTHING, FOR_ALL},
+    {"GET", "/openapi.json", show_openapi, NULL, NULL, TO_NOTHING, FOR_ALL},
+    {"GET", "/", show_playground, NULL, NULL, TO_NOTHING, FOR_ALL},
     {0},
 };
-
-static bool is_public(const struct route *route)
-{
-    return route && (route->handle == show_health || route->handle == show_openapi ||
-                     route->handle == show_playground);
-}
 
 static bool is_import(const struct route *route)
 {
     return route && route->handle == add_import;
 }
 
-static bool matches(const char *pattern, const char *path, isolet_bytes *id)
+/* A pattern may have an id, and after that a file's path to its end. Both go into `asked`. */
+static bool matches(const char *pattern, const char *path, struct job_request *asked)
 {
     size_t fixed = strcspn(pattern, "{");
     if (!pattern[fixed])
         return strcmp(pattern, path) == 0;
     if (strncmp(pattern, path, fixed) != 0)
         return false;
-    size_t size = strcspn(path + fixed, "/");
-    if (strcmp(strchr(pattern, '}') + 1, path + fixed + size) != 0)
+    isolet_bytes id = {path + fixed, strcspn(path + fixed, "/")};
+    const char *rest = id.data + id.size;
+    const char *wanted = strchr(pattern, '}') + 1;
+    size_t between = strcspn(wanted, "{");
+    if (wanted[between] ? strncmp(wanted, rest, between) != 0 : strcmp(wanted, rest) != 0)
         return false;
-    *id = (isolet_bytes){path + fixed, size};
+    asked->order.kind = pattern[fixed + 1] == 'r' ? ID_RUN : ID_SESSION;
+    asked->order.id = id_from(id);
+    asked->path = wanted[between] ? rest + between : NULL;
     return true;
 }
 
 /* The first row of the request's path, or NULL. */
-static const struct route *find_path(const struct request *request, isolet_bytes *id)
+static const struct route *find_path(const struct request *request, struct job_request *asked)
 {
     for (const struct route *route = routes; route->path; route++)
-        if (matches(route->path, request->head[HEAD_TARGET], id))
+        if (matches(route->path, request->head[HEAD_TARGET], asked)) {
+            asked->route = route->path;
             return route;
+        }
     return NULL;
 }
 
@@ -277,59 +394,96 @@ static const struct route *find_method(const struct job_request *asked, const st
     return NULL;
 }
 
+/* ---- A request's way ---- */
+
 static uint64_t routes_body_max(const struct request *request)
 {
-    isolet_bytes id;
-    return is_import(find_path(request, &id)) ? import_body_max() : config.body_max;
+    if (!is_import(find_path(request, &(struct job_request){0})))
+        return config.body_max;
+    const struct tenant *tenant = access_identify(request).tenant;
+    return import_body_max(tenant ? &tenant->policy->settings.limits : &config.settings.limits);
 }
 
-static enum status routes_admit(const struct request *request)
+static enum status admit_head(struct request *request, const struct route *route)
 {
-    isolet_bytes id;
-    const struct route *route = find_path(request, &id);
-    enum status status = access_check(request, is_public(route) && !request->has_body);
-    if (status == STATUS_OK && is_import(route))
-        return import_check_memory(request);
-    if (status != STATUS_OK || !evbuffer_get_length(request->body) || !memory_excess())
-        return status;
-    problem("the service is short of memory");
-    return STATUS_OVERLOADED;
+    request->caller = access_identify(request);
+    if (config.audit_path && !*request->head[HEAD_REQUEST_ID])
+        memcpy(request->head[HEAD_REQUEST_ID], id_new().text, sizeof(struct id));
+    bool is_for_both = !route || (route->audience == FOR_ALL && request->has_body);
+    return access_check(request, is_for_both ? FOR_BOTH : route->audience);
+}
+
+static enum status routes_admit(struct request *request)
+{
+    const struct route *route = find_path(request, &(struct job_request){0});
+    enum status status = request->caller.is_known ? STATUS_OK : admit_head(request, route);
+    struct tenant *tenant = request->caller.tenant;
+    size_t arrived = evbuffer_get_length(request->body);
+    if (status == STATUS_OK && tenant && arrived > SMALL_BODY) {
+        tenant_hold(tenant, &request->caller.held, arrived);
+        status = quota_check_memory(tenant);
+    }
+    return status
+               ?: is_import(route) ? import_check_memory(request)
+                                   : short_of_memory(arrived && memory_excess());
+}
+
+/* With --state, only the database knows whether there is such an id. */
+static enum status find_entry(struct job_request *asked)
+{
+    const struct ticket_order *order = &asked->order;
+    if (!strchr(asked->route, '{'))
+        return STATUS_OK;
+    asked->entry = store_find(tenant_of(asked), order->kind, &order->id);
+    return asked->entry || (config.state && *order->id.text) ? STATUS_OK : id_is_unknown(order->kind);
 }
 
 static void routes_handle(struct exchange *exchange, struct request *request)
 {
-    isolet_bytes id = {0};
-    struct job_request asked = {.exchange = exchange, .request = request};
-    const struct route *route = find_path(request, &id);
+    struct job_request asked = {.exchange = exchange, .request = request, .order.request = request};
+    const struct route *route = find_path(request, &asked);
     if (!route)
         refuse(&asked, STATUS_NOT_FOUND, "there is no such path; /openapi.json lists them");
     else
         route = find_method(&asked, route);
     if (!route)
         return;
-    bool names_run = strstr(route->path, "{run}") != NULL;
-    asked.entry = store_find(names_run ? ID_RUN : ID_SESSION, id);
-    if (id.data && !asked.entry) {
-        problem("there is no such %s here; it may have expired, or be on another replica",
-                names_run ? "run" : "session");
-        http_refuse(exchange, STATUS_NOT_FOUND, JSON_HEADERS);
-        return;
-    }
     asked.action = route->action;
-    route->handle(&asked);
+    asked.order.purpose = route->purpose;
+    enum status status = route->audience == FOR_TENANTS ? quota_take_request(tenant_of(&asked)) : STATUS_OK;
+    unless(status ?: ticket_check_key(&asked.order) ?: find_entry(&asked), &asked,
+           config.state && route->handle_stored ? route->handle_stored : route->handle);
 }
 
-/* A line holds nothing that a caller or a guest wrote, and no id, since an id is all it takes to use a
- * session. */
-static void routes_answered(const struct request *request, enum status status, double seconds)
+/* A line of --log holds nothing that a caller or a guest wrote, and no id. */
+static void routes_answered(struct request *request, enum status status, const struct reply *body,
+                            double seconds)
 {
-    isolet_bytes id;
+    struct caller *caller = &request->caller;
     metrics_count_reply(status, seconds);
-    if (!config.logs)
+    if (caller->tenant) {
+        caller->tenant->account.refusals += status >= STATUS_QUOTA_RUNNING && status <= STATUS_QUOTA_CPU;
+        caller->tenant->sending += caller->sending = reply_memory(body);
+        tenant_hold(caller->tenant, &caller->held, caller->sending);
+    }
+    if (!config.logs && (!config.audit_path || caller->has_job))
         return;
-    const struct route *route = find_path(request, &id);
-    complain("%s %s %d %.3f ms", request->past_head ? request_method(request) : "-",
-             route ? route->path : "-", status_texts[status].number, seconds * 1e3);
+    struct job_request asked = {.request = request};
+    const struct route *route = find_path(request, &asked);
+    if (!caller->has_job && !(route && route->audience == FOR_ALL))
+        audit_end(job_request_audit(&asked), status, seconds);
+    if (config.logs)
+        complain("%s %s %d %.3f ms", request->past_head ? request_method(request) : "-",
+                 route ? route->path : "-", status_texts[status].number, seconds * 1e3);
+}
+
+static void routes_over(struct request *request)
+{
+    struct caller *caller = &request->caller;
+    if (!caller->tenant)
+        return;
+    caller->tenant->sending -= caller->sending;
+    tenant_hold(caller->tenant, &caller->held, 0);
 }
 
 void routes_serve(int listener)
@@ -337,6 +491,7 @@ void routes_serve(int listener)
     const struct http_hooks hooks = {.body_max = routes_body_max,
                                      .admit = routes_admit,
                                      .handle = routes_handle,
-                                     .answered = routes_answered};
+                                     .answered = routes_answered,
+                                     .over = routes_over};
     http_start(listener, &hooks);
 }

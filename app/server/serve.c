@@ -2,14 +2,18 @@
  *
  * One thread runs the event loop, which has the connections (http.c) and the sessions (store.c). A request
  * finds its route (routes.c) and becomes a job (job.c), whose slow steps (work.c) run on the workers
- *. */
+ * (workers.c). It is a tenant's (tenant.c), under that tenant's policy and quotas. With --state, its ticket
+ * (ticket.c) takes it to the database and back. */
 #include "server/serve.h"
 
 #include "common/support.h"
 #include "os/process.h"
 #include "server/access.h"
+#include "server/audit.h"
 #include "server/config.h"
 #include "server/job.h"
+#include "server/ledger.h"
+#include "server/memory.h"
 #include "server/routes.h"
 
 #include <math.h>
@@ -40,10 +44,17 @@ static bool option_total_memory(const char *text, void *target)
 static const struct option serve_options[] = {
     {"--listen", "HOST:PORT", option_text, AT(listen),
      "Where to listen; port 0 takes a free one (127.0.0.1:8080)"},
+    {"--config", "FILE", option_text, AT(tenants_path),
+     "The tenants, with their keys and quotas; read again on SIGHUP"},
+    {"--state", "FILE|URL", option_text, AT(state),
+     "Keep sessions and waiting runs in SQLite, or at postgresql://..."},
     {"--workers", "N", option_positive, AT(workers), "Threads that run programs (one for each core)"},
     {"--runner", "NAME", option_repeated, AT(runners),
      "A runner that isolated runs may name (" DEFAULT_RUNNER ")"},
     {"--log", NULL, option_switch, AT(logs), "Write a line to stderr for each request"},
+    {"--audit", "FILE", option_text, AT(audit_path), "Append a line of JSON for each request; - is stdout"},
+    {"--audit-content", NULL, option_switch, AT(audits_content),
+     "Put sources and tools' arguments in those lines"},
     {0},
 };
 
@@ -77,8 +88,9 @@ static int parse_arguments(char **args)
         .command = "serve",
         .synopsis =
             "[OPTION]...\n\nServes runs and sessions over HTTP, with a playground at / and the API at\n"
-            "/openapi.json. If ISOLET_TOKEN is set, callers send it as a bearer token. If it is not,\n"
-            "only this machine is served.",
+            "/openapi.json. If ISOLET_TOKEN is set, callers send it as a bearer token. With --config they\n"
+            "send their own keys. With neither, only this machine is served. --image may be repeated: a\n"
+            "request then names one, or gets the last.",
         .epilogue = "Example:\n  curl localhost:8080/v1/run -d '{\"source\": \"1 + 1\"}'",
         .groups = groups,
     };
@@ -104,31 +116,20 @@ static void fit_to_machine(void)
 
 /* ---- From the start to the drain ---- */
 
-/* A limit that no run can have is better refused now than on every request. */
-static int run_once(void)
-{
-    isolet_run *run = NULL;
-    isolet_run_options options = ISOLET_RUN_OPTIONS_INIT;
-    options.limits = &config.settings.limits;
-    isolet_status status = isolet_run_start(config.settings.engine, &options, &run);
-    if (status == ISOLET_OK)
-        status = isolet_run_finish(run, NULL, NULL);
-    isolet_run_free(run);
-    return status == ISOLET_OK ? EXIT_DONE : exit_for_status(status, NULL);
-}
-
 static void on_tick(evutil_socket_t fd UNUSED, short what UNUSED, void *context UNUSED)
 {
     set_timer(ticker, drain_ends ? DRAIN_CHECK_SECONDS : TIDY_SECONDS);
+    jobs_renew();
+    ledger_tick();
     if (!drain_ends) {
-        store_expire(config.idle);
-        jobs_shelve_coldest();
+        FOR_EACH_TENANT(tenant)
+        jobs_tidy(tenant);
         return;
     }
     if (seconds_now() > drain_ends + LAST_SECONDS)
         http_close_all();
     if (seconds_now() > drain_ends || !http_connections())
-        jobs_cancel_all();
+        jobs_cancel_all(config.state && seconds_now() <= drain_ends);
     if (!http_connections() && !jobs_count())
         event_base_loopbreak(config.base);
 }
@@ -146,11 +147,23 @@ static void on_signal(evutil_socket_t number UNUSED, short what UNUSED, void *co
     set_timer(ticker, 0);
 }
 
+static void on_hangup(evutil_socket_t number UNUSED, short what UNUSED, void *context UNUSED)
+{
+    if (!audit_open())
+        complain("%s", problem_text());
+    if (config.tenants_path && tenants_load() == ISOLET_OK)
+        complain("read %s again", config.tenants_path);
+    else if (config.tenants_path)
+        complain("%s; the tenants stay as they were", problem_text());
+}
+
 static void serve(int listener, const char *address)
 {
     struct event *signals[] = {evsignal_new(config.base, SIGTERM, on_signal, NULL),
-                               evsignal_new(config.base, SIGINT, on_signal, NULL)};
-    for (size_t i = 0; i < COUNT_OF(signals); i++)
+                               evsignal_new(config.base, SIGINT, on_signal, NULL),
+                               evsignal_new(config.base, SIGHUP, on_hangup, NULL)};
+    bool rereads = config.tenants_path || config.audit_path; /* otherwise SIGHUP ends the service */
+    for (size_t i = 0; i < COUNT_OF(signals) - !rereads; i++)
         event_add(signals[i], NULL);
     ticker = evtimer_new(config.base, on_tick, NULL);
     set_timer(ticker, TIDY_SECONDS);
@@ -162,7 +175,8 @@ static void serve(int listener, const char *address)
     event_free(ticker);
     commands_await_all(config.base);
     workers_stop();
-    store_expire(0);
+    FOR_EACH_TENANT(tenant)
+    store_expire(tenant, 0);
     for (size_t i = 0; i < COUNT_OF(signals); i++)
         event_free(signals[i]);
 }
@@ -174,19 +188,18 @@ static int start(void)
     if (listener < 0)
         return exit_for_problem();
     fit_to_machine();
-    config.settings.prefers_workers = true;
-    int code = memory_start() ? settings_open(&config.settings) : exit_for_problem();
-    if (code == EXIT_DONE)
-        code = run_once();
-    if (code != EXIT_DONE)
-        return code;
+    isolet_status status = memory_start() && audit_open() ? tenants_load() : ISOLET_E_ARGUMENT;
+    if (status != ISOLET_OK)
+        return exit_for_failure(status);
     config.base = must(event_base_new());
-    if (workers_start(config.base, config.workers)) {
+    int code = EXIT_DONE;
+    if (!ledger_start())
+        code = exit_for_problem();
+    else if (!jobs_start())
+        code = exit_for_failure(ISOLET_E_SYSTEM);
+    else
         serve(listener, address);
-    } else {
-        complain("%s", problem_text());
-        code = EXIT_HOST;
-    }
+    ledger_stop();
     event_base_free(config.base);
     return code;
 }
@@ -196,6 +209,7 @@ int command_serve(char **args)
     int code = parse_arguments(args);
     if (code == OPTIONS_GO_ON)
         code = start();
+    tenants_free();
     free((void *)config.runners.items);
     settings_close(&config.settings);
     return code;

@@ -1,66 +1,8 @@
-/* The sessions and waiting runs, by their ids. A status other than STATUS_OK comes with a problem(). */
+/* The sessions and waiting runs in memory, by their ids. With --state these are only copies of what the
+ * database has. They are only for the loop's thread, unless it says otherwise. */
 #pragma once
 
-#include "base/base.h"
-#include "common/grants.h"
-#include "server/reply.h"
-
-#include <sys/queue.h>
-#include <yyjson.h>
-
-/* ---- An entry's state ---- */
-
-/* The operator's tools and the caller's. Zero it first. */
-struct declared {
-    char *json; /* the caller's; NULL if there was no list */
-    isolet_tools *tools;
-};
-
-/* A session of the library, with the tools and limits that its caller declared. A run that calls the caller's
- * tools has a session too, since that is what can pause. One thread at a time uses a state. Zero it first. */
-struct state {
-    isolet_session *session; /* NULL while shelved */
-    isolet_buffer shelved;
-    bool is_paused, allows_divergence;
-    struct declared tools, turn_tools; /* for turns that name none, and of the latest turn if it did */
-    isolet_limits limits;
-};
-
-/* `list` may be NULL. */
-bool declared_read(struct declared *declared, yyjson_val *list);
-
-/* Sets the limits that `object` names, if it is not NULL. One above the operator's is a problem. */
-bool caller_limits_read(yyjson_val *object, isolet_limits *limits);
-
-/* Lists the members of `object`, if it is not NULL, as NAME=value. Call caller_env_clear whatever the
- * outcome. */
-bool caller_env_read(yyjson_val *object, struct words *env);
-void caller_env_clear(struct words *env);
-
-/* Starts empty, or from `saved`. `tools`, `limits` and `env` are the caller's, or NULL. */
-enum status state_open(struct state *state, yyjson_val *tools, yyjson_val *limits, yyjson_val *env,
-                       const isolet_bytes *saved);
-
-/* Gives up the isolate, and keeps a few compressed bytes instead. */
-void state_shelve(struct state *state);
-
-/* After this there is a session. */
-enum status state_unshelve(struct state *state);
-
-enum status state_fork(struct state *state, struct state *twin);
-
-/* Gives up the paused turn. */
-enum status state_roll_back(struct state *state);
-
-/* Appends the line of JSON that an import takes. */
-enum status state_export(struct state *state, struct evbuffer *out);
-
-/* Options for starting or resuming the latest turn. */
-isolet_run_options state_options(const struct state *state);
-
-void state_clear(struct state *state);
-
-/* ---- Entries, which are only for the loop's thread unless it says otherwise ---- */
+#include "server/state.h"
 
 enum id_kind { ID_SESSION, ID_RUN, ID_KINDS };
 
@@ -76,6 +18,7 @@ struct id_link {
 };
 
 struct store_entry {
+    struct tenant *tenant;
     struct state state; /* its job's, while it has one */
     bool is_session;    /* otherwise it is one run, and ends with that */
 
@@ -85,6 +28,9 @@ struct store_entry {
     uint64_t reply_cost;    /* of the next member, even once that has been given up */
     struct reply *reply;    /* the latest one that named the run; NULL once it has been given up */
     struct sha256 answered; /* of the request that it was for */
+    int64_t version;        /* of the record in the database that `state` is a copy of, or 0 */
+    uint64_t grown,
+        held; /* bytes of this process: that its turns have taken, and that count against its tenant */
 
     TAILQ_ENTRY(store_entry) by_use, by_warmth;
     enum { ENTRY_LOOSE, ENTRY_LIVE, ENTRY_FINISHED } list; /* that `by_use` is in; a loose one is in none */
@@ -92,33 +38,55 @@ struct store_entry {
     double used;
 };
 
-struct store_counts {
-    size_t sessions, waiting;
-};
-
-/* Any thread may call these three. */
+/* Any thread may call these four. */
 struct id id_new(void);
-/* NULL after a problem, if there are too many. The entry is loose until store_keep. */
-struct store_entry *store_entry_new(bool is_session);
+/* The entry is loose until store_keep. It is refused, with a problem(), if the tenant has too many. */
+enum status store_entry_new(struct tenant *tenant, const struct policy *policy, bool is_session,
+                            struct store_entry **out);
 void store_entry_free(struct store_entry *entry);
 
-/* Finding an entry puts off its expiry. */
-struct store_entry *store_find(enum id_kind kind, isolet_bytes id);
+/* What a caller may know of a session. */
+struct session_outline {
+    const char *id, *image;
+    const char *run; /* NULL unless it waits */
+    bool is_portable;
+};
 
-/* Gives `entry` this id in place of the one it had; an empty one leaves it without. */
+void session_put_outline(struct evbuffer *out, const struct policy *policy, struct session_outline session);
+
+/* Empty unless the text is an id. */
+struct id id_from(isolet_bytes text);
+
+/* Leaves a problem() for an id that the tenant does not have, and returns its status. */
+enum status id_is_unknown(enum id_kind kind);
+
+/* Finding an entry puts off its expiry. */
+struct store_entry *store_find(struct tenant *tenant, enum id_kind kind, const struct id *id);
+
+/* An empty entry under this id, to be filled from the database. */
+struct store_entry *store_add_blank(struct tenant *tenant, enum id_kind kind, const struct id *id);
+
+struct session_outline store_outline(const struct store_entry *entry);
+
+/* Gives `entry` this id in place of the one it had; an empty one leaves it without. Any other copy of the
+ * same record is removed. */
 void store_name(struct store_entry *entry, enum id_kind kind, const struct id *id);
 
 /* Takes note of the state that a job has left. A finished run stays a while, for a repeated request. */
 void store_keep(struct store_entry *entry);
+
+/* The part of that which counts its memory against its tenant. */
+void store_count_memory(struct store_entry *entry);
 
 /* Makes it loose, and frees it unless it has a job. */
 void store_remove(struct store_entry *entry);
 
 /* Removes what has been idle for `idle` seconds. If memory is tight, finished runs and large replies go too.
  */
-void store_expire(double idle);
+void store_expire(struct tenant *tenant, double idle);
 
 /* The entry that should give up its isolate now, or NULL. It is not offered twice. */
-struct store_entry *store_take_coldest(void);
+struct store_entry *store_take_coldest(struct tenant *tenant);
 
-struct store_counts store_count(void);
+/* What the tenant has, in memory or else in the database. */
+struct holdings store_count(const struct tenant *tenant);

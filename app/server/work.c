@@ -5,9 +5,9 @@
 #include "common/options.h"
 #include "common/support.h"
 #include "os/process.h"
+#include "server/audit.h"
 #include "server/config.h"
 
-#include <pthread.h>
 #include <resolv.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,7 +16,8 @@
 /* ---- Actions that start a run ---- */
 
 struct run_fields {
-    yyjson_val *source, *inputs, *files, *limits, *tools, *seed, *returns, *frames, *input, *env, *is_wide;
+    yyjson_val *source, *inputs, *files, *limits, *tools, *seed, *returns, *frames, *input, *env, *is_wide,
+        *image;
 };
 
 static bool read_program(yyjson_val *body, struct run_fields *program)
@@ -33,6 +34,7 @@ static bool read_program(yyjson_val *body, struct run_fields *program)
         {"stdin", JSON_ANY, &program->input, false},
         {"env", JSON_OBJECT, &program->env, false},
         {"wide_maxsize", JSON_BOOLEAN, &program->is_wide, false},
+        {"image", JSON_NAME, &program->image, false},
         {0},
     };
     return json_fields(body, "", fields);
@@ -89,11 +91,12 @@ static bool read_returns(yyjson_val *name, uint64_t *returns)
            problem("returns must be %s", problem_text());
 }
 
-static isolet_run_options options_for(const struct work *work, const struct state *state)
+static enum status options_for(const struct work *work, struct state *state, isolet_run_options *options)
 {
-    isolet_run_options options = state_options(state);
-    options.flags |= work->streams ? ISOLET_RUN_OUTPUT_EVENTS : 0;
-    return options;
+    enum status status = state_options(state, options);
+    if (status == STATUS_OK && work->streams)
+        options->flags |= ISOLET_RUN_OUTPUT_EVENTS;
+    return status;
 }
 
 /* Of a request's fields, the library finds the files wrong, or names another option. */
@@ -116,8 +119,7 @@ struct run_parts {
 static bool read_options(const struct run_fields *program, struct run_parts *parts,
                          isolet_run_options *options)
 {
-    if (!caller_limits_read(program->limits, &parts->limits) ||
-        (program->seed && !json_count(program->seed, "seed", &options->seed)) ||
+    if ((program->seed && !json_count(program->seed, "seed", &options->seed)) ||
         !read_returns(program->returns, &options->returns) || !read_files(program->files, &parts->files) ||
         !caller_env_read(program->env, &parts->env) ||
         (program->input && !yyjson_is_null(program->input) &&
@@ -142,13 +144,17 @@ static bool read_options(const struct run_fields *program, struct run_parts *par
 /* A state without a session gives a run that is no turn. */
 static enum status start_run(struct work *work, struct state *state, const struct run_fields *program)
 {
-    struct run_parts parts = {.limits = state->limits, .inputs = evbuffer_new(), .input = evbuffer_new()};
-    isolet_run_options options = options_for(work, state);
-    enum status status = STATUS_BAD_REQUEST;
-    if (read_options(program, &parts, &options))
-        status =
-            status_of_start(state->session ? isolet_session_start(state->session, &options, &work->run)
-                                           : isolet_run_start(config.settings.engine, &options, &work->run));
+    struct run_parts parts = {.inputs = evbuffer_new(), .input = evbuffer_new()};
+    isolet_run_options options;
+    isolet_engine *engine;
+    audit_put_source(work->audit, json_bytes(program->source));
+    enum status status = state_engine(state, &engine) ?: options_for(work, state, &options)
+                                                      ?: state_limits(state, program->limits, &parts.limits);
+    if (status == STATUS_OK && !read_options(program, &parts, &options))
+        status = STATUS_BAD_REQUEST;
+    if (status == STATUS_OK)
+        status = status_of_start(state->session ? isolet_session_start(state->session, &options, &work->run)
+                                                : isolet_run_start(engine, &options, &work->run));
     evbuffer_free(parts.inputs);
     evbuffer_free(parts.input);
     caller_env_clear(&parts.env);
@@ -156,32 +162,45 @@ static enum status start_run(struct work *work, struct state *state, const struc
     return status;
 }
 
+static enum status make_entry(struct work *work, bool is_session)
+{
+    return store_entry_new(work->tenant, work->policy, is_session, &work->made);
+}
+
 enum status action_run(struct work *work, yyjson_val *body)
 {
     struct run_fields program;
     if (!read_program(body, &program))
         return STATUS_BAD_REQUEST;
-    if (!yyjson_arr_size(program.tools))
-        return start_run(work, &(struct state){.limits = config.settings.limits}, &program);
-    work->made = store_entry_new(false);
-    if (!work->made)
-        return STATUS_OVERLOADED;
-    enum status status = state_open(&work->made->state, program.tools, NULL, NULL, NULL);
-    return status == STATUS_OK ? start_run(work, &work->made->state, &program) : status;
+    if (!yyjson_arr_size(program.tools)) {
+        struct state state = {.tenant = work->tenant, .policy = work->policy};
+        return state_begin(&state, program.image) ?: start_run(work, &state, &program);
+    }
+    return make_entry(work, false) ?: state_begin(&work->made->state, program.image)
+           ?: state_open(&work->made->state, program.tools, NULL, NULL, NULL)
+           ?: start_run(work, &work->made->state, &program);
+}
+
+enum status work_ready_turn(struct work *work, yyjson_val *tools)
+{
+    struct state *state = &work->entry->state;
+    if (!state->is_paused)
+        return state_set_turn_tools(state, tools) ? state_unshelve(state) : STATUS_BAD_REQUEST;
+    problem("the session has a run that waits for answers; answer it, or delete it");
+    return STATUS_CONFLICT;
 }
 
 enum status action_turn(struct work *work, yyjson_val *body)
 {
     struct run_fields program;
     struct state *state = &work->entry->state;
-    if (state->is_paused) {
-        problem("the session has a run that waits for answers; answer it, or delete it");
-        return STATUS_CONFLICT;
-    }
-    if (!read_program(body, &program) || !declared_read(&state->turn_tools, program.tools))
+    if (!read_program(body, &program))
         return STATUS_BAD_REQUEST;
-    enum status status = state_unshelve(state);
-    return status == STATUS_OK ? start_run(work, state, &program) : status;
+    if (program.image && !yyjson_equals_str(program.image, state->image.text)) {
+        problem("image must be the session's own, which is '%s'", state->image.text);
+        return STATUS_BAD_REQUEST;
+    }
+    return work_ready_turn(work, program.tools) ?: start_run(work, state, &program);
 }
 
 static bool give_answer(isolet_run *run, yyjson_val *answer, size_t index)
@@ -217,10 +236,11 @@ static bool give_answer(isolet_run *run, yyjson_val *answer, size_t index)
  * After a refusal the run is freed before its first step, which leaves the turn as it was. */
 static enum status resume_turn(struct work *work, struct state *state, yyjson_val *answers)
 {
-    isolet_run_options options = options_for(work, state);
-    isolet_status status = isolet_session_resume(state->session, &options, &work->run);
-    if (status != ISOLET_OK)
-        return status_of(status);
+    isolet_run_options options;
+    enum status status = options_for(work, state, &options)
+                             ?: status_of(isolet_session_resume(state->session, &options, &work->run));
+    if (status != STATUS_OK)
+        return status;
     yyjson_arr_iter list = yyjson_arr_iter_with(answers);
     for (yyjson_val *answer; (answer = yyjson_arr_iter_next(&list));)
         if (!give_answer(work->run, answer, list.idx - 1))
@@ -240,55 +260,15 @@ enum status action_answer(struct work *work, yyjson_val *body)
 enum status action_isolated_run(struct work *work, yyjson_val *body)
 {
     struct evbuffer *scratch = evbuffer_new();
-    isolet_isolated_options options = isolated_options(&config.runners, &config.settings.limits);
+    const struct policy *policy = work->policy;
+    isolet_isolated_options options = isolated_options(&policy->runners, &policy->settings.limits);
+    isolet_engine *engine;
     enum status status = STATUS_BAD_REQUEST;
     if (isolated_read_request(body, scratch, &options))
-        status = status_of(isolet_isolated_start(config.settings.engine, &options, &work->run));
+        status = status_of(tenant_engine(work->tenant, policy_image(policy, NULL), &engine)
+                               ?: isolet_isolated_start(engine, &options, &work->run));
     evbuffer_free(scratch);
     return status;
-}
-
-/* ---- Actions that look at a session's files ---- */
-
-static void put_found(struct work *work, const char *name, void (*put)(struct sink, isolet_bytes),
-                      isolet_buffer *found)
-{
-    struct evbuffer *out = reply_text(work->reply);
-    evbuffer_add_printf(out, "{\"%s\":", name);
-    put(sink_for(out), (isolet_bytes){found->data, found->size});
-    put_text(out, "}\n");
-    isolet_buffer_free(found);
-}
-
-enum status action_list_files(struct work *work, yyjson_val *body UNUSED)
-{
-    isolet_buffer list;
-    enum status status = state_unshelve(&work->entry->state);
-    if (status == STATUS_OK)
-        status = status_of(isolet_session_files(work->entry->state.session, &list));
-    if (status == STATUS_OK)
-        put_found(work, "files", json_put_text, &list);
-    return status;
-}
-
-enum status action_read_file(struct work *work, yyjson_val *body)
-{
-    yyjson_val *path;
-    isolet_buffer content;
-    if (!json_fields(body, "", (struct json_field[]){{"path", JSON_NAME, &path, true}, {0}}))
-        return STATUS_BAD_REQUEST;
-    enum status status = state_unshelve(&work->entry->state);
-    if (status != STATUS_OK)
-        return status;
-    /* A file is copied whole, and its holes cost nothing until then, so only one is copied at a time. */
-    static pthread_mutex_t copying = PTHREAD_MUTEX_INITIALIZER;
-    pthread_mutex_lock(&copying);
-    isolet_status outcome = isolet_session_read(work->entry->state.session, yyjson_get_str(path), &content);
-    status = status_of(outcome);
-    if (status == STATUS_OK)
-        put_found(work, "content", json_put_content, &content);
-    pthread_mutex_unlock(&copying);
-    return outcome == ISOLET_E_ARGUMENT ? STATUS_NOT_FOUND : status;
 }
 
 /* ---- Actions that keep, copy and move state ---- */
@@ -314,31 +294,24 @@ static enum status introduce(struct work *work, yyjson_val *answers)
 
 enum status action_create(struct work *work, yyjson_val *body)
 {
-    yyjson_val *tools, *limits, *env;
+    yyjson_val *tools, *limits, *env, *image;
     const struct json_field fields[] = {
         {"tools", JSON_ARRAY, &tools, false},
         {"limits", JSON_OBJECT, &limits, false},
         {"env", JSON_OBJECT, &env, false},
+        {"image", JSON_NAME, &image, false},
         {0},
     };
     if (!json_fields(body, "", fields))
         return STATUS_BAD_REQUEST;
-    work->made = store_entry_new(true);
-    if (!work->made)
-        return STATUS_OVERLOADED;
-    enum status status = state_open(&work->made->state, tools, limits, env, NULL);
-    return status == STATUS_OK ? introduce(work, NULL) : status;
+    return make_entry(work, true) ?: state_begin(&work->made->state, image)
+           ?: state_open(&work->made->state, tools, limits, env, NULL) ?: introduce(work, NULL);
 }
 
 enum status action_fork(struct work *work, yyjson_val *body UNUSED)
 {
-    work->made = store_entry_new(true);
-    if (!work->made)
-        return STATUS_OVERLOADED;
-    enum status status = state_unshelve(&work->entry->state);
-    if (status == STATUS_OK)
-        status = state_fork(&work->entry->state, &work->made->state);
-    return status == STATUS_OK ? introduce(work, NULL) : status;
+    return make_entry(work, true) ?: state_unshelve(&work->entry->state)
+           ?: state_fork(&work->entry->state, &work->made->state) ?: introduce(work, NULL);
 }
 
 enum status action_export(struct work *work, yyjson_val *body UNUSED)
@@ -362,7 +335,7 @@ static enum status load_state(struct state *state, yyjson_val *base64, yyjson_va
 static enum status import(struct work *work, yyjson_val *body, bool as_session)
 {
     struct {
-        yyjson_val *state, *tools, *turn_tools, *limits, *answers, *portable, *allow_divergence;
+        yyjson_val *state, *tools, *turn_tools, *limits, *answers, *portable, *allow_divergence, *image;
     } given;
     const struct json_field fields[] = {
         {"state", JSON_STRING, &given.state, true},
@@ -372,17 +345,18 @@ static enum status import(struct work *work, yyjson_val *body, bool as_session)
         {"answers", JSON_ARRAY, &given.answers, false},
         {"portable", JSON_BOOLEAN, &given.portable, false},
         {"allow_divergence", JSON_BOOLEAN, &given.allow_divergence, false},
+        {"image", JSON_NAME, &given.image, false},
         {0},
     };
     if (!json_fields(body, "", fields))
         return STATUS_BAD_REQUEST;
-    work->made = store_entry_new(as_session);
-    if (!work->made)
-        return STATUS_OVERLOADED;
-    if (!declared_read(&work->made->state.turn_tools, given.turn_tools))
+    enum status status = make_entry(work, as_session) ?: state_begin(&work->made->state, given.image);
+    if (status != STATUS_OK)
+        return status;
+    if (!state_set_turn_tools(&work->made->state, given.turn_tools))
         return STATUS_BAD_REQUEST;
     work->made->state.allows_divergence = yyjson_is_true(given.allow_divergence);
-    enum status status = load_state(&work->made->state, given.state, given.tools, given.limits);
+    status = load_state(&work->made->state, given.state, given.tools, given.limits);
     return status == STATUS_OK ? introduce(work, given.answers) : status;
 }
 
@@ -444,13 +418,14 @@ static void put_result(struct work *work, const isolet_result *result)
     work->outcome = result->outcome;
 }
 
-static void set_status(struct work *work, enum status status)
+void work_set_status(struct work *work, enum status status)
 {
     work->status = status;
     if (status < STATUS_BAD_REQUEST)
         return;
     reply_release(work->reply);
     work->reply = status_refusal(status);
+    work->headers = NULL;
 }
 
 static void blame_memory(isolet_result *result, const char *message)
@@ -460,6 +435,20 @@ static void blame_memory(isolet_result *result, const char *message)
     result->error_message = isolet_text(message);
     result->traceback = isolet_text("");
     result->exit_code = 1;
+}
+
+static void blame_shedding(isolet_result *result, enum shedding shedding)
+{
+    static const char *const messages[] = {
+        [SHED_FOR_SERVICE] = "the service ran out of memory, and this run had taken the most",
+        [SHED_FOR_MEMORY_QUOTA] = "you passed your quota-memory, and this run had taken the most",
+        [SHED_FOR_CPU_QUOTA] = "you used up your quota-cpu for this period",
+    };
+    blame_memory(result, messages[shedding]);
+    if (shedding != SHED_FOR_CPU_QUOTA)
+        return;
+    result->outcome = ISOLET_OUTCOME_CPU;
+    result->error_type = isolet_text("TimeoutError");
 }
 
 /* Leaves out all that can be large: the value, the displays, the files and the calls' arguments. */
@@ -491,12 +480,13 @@ static void write_result(struct work *work)
     bool is_paused = result.outcome == ISOLET_OUTCOME_PAUSED;
     struct id named = work->ids[ID_RUN];
     result.rolled_back = result.rolled_back && subject_of(work)->is_session;
-    if (work->is_shed && result.outcome == ISOLET_OUTCOME_CANCELLED)
-        blame_memory(&result, "the service ran out of memory, and this run had taken the most");
+    if (work->shedding && result.outcome == ISOLET_OUTCOME_CANCELLED)
+        blame_shedding(&result, work->shedding);
     if (is_paused && !*named.text)
         work->ids[ID_RUN] = id_new();
     work->has_result = true;
     work->stats = *result.stats;
+    audit_put_calls(work->audit, &result);
     reply_restart(work->reply, work->promised);
     put_result(work, &result);
     if (reply_is_whole(work->reply))
@@ -534,6 +524,8 @@ static void write_isolated(struct work *work, const isolet_isolated_reply *isola
 {
     struct evbuffer *out = reply_text(work->reply);
     work->status = status_of_isolated(isolated->code);
+    work->is_isolated = isolated->key.size > 0;
+    audit_put(work->audit, "outcome", isolet_text(isolet_isolated_code_name(isolated->code)));
     result_put_isolated(sink_for(out), isolated);
     put_text(out, "\n");
 }
@@ -542,6 +534,31 @@ static void write_isolated(struct work *work, const isolet_isolated_reply *isola
 
 #define SLICE_SECONDS 0.002
 
+/* With --state, takes what is new of the entry while the work still has a thread. */
+static enum status save_state(struct work *work)
+{
+    struct store_entry *entry = subject_of(work);
+    struct keeping *keeping = &work->keeping;
+    bool has_changed = work->was_paused || (work->has_run && !work->is_rolled_back);
+    if (!config.state || !entry || !entry->state.session ||
+        !(work->made || (keeping->may_change && has_changed)))
+        return STATUS_OK;
+    keeping->state.is_whole |= work->made != NULL;
+    return state_save(&entry->state, &keeping->state);
+}
+
+static void prepare_keeping(struct work *work)
+{
+    enum status status = work->status < STATUS_BAD_REQUEST ? save_state(work) : work->status;
+    if (status != STATUS_OK && work->status < STATUS_BAD_REQUEST)
+        work_set_status(work, status);
+    if (status != STATUS_OK ||
+        !(work->keeping.has_key || (config.state && work->has_result && *work->ids[ID_RUN].text)))
+        return;
+    work->keeping.reply = evbuffer_new();
+    reply_pack(work->reply, work->keeping.reply);
+}
+
 static void end_work(struct work *work)
 {
     struct store_entry *entry = subject_of(work);
@@ -549,20 +566,27 @@ static void end_work(struct work *work)
     work->run = NULL;
     enum status status = work->is_unanswerable ? state_roll_back(&entry->state) : STATUS_OK;
     if (status != STATUS_OK)
-        set_status(work, status);
+        work_set_status(work, status);
     reply_seal(work->reply);
     if (entry && entry->state.session)
         entry->state.is_paused = isolet_session_is_paused(entry->state.session);
     if (entry && !entry->is_session && !entry->state.is_paused)
         state_clear(&entry->state);
+    prepare_keeping(work);
 }
 
 static void call_action(struct work *work)
 {
-    isolet_bytes text = bytes_of(work->body);
-    yyjson_doc *body = json_parse(text.size ? text : isolet_text("{}"), "the body");
+    if (work->entry) {
+        work->entry->state.tenant = work->tenant;
+        work->entry->state.policy = work->policy;
+        work->was_paused = work->entry->state.is_paused;
+    }
+    isolet_bytes text = work->path ? LITERAL("") : bytes_of(work->body);
+    yyjson_doc *body = json_parse(text.size ? text : LITERAL("{}"), "the body");
+    evbuffer_drain(work->body, text.size);
+    work_set_status(work, body ? work->action(work, yyjson_doc_get_root(body)) : STATUS_BAD_REQUEST);
     evbuffer_drain(work->body, SIZE_MAX);
-    set_status(work, body ? work->action(work, yyjson_doc_get_root(body)) : STATUS_BAD_REQUEST);
     yyjson_doc_free(body);
     work->action = NULL;
 }
@@ -571,10 +595,11 @@ static void call_action(struct work *work)
 static bool advance_run(struct work *work)
 {
     double until = seconds_now() + SLICE_SECONDS;
+    work->has_run = true;
     do {
         isolet_status status = isolet_run_next(work->run, &work->event);
         if (status != ISOLET_OK) {
-            set_status(work, status_of(status));
+            work_set_status(work, status_of(status));
             return false;
         }
         if (work->event.type == ISOLET_EVENT_OUTPUT)
@@ -582,27 +607,29 @@ static bool advance_run(struct work *work)
     } while (work->event.type == ISOLET_EVENT_OUTPUT && seconds_now() < until);
     if (work->event.type != ISOLET_EVENT_DONE)
         return true;
+    work->is_rolled_back = isolet_run_result(work->run)->rolled_back;
     if (isolet_isolated_result(work->run))
         write_isolated(work, isolet_isolated_result(work->run));
+    else if (work->conclude)
+        work_set_status(work, work->conclude(work, isolet_run_result(work->run)));
     else
         write_result(work);
     return false;
-}
-
-static uint64_t touched_so_far(const struct work *work)
-{
-    return process_thread_touched() + (work->run ? isolet_run_worker_memory(work->run) : 0);
 }
 
 /* Most runs end in their first slice, which is too short to touch much, so that one is not measured. */
 void work_step(struct work *work)
 {
     bool is_first = work->action != NULL;
-    uint64_t before = is_first ? 0 : touched_so_far(work);
+    uint64_t here = is_first ? 0 : process_thread_touched();
+    uint64_t elsewhere = is_first ? 0 : isolet_run_worker_memory(work->run);
     if (is_first)
         call_action(work);
-    if (!work->run || work->status >= STATUS_BAD_REQUEST || !advance_run(work))
+    if (!work->run || work->status >= STATUS_BAD_REQUEST || !advance_run(work)) {
         end_work(work);
-    else if (!is_first)
-        work->touched += touched_so_far(work) - before;
+    } else if (!is_first) {
+        here = process_thread_touched() - here;
+        work->touched_here += here;
+        work->touched += here + isolet_run_worker_memory(work->run) - elsewhere;
+    }
 }

@@ -9,10 +9,27 @@ struct work;
  * becomes the reply, or else write the reply. A status from 400 up goes with the latest problem(). */
 typedef enum status work_action(struct work *work, yyjson_val *body);
 
+/* Why the service cancelled a run. */
+enum shedding { NOT_SHED, SHED_FOR_SERVICE, SHED_FOR_MEMORY_QUOTA, SHED_FOR_CPU_QUOTA };
+
+/* What is to go into the database. The first two are set before the first step, and the rest by the last. */
+struct keeping {
+    bool has_key;           /* so any reply is kept */
+    bool may_change;        /* the entry */
+    struct saving state;    /* its piece is empty if there is nothing new */
+    struct evbuffer *reply; /* packed; or NULL */
+};
+
 struct work {
-    work_action *action; /* NULL once it has been called */
+    struct tenant *tenant;
+    struct policy *policy; /* the tenant's when the request came */
+    work_action *action;   /* NULL once it has been called */
+    char *path; /* of a file, still with its escapes; and then the body is that file's and not JSON */
+    /* An action may set it, to write the reply in place of the run's result. */
+    enum status (*conclude)(struct work *work, const isolet_result *result);
     bool streams;
-    bool is_shed;              /* it was cancelled for the service's memory */
+    enum shedding shedding;
+    bool has_run, was_paused, is_rolled_back;
     bool is_unanswerable;      /* it paused, but the reply could not tell of its calls */
     bool ends_run;             /* the id of the entry's run is to be forgotten */
     struct store_entry *entry; /* the one that the request named, or NULL */
@@ -21,12 +38,17 @@ struct work {
     isolet_run *run;           /* after a step, NULL means that the reply is ready */
 
     struct evbuffer *body, *events;
+    struct evbuffer *audit; /* its line so far, or NULL */
+    struct keeping keeping;
     uint64_t promised;   /* bytes that its reply may cost, however short memory is */
-    struct reply *reply; /* one line of JSON, or nothing */
+    struct reply *reply; /* one line of JSON, a file, or nothing */
+    const char *headers; /* of that; NULL for those of JSON */
+    bool is_repeat;      /* it is a result that the database had */
     enum status status;
-    isolet_event event; /* the latest */
-    uint64_t touched;   /* bytes of memory */
-    bool has_result;    /* and then the next two are set */
+    isolet_event event;             /* the latest */
+    uint64_t touched, touched_here; /* bytes of memory, and those of them that are in this process */
+    bool is_isolated;               /* it was a compiled program that got as far as being compiled */
+    bool has_result;                /* and then the next two are set */
     isolet_outcome outcome;
     isolet_stats stats;
 };
@@ -34,15 +56,17 @@ struct work {
 /* Goes on for about one time slice, or until the run needs the loop. */
 void work_step(struct work *work);
 
+/* Gives the work this status. From 400 up, the reply becomes the latest problem(). */
+void work_set_status(struct work *work, enum status status);
+
+/* Refuses a session whose turn is waiting. Otherwise it is ready for a turn with these `tools`, or NULL. */
+enum status work_ready_turn(struct work *work, yyjson_val *tools);
+
 /* These actions start a run. */
 work_action action_run;
 work_action action_turn;
 work_action action_answer;
 work_action action_isolated_run;
-
-/* These look at a session's files. */
-work_action action_list_files;
-work_action action_read_file;
 
 /* These keep, copy and move state. */
 work_action action_create;

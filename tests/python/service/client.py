@@ -1,7 +1,9 @@
 """Starting `isolet serve` on a free loopback port, and talking to it."""
 
 import contextlib
+import copy
 import functools
+import hashlib
 import http.client
 import json
 import os
@@ -19,6 +21,8 @@ from cli.command import ISOLET, ROOT, wait_until
 
 OPENAPI = json.loads((ROOT / "app/server/openapi.json").read_text())
 EVENTS = {"Accept": "text/event-stream"}
+# A command that waits for the file `go`, so that a test decides when the request that called it ends.
+GATE = "echo >>calls; for i in $(seq 600); do [ -e go ] && break; sleep 0.05; done; echo 5"
 
 
 @functools.cache
@@ -30,7 +34,11 @@ def validator(schema):
 class Reply:
     status: int
     headers: http.client.HTTPMessage
-    text: str
+    body: bytes
+
+    @property
+    def text(self):
+        return self.body.decode()
 
     def json(self, status, schema):
         """The body, which must have come with this status and must fit this schema of openapi.json."""
@@ -42,11 +50,14 @@ class Reply:
     def refusal(self, status):
         return self.json(status, "Refusal")["error"]["message"]
 
+    def code(self, status):
+        return self.json(status, "Refusal")["error"]["code"]
+
 
 def finish(connection):
     with contextlib.closing(connection):
         response = connection.getresponse()
-        return Reply(response.status, response.headers, response.read().decode())
+        return Reply(response.status, response.headers, response.read())
 
 
 class Server:
@@ -79,6 +90,26 @@ class Server:
 
     def log(self):
         return os.pread(self._log.fileno(), 1 << 20, 0).decode()
+
+    def using(self, key):
+        """The same service, as whoever has this key."""
+        other = copy.copy(self)
+        other.headers = {"Authorization": f"Bearer {key}"}
+        return other
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def reload(self):
+        """Sends SIGHUP, and gives the line that this adds to the log."""
+        before = len(self.log())
+        self.process.send_signal(signal.SIGHUP)
+        return wait_until(lambda: self.log().endswith("\n") and self.log()[before:]).strip()
+
+    def usage(self):
+        (own,) = self.request("GET", "/v1/usage").json(200, "Usage")["tenants"]
+        return own
 
     def connect(self):
         return http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)
@@ -146,6 +177,21 @@ def answers(waiting, *values):
     return {
         "answers": [{"id": call["id"], "value": value} for call, value in zip(calls, values, strict=True)]
     }
+
+
+def key_line(key):
+    return f"key = sha256:{hashlib.sha256(key.encode()).hexdigest()}"
+
+
+def write_tenants(folder, **options):
+    """The options of a service with these tenants. The key of each is its name."""
+    lines = (f"[{name}]\n{key_line(name)}\n{text}\n" for name, text in options.items())
+    (folder / "tenants.conf").write_text("".join(lines))
+    return "--config", folder / "tenants.conf"
+
+
+def keyed(key):
+    return {"Idempotency-Key": key}
 
 
 def tools(*names, **fields):

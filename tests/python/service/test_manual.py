@@ -11,6 +11,7 @@ from cli.command import ROOT, wasi_program
 from service.client import Server
 
 MANUAL = (ROOT / "docs/service.md").read_text()
+TENANTS = (ROOT / "docs/tenants.md").read_text()
 EXAMPLES = re.findall(r"```sh\n(.*?)```", MANUAL, re.S)
 
 
@@ -29,6 +30,28 @@ def test_the_options_of_the_systemd_unit_are_valid():
     _, _, _, _, *options = shlex.split(re.search(r"^ExecStart=(\S+ serve --listen .*)", MANUAL, re.M)[1])
     with Server(*options) as server:
         assert server.metric("memory_limit_bytes") == 3072 << 20
+
+
+def test_the_file_of_tenants_in_the_manual_works(tmp_path):
+    (tmp_path / "tenants.conf").write_text(re.search(r"```ini\n(.*?)```", TENANTS, re.S)[1])
+    (tmp_path / "acme-tools.json").write_text("[]")
+    (tmp_path / "acme-data").mkdir()
+    with Server("--config", tmp_path / "tenants.conf") as server:
+        assert server.using("example-only").usage()["tenant"] == "acme"
+
+
+def test_types_that_are_made_from_the_document_compile(tmp_path):
+    tools = subprocess.check_output([ROOT / "deps/get", "openapi-typescript"], text=True).strip()
+    (tmp_path / "use.ts").write_text(
+        'import type { paths } from "./api";\n'
+        'type Event = paths["/v1/run"]["post"]["responses"][200]["content"]["text/event-stream"];\n'
+        'export const text = (it: Event): string => (it.event === "output" ? it.data.text : it.event);\n'
+    )
+    for name, *args in (
+        ("openapi-typescript", ROOT / "app/server/openapi.json", "--output", "api.ts"),
+        ("tsc", "--strict", "--noEmit", "use.ts"),
+    ):
+        subprocess.run([f"{tools}/node_modules/.bin/{name}", *args], cwd=tmp_path, check=True)
 
 
 def test_every_metric_is_listed(server):

@@ -1,11 +1,18 @@
-"""Sessions over HTTP."""
+"""Sessions over HTTP, in memory and in each kind of database."""
 
 import base64
+import random
+import urllib.parse
 
 import pytest
 
 import isolet
 from service.client import Server, finish, tools
+
+
+@pytest.fixture
+def server(any_server):
+    return any_server
 
 
 def copy_of(server, reply):
@@ -37,6 +44,45 @@ def test_files_are_listed_and_read_between_turns_and_in_a_pause(server):
         assert "has no file" in server.post(f"{session}/read", path=path).refusal(404)
     assert "path" in server.post(f"{session}/read", path="b\0").refusal(400)
     assert server.answer(waiting, 1)["value"] == 1
+
+
+def test_files_come_and_go_as_plain_bytes(server):
+    session, content = server.session(tools=tools("f")), random.Random(0).randbytes(300_000)
+    name = "a b/é'\"\\+%?#\n.html"
+    path = f"{session}/files/{urllib.parse.quote(name)}"
+    server.turn(session, "import os; os.chdir('/tmp'); before = {*globals(), 'before'}")
+    assert [server.request("PUT", path, body).status for body in (b"{", content)] == [204, 204]
+    assert server.request("PUT", f"{session}/files/empty").status == 204
+    assert (
+        server.turn(session, "os.path.getsize('/workspace/' + name)", inputs={"name": name})["value"]
+        == 300_000
+    )
+    reply = server.request("GET", path)
+    assert (reply.body, reply.headers["Content-Type"]) == (content, "application/octet-stream")
+    assert server.request("DELETE", path).status == 204
+    assert server.request("GET", f"{session}/files").json(200, "FileSizes") == {"files": {"empty": 0}}
+    assert server.turn(session, "[*{*globals()} - before]")["value"] == ["name"]
+    for method in "GET", "DELETE":
+        for absent in path, f"{session}/files/", f"{session}/files/%2E%2E/usr":
+            assert "has no file" in server.request(method, absent).refusal(404)
+    for wrong, words in ("../x", '".." part'), ("a%00", "NUL"), ("%ff", "UTF-8"), ("empty/x", "not a folder"):
+        assert words in server.request("PUT", f"{session}/files/{wrong}", b"x").refusal(400)
+    server.turn(session, "f()")
+    assert "waits for answers" in server.request("PUT", path, b"x").refusal(409)
+    assert server.request("GET", f"{session}/files/empty").body == b""
+
+
+def test_sessions_are_listed(any_state):
+    with Server(*any_state) as server:
+        assert server.request("GET", "/v1/sessions").json(200, "Sessions") == {"sessions": []}
+        idle, gone, busy = (server.session(tools=tools("f")) for _ in range(3))
+        server.request("DELETE", gone)
+        server.run("f()", tools=tools("f"))
+        run = server.turn(busy, "f()")["run"]
+        assert server.request("GET", "/v1/sessions").json(200, "Sessions")["sessions"] == [
+            {"session": idle[-32:]},
+            {"session": busy[-32:], "run": run},
+        ]
 
 
 def test_the_tools_of_a_turn_are_for_that_turn(server):

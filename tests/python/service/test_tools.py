@@ -3,11 +3,14 @@
 import pytest
 
 from cli.command import HANG, hanging_process, write_tools
-from service.client import Server, answers, finish, tools
+from service.client import GATE, Server, answers, finish, tools
 
 GATHER = "import asyncio; print(await asyncio.gather(f(1), f(2), f(3), return_exceptions=True))"
-# Waits for the file `go`, so that a test decides when the request that called it ends.
-GATE = "echo >>calls; for i in $(seq 600); do [ -e go ] && break; sleep 0.05; done; echo 5"
+
+
+@pytest.fixture
+def server(any_server):
+    return any_server
 
 
 def test_a_run_waits_as_often_as_it_needs(server):

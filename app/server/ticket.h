@@ -1,0 +1,64 @@
+/* One job's dealings with the database. These are only for the loop's thread. */
+#pragma once
+
+#include "server/request.h"
+#include "server/work.h"
+
+/* What a route does with sessions and runs. */
+enum purpose {
+    TO_NOTHING,
+    /* These four take an Idempotency-Key. */
+    TO_MAKE, /* a new one, perhaps */
+    TO_FORK,
+    TO_TAKE_TURN,
+    TO_ANSWER,
+
+    TO_READ,
+    TO_END_RUN,
+    /* With --state, the database alone answers these, and their work has no entry and no step. */
+    TO_SHOW_SESSION,
+    TO_SHOW_RUN,
+    TO_LIST,
+    TO_DELETE,
+};
+
+struct ticket;
+
+struct ticket_order {
+    enum purpose purpose;
+    enum id_kind kind;
+    struct id id; /* that the request named, or empty */
+    const struct request *request;
+};
+
+/* Refuses a key that is not well formed, with a problem(). */
+enum status ticket_check_key(const struct ticket_order *order);
+
+/* NULL if the work has no need of the database. `context` is for each `then`. */
+struct ticket *ticket_new(const struct ticket_order *order, struct work *work, void *context);
+
+/* Accepts NULL. */
+void ticket_free(struct ticket *ticket);
+
+/* Each of the next three returns false if there is nothing for it to do. Otherwise the work is the ticket's
+ * until it calls `then`. They accept NULL. */
+typedef void ticket_then(void *context);
+
+/* Before the first step: claims what the work will change, and fills its entry. If it has the reply by then,
+ * it leaves the work without an action. */
+bool ticket_open(struct ticket *ticket, ticket_then *then);
+
+/* Before a command is started: notes that it may have acted. */
+bool ticket_mark(struct ticket *ticket, ticket_then *then);
+
+/* After the last step: commits, or else makes the reply a refusal. */
+bool ticket_close(struct ticket *ticket, ticket_then *then);
+
+/* Keeps its claims from lapsing. Call it a few times a second. */
+void ticket_renew(struct ticket *ticket);
+
+/* Whether nothing of the work can be committed any more, so that it should be cancelled. */
+bool ticket_is_void(const struct ticket *ticket);
+
+/* Whether a repeat of the request can get its reply, so that it should go on without its client. */
+bool ticket_outlasts_client(const struct ticket *ticket);
