@@ -109,7 +109,7 @@ def with_tenants() -> Iterator[float]:
 
 
 def beside_endless_loops(count: int, start: Callable[[], AbstractContextManager[str]]) -> Iterator[float]:
-    """Where there are tenants, the loops are another's."""
+    """Where there are tenants, the loops are another's, and their start is timed too."""
 
     def add() -> object:
         return post(address, "/v1/run", {"source": unique("1 + 1")})["value"]
@@ -122,6 +122,8 @@ def beside_endless_loops(count: int, start: Callable[[], AbstractContextManager[
                 send(address, "/v1/run", {"source": unique("while True: pass")}, TENANTS[1])
                 for _ in range(count)
             ]
+            if start is service:
+                time_once(add, 2)  # one tenant's runs start in order, so after this the loops are running
             slowest = max(time_once(add, 2) for _ in range(500))
             for loop in loops:
                 loop.close()

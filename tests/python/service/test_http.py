@@ -233,7 +233,7 @@ def test_damaged_requests_do_no_harm(server):
 def test_paths_and_methods_are_those_of_the_openapi_file(server):
     assert json.loads(server.request("GET", "/openapi.json").text) == OPENAPI
     for path, item in OPENAPI["paths"].items():
-        reply = server.request("PUT", path)
+        reply = server.request("PATCH", path)
         reply.refusal(405)
         assert set(reply.headers["Allow"].lower().split(", ")) == set(item) - {"parameters"}
     assert "no such path" in server.request("GET", "/v1/run/").refusal(404)
