@@ -17,6 +17,8 @@
 #include <unistd.h>
 
 #define NAP (20 * MILLISECOND)
+/* Runs tend to come in waves, so a worker that is not needed now stays for this long. */
+#define LINGER SECOND
 
 enum {
     /* Ten seconds. A guest comes back at every tick, unless one instruction fills gigabytes. */
@@ -48,7 +50,8 @@ struct worker {
     int lifeline;
     struct channel *channel;
     _Atomic(const char *) loss;
-    size_t users; /* this and the next are under LOCK_WORKERS */
+    size_t users; /* this and the next two are under LOCK_WORKERS */
+    int64_t used;
     struct worker *next;
     struct host_lane lanes[LANES_MAX];
 };
@@ -188,6 +191,8 @@ isolet_status workers_new(struct worker_setup setup, int image, int code, size_t
 /* Whether another worker has ample room, so that this one need not stay. */
 static bool is_spare(const struct worker *worker)
 {
+    if (time_now() - worker->used < LINGER)
+        return false;
     for (const struct worker *other = all; other; other = other->next)
         if (other != worker && other->set == worker->set && !other->loss &&
             other->users < worker->set->capacity / 2)
@@ -230,6 +235,8 @@ size_t workers_list(const struct workers *workers, int *processes, size_t capaci
 {
     size_t count = 0;
     lock_take(LOCK_WORKERS);
+    sweep(workers, false);
+    lock_take(LOCK_WORKERS);
     for (const struct worker *worker = all; worker; worker = worker->next)
         if (worker->set == workers && !worker->loss && !has_ended(worker) && count++ < capacity)
             processes[count - 1] = worker->process;
@@ -257,6 +264,7 @@ void worker_leave(struct worker *worker)
 {
     lock_take(LOCK_WORKERS);
     worker->users--;
+    worker->used = time_now();
     sweep(worker->set, false);
 }
 

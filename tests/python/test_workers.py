@@ -22,6 +22,7 @@ from wasmtime import wat2wasm
 import isolet
 from cli.command import ISOLET
 from service.client import Server
+from cli.command import wait_until
 from support import ROOT, in_fork, value_of
 
 HELLO = wat2wasm('(module (func (export "_start")))')
@@ -350,7 +351,8 @@ def test_many_isolates_are_spread_over_workers_that_go_when_they_do(engine):
     assert engine.workers[0] == first
     for session in sessions:
         session.close()
-    assert len(engine.workers) == 1
+    assert len(engine.workers) == 2  # for the next wave
+    wait_until(lambda: len(engine.workers) == 1)
 
 
 def test_threads_run_side_by_side_in_one_worker(engine):
