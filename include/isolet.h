@@ -271,7 +271,8 @@ enum {
     ISOLET_RUN_SEEDED = 1 << 5,           /* derive all randomness from `seed` */
     ISOLET_RUN_ALLOW_DIVERGENCE = 1 << 6, /* for isolet_run_resume; see ISOLET_SESSION_ALLOW_DIVERGENCE */
     ISOLET_RUN_FRAMES = 1 << 7, /* arrays, Series and DataFrames cross by columns, under tags of their own */
-    ISOLET_RUN_WIDE_MAXSIZE = 1 << 8, /* the program finds 2**63 - 1 in sys.maxsize */
+    ISOLET_RUN_WIDE_MAXSIZE = 1 << 8,  /* the program finds 2**63 - 1 in sys.maxsize */
+    ISOLET_RUN_DELETES_FILES = 1 << 9, /* the paths in `files` are of a session's files to delete first */
 };
 
 /* What a run gives as its value. A text is at most 10,000 characters, and sets `value_is_repr`. */

@@ -120,7 +120,7 @@ enum status access_check(const struct request *request, enum audience audience)
         return STATUS_FORBIDDEN;
     }
     problem(bearer_of(request) ? "the token is wrong"
-                               : "send the service's token in the header 'Authorization: Bearer TOKEN'");
+                               : "send your token in the header 'Authorization: Bearer TOKEN'");
     return STATUS_UNAUTHORIZED;
 }
 

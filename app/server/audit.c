@@ -63,9 +63,15 @@ struct evbuffer *audit_begin(const struct request *request, const char *route)
     return line;
 }
 
-void audit_put_source(struct evbuffer *line, isolet_bytes source)
+void audit_put_content(struct evbuffer *line, const char *name, isolet_bytes text)
 {
-    audit_put(config.audits_content ? line : NULL, "source", source);
+    audit_put(config.audits_content ? line : NULL, name, text);
+}
+
+void audit_put_flag(struct evbuffer *line, const char *name, bool is_set)
+{
+    if (line && is_set)
+        evbuffer_add_printf(line, ",\"%s\":true", name);
 }
 
 static int compare_names(const void *left, const void *right)
@@ -73,16 +79,18 @@ static int compare_names(const void *left, const void *right)
     return strcmp(*(const char *const *)left, *(const char *const *)right);
 }
 
-/* Each tool's name, with the number of its calls. */
-static void put_tools(struct evbuffer *line, const isolet_result *result)
+/* Each tool's name, with the number of its calls that are still open, or of those that are not. */
+static void put_tools(struct evbuffer *line, const isolet_result *result, bool are_open)
 {
     const char **names = (const char **)allocate_zeroed(result->call_count, sizeof *names);
+    size_t count = 0;
     for (size_t i = 0; i < result->call_count; i++)
-        names[i] = result->calls[i]->name;
-    qsort((void *)names, result->call_count, sizeof *names, compare_names);
-    put_text(line, ",\"tools\":{");
-    for (size_t first = 0, end = 0; first < result->call_count; first = end) {
-        while (end < result->call_count && strcmp(names[end], names[first]) == 0)
+        if ((result->calls[i]->state == ISOLET_CALL_OPEN) == are_open)
+            names[count++] = result->calls[i]->name;
+    qsort((void *)names, count, sizeof *names, compare_names);
+    put_text(line, are_open ? ",\"pending\":{" : ",\"tools\":{");
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        while (end < count && strcmp(names[end], names[first]) == 0)
             end++;
         put_text(line, first ? "," : "");
         json_put_string(sink_for(line), isolet_text(names[first]));
@@ -96,7 +104,9 @@ void audit_put_calls(struct evbuffer *line, const isolet_result *result)
 {
     if (!line)
         return;
-    put_tools(line, result);
+    put_tools(line, result, false);
+    if (result->outcome == ISOLET_OUTCOME_PAUSED)
+        put_tools(line, result, true);
     if (!config.audits_content)
         return;
     put_text(line, ",\"calls\":[");

@@ -13,7 +13,10 @@ struct evbuffer *audit_begin(const struct request *request, const char *route);
 /* Adds a string, unless it is empty. */
 void audit_put(struct evbuffer *line, const char *name, isolet_bytes text);
 void audit_put_seconds(struct evbuffer *line, const char *name, double seconds);
-void audit_put_source(struct evbuffer *line, isolet_bytes source);
+void audit_put_flag(struct evbuffer *line, const char *name, bool is_set);
+
+/* The same as audit_put, but only with --audit-content. */
+void audit_put_content(struct evbuffer *line, const char *name, isolet_bytes text);
 void audit_put_calls(struct evbuffer *line, const isolet_result *result);
 
 /* Writes the line and frees it. This and the next are only for the loop's thread. */

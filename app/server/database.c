@@ -1,5 +1,6 @@
 /* The threads of the database. Each has a connection, takes some tasks from the queue, does them in one
- * transaction, and hands them back to the loop. */
+ * transaction, and hands them back to the loop. Heavy tasks queue apart and go one at a time, so that a light
+ * one waits for at most one of them. */
 #include "server/database.h"
 
 #include "common/support.h"
@@ -13,6 +14,8 @@
 /* For this long after a connection could not be made, tasks fail without another try. */
 #define REST_SECONDS 0.1
 
+enum { HEAVY_BYTES = 256 << 10 };
+
 STAILQ_HEAD(tasks, task);
 
 struct clerk {
@@ -24,8 +27,8 @@ struct clerk {
 static struct {
     pthread_mutex_t lock; /* for the queues and the flags */
     pthread_cond_t has_work;
-    struct tasks waiting, finished;
-    bool stopping, is_failing;
+    struct tasks light, heavy, finished;
+    bool stopping, is_failing, has_heavy_out, is_heavy_due;
     struct doorbell doorbell;
     struct event *collector;
     struct clerk *clerks;
@@ -33,7 +36,8 @@ static struct {
 } office = {
     .lock = PTHREAD_MUTEX_INITIALIZER,
     .has_work = PTHREAD_COND_INITIALIZER,
-    .waiting = STAILQ_HEAD_INITIALIZER(office.waiting),
+    .light = STAILQ_HEAD_INITIALIZER(office.light),
+    .heavy = STAILQ_HEAD_INITIALIZER(office.heavy),
     .finished = STAILQ_HEAD_INITIALIZER(office.finished),
 };
 
@@ -151,15 +155,28 @@ static void do_batch(struct clerk *clerk, struct tasks *batch, size_t count)
     }
 }
 
+/* NULL if there is nothing to take. */
+static struct tasks *choose_queue(void)
+{
+    bool has_heavy = !STAILQ_EMPTY(&office.heavy) && !office.has_heavy_out;
+    if (has_heavy && (office.is_heavy_due || STAILQ_EMPTY(&office.light)))
+        return &office.heavy;
+    return STAILQ_EMPTY(&office.light) ? NULL : &office.light;
+}
+
 /* 0 once the database stops. */
 static size_t take_batch(struct tasks *batch, size_t most)
 {
     size_t count = 0;
+    struct tasks *queue;
     pthread_mutex_lock(&office.lock);
-    while (STAILQ_EMPTY(&office.waiting) && !office.stopping)
+    while (!(queue = choose_queue()) && !office.stopping)
         pthread_cond_wait(&office.has_work, &office.lock);
-    for (struct task *task; count < most && (task = STAILQ_FIRST(&office.waiting)); count++) {
-        STAILQ_REMOVE_HEAD(&office.waiting, link);
+    office.is_heavy_due = queue != &office.heavy;
+    office.has_heavy_out |= queue == &office.heavy;
+    most = queue == &office.heavy ? 1 : most;
+    for (struct task *task; queue && count < most && (task = STAILQ_FIRST(queue)); count++) {
+        STAILQ_REMOVE_HEAD(queue, link);
         STAILQ_INSERT_TAIL(batch, task, link);
     }
     pthread_mutex_unlock(&office.lock);
@@ -169,9 +186,10 @@ static size_t take_batch(struct tasks *batch, size_t most)
 /* Those that have queued up behind a database that is not there would each wait as long again. */
 static void fail_waiting(struct tasks *batch)
 {
-    for (struct task *task = STAILQ_FIRST(&office.waiting); task; task = STAILQ_NEXT(task, link))
+    STAILQ_CONCAT(&office.light, &office.heavy);
+    for (struct task *task = STAILQ_FIRST(&office.light); task; task = STAILQ_NEXT(task, link))
         task->fault = FAULT_LOST;
-    STAILQ_CONCAT(batch, &office.waiting);
+    STAILQ_CONCAT(batch, &office.light);
 }
 
 static void *do_tasks(void *context)
@@ -181,6 +199,7 @@ static void *do_tasks(void *context)
     for (size_t count; (count = take_batch(&batch, clerk->connection.dialect->batch));) {
         do_batch(clerk, &batch, count);
         pthread_mutex_lock(&office.lock);
+        office.has_heavy_out &= STAILQ_FIRST(&batch)->weight < HEAVY_BYTES;
         if (STAILQ_FIRST(&batch)->fault == FAULT_LOST)
             fail_waiting(&batch);
         STAILQ_CONCAT(&office.finished, &batch);
@@ -196,7 +215,8 @@ void database_submit(struct task *task)
 {
     office.out++;
     pthread_mutex_lock(&office.lock);
-    STAILQ_INSERT_TAIL(&office.waiting, task, link);
+    struct tasks *queue = task->weight < HEAVY_BYTES ? &office.light : &office.heavy;
+    STAILQ_INSERT_TAIL(queue, task, link);
     pthread_mutex_unlock(&office.lock);
     pthread_cond_signal(&office.has_work);
 }

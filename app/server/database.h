@@ -14,6 +14,7 @@ struct task {
     bool (*work)(struct task *task, struct connection *connection);
     /* Then on the loop. What was committed is on the disk by now. */
     void (*done)(struct task *task);
+    uint64_t weight; /* the bytes that it is known to hash or write */
     enum fault fault;
     STAILQ_ENTRY(task) link;
 };

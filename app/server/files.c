@@ -1,8 +1,9 @@
-/* A session's files. Only a turn can change them, since a replay must do the same. So an upload is a turn
- * with no source, and a deletion is a turn of one line. */
+/* A session's files. Only a turn can change them, since a replay must do the same. So an upload or a deletion
+ * is a turn with no source. */
 #include "server/files.h"
 
 #include "common/support.h"
+#include "server/audit.h"
 
 #include <event2/http.h>
 #include <pthread.h>
@@ -19,6 +20,7 @@ static enum status unescape_path(struct work *work)
     char *plain = must(evhttp_uridecode(work->path, false, &size));
     free(work->path);
     work->path = plain;
+    audit_put_content(work->audit, "path", (isolet_bytes){plain, size});
     return strlen(plain) == size || problem("the path must not hold a NUL character") ? STATUS_OK
                                                                                       : STATUS_BAD_REQUEST;
 }
@@ -79,6 +81,7 @@ enum status action_read_file(struct work *work, yyjson_val *body)
     yyjson_val *path;
     if (!json_fields(body, "", (struct json_field[]){{"path", JSON_NAME, &path, true}, {0}}))
         return STATUS_BAD_REQUEST;
+    audit_put_content(work->audit, "path", json_bytes(path));
     return read_into_reply(work, yyjson_get_str(path), put_as_json);
 }
 
@@ -90,17 +93,20 @@ enum status action_download(struct work *work, yyjson_val *body UNUSED)
 
 /* ---- Changing ---- */
 
+/* Even with no source, what earlier turns left may run, as a finalizer does. */
 static enum status conclude(struct work *work, const isolet_result *result)
 {
     work->headers = "";
-    if (result->outcome == ISOLET_OUTCOME_OK)
+    work->is_unanswerable = result->outcome == ISOLET_OUTCOME_PAUSED;
+    if (!result->rolled_back && !work->is_unanswerable)
         return STATUS_NO_CONTENT;
-    problem("the file could not be changed: %.*s", (int)size_min(result->error_message.size, 500),
-            result->error_message.data);
-    return STATUS_CONFLICT;
+    isolet_bytes why =
+        work->is_unanswerable ? LITERAL("the session called one of your tools") : result->error_message;
+    problem("the file could not be changed: %.*s", (int)size_min(why.size, 500), why.data);
+    return work->shedding ? STATUS_OVERLOADED : STATUS_CONFLICT;
 }
 
-static enum status start_turn(struct work *work, isolet_bytes source, const isolet_file *file)
+static enum status start_turn(struct work *work, uint32_t flags)
 {
     struct state *state = &work->entry->state;
     isolet_run_options options;
@@ -108,47 +114,27 @@ static enum status start_turn(struct work *work, isolet_bytes source, const isol
     enum status status = state_options(state, &options) ?: state_limits(state, NULL, &limits);
     if (status != STATUS_OK)
         return status;
-    options.source = source;
-    options.files = file;
-    options.file_count = file != NULL;
+    options.flags |= flags;
+    options.files = &(isolet_file){work->path, flags ? LITERAL("") : bytes_of(work->body)};
+    options.file_count = 1;
     options.limits = &limits;
-    options.returns = ISOLET_RETURNS_BRIEF; /* the only one that costs little under every image */
     work->conclude = conclude;
+    work->touched_here = options.files->content.size;
     return status_of(isolet_session_start(state->session, &options, &work->run));
 }
 
 enum status action_upload(struct work *work, yyjson_val *body UNUSED)
 {
-    enum status status = unescape_path(work) ?: work_ready_turn(work, NULL);
-    work->touched_here = evbuffer_get_length(work->body);
-    return status ?: start_turn(work, LITERAL(""), &(isolet_file){work->path, bytes_of(work->body)});
+    return unescape_path(work) ?: work_ready_turn(work, NULL) ?: start_turn(work, 0);
 }
 
-static enum status check_listed(isolet_session *session, const char *path)
+static void put_nothing(struct evbuffer *out UNUSED, isolet_bytes content UNUSED)
 {
-    isolet_buffer list;
-    enum status status = status_of(isolet_session_files(session, &list));
-    if (status != STATUS_OK)
-        return status;
-    yyjson_doc *files = json_parse((isolet_bytes){list.data, list.size}, "the list of files");
-    bool is_listed = yyjson_obj_get(yyjson_doc_get_root(files), path) != NULL;
-    yyjson_doc_free(files);
-    isolet_buffer_free(&list);
-    return is_listed || problem("the session has no file \"%.200s\"", path) ? STATUS_OK : STATUS_NOT_FOUND;
 }
 
-/* The line leaves no name behind, and holds the path only as escapes. */
+/* It finds just the files that a download does. */
 enum status action_delete_file(struct work *work, yyjson_val *body UNUSED)
 {
-    enum status status = unescape_path(work) ?: work_ready_turn(work, NULL) ?: check_listed(work->entry->state.session, work->path);
-    if (status != STATUS_OK)
-        return status;
-    struct evbuffer *source = evbuffer_new();
-    put_text(source, "__import__('posix').unlink(b'/workspace/");
-    for (const char *at = work->path; *at; at++)
-        evbuffer_add_printf(source, "\\x%02x", (unsigned char)*at);
-    put_text(source, "')");
-    status = start_turn(work, bytes_of(source), NULL);
-    evbuffer_free(source);
-    return status;
+    return unescape_path(work) ?: work_ready_turn(work, NULL) ?: read_into_reply(work, work->path, put_nothing)
+           ?: start_turn(work, ISOLET_RUN_DELETES_FILES);
 }

@@ -5,6 +5,7 @@
 #include "common/support.h"
 #include "server/config.h"
 #include "server/memory.h"
+#include "server/quota.h"
 
 #include <errno.h>
 #include <event2/listener.h>
@@ -201,6 +202,9 @@ static void send_reply(struct exchange *exchange, enum status status, struct rep
 void http_reply(struct exchange *exchange, enum status status, const char *headers, struct reply *body)
 {
     put_head(exchange, status, headers);
+    if (status == STATUS_QUOTA_CPU)
+        evbuffer_add_printf(exchange->output, "Retry-After: %" PRIu64 "\r\n",
+                            quota_period_left(exchange->request.caller.tenant));
     if (status != STATUS_NO_CONTENT)
         evbuffer_add_printf(exchange->output, "Content-Length: %" PRIu64 "\r\n", reply_size(body));
     put_text(exchange->output, "\r\n");
@@ -213,11 +217,12 @@ void http_refuse(struct exchange *exchange, enum status status, const char *head
 }
 
 /* Returns where to append events. */
-static struct evbuffer *stream_of(struct exchange *exchange)
+static struct evbuffer *stream_of(struct exchange *exchange, const char *headers)
 {
     if (exchange->phase != STREAMING) {
         exchange->keeps_alive = false;
-        put_head(exchange, STATUS_OK, "Content-Type: text/event-stream\r\nX-Accel-Buffering: no\r\n\r\n");
+        put_head(exchange, STATUS_OK, headers);
+        put_text(exchange->output, "Content-Type: text/event-stream\r\nX-Accel-Buffering: no\r\n\r\n");
         enter(exchange, STREAMING);
     }
     if (!exchange->events.reply)
@@ -227,15 +232,15 @@ static struct evbuffer *stream_of(struct exchange *exchange)
 
 void http_stream(struct exchange *exchange, struct evbuffer *events)
 {
-    struct evbuffer *stream = stream_of(exchange);
+    struct evbuffer *stream = stream_of(exchange, "");
     if (wants_body(exchange))
         evbuffer_add_buffer(stream, events);
     flush(exchange);
 }
 
-void http_end_stream(struct exchange *exchange, const char *event, struct reply *data)
+void http_end_stream(struct exchange *exchange, const char *headers, const char *event, struct reply *data)
 {
-    struct evbuffer *stream = stream_of(exchange);
+    struct evbuffer *stream = stream_of(exchange, headers);
     if (wants_body(exchange))
         evbuffer_add_printf(stream, "event: %s\ndata: ", event);
     send_reply(exchange, STATUS_OK, data);

@@ -47,7 +47,8 @@ void http_refuse(struct exchange *exchange, enum status status, const char *head
 /* Sends server-sent events, which it may take out of `events`. */
 void http_stream(struct exchange *exchange, struct evbuffer *events);
 
-/* Replies with a last event, and takes over the caller's share of its `data`, which is one whole line. */
-void http_end_stream(struct exchange *exchange, const char *event, struct reply *data);
+/* Replies with a last event, and takes over the caller's share of its `data`, which is one whole line. The
+ * `headers` count if the stream has not begun. */
+void http_end_stream(struct exchange *exchange, const char *headers, const char *event, struct reply *data);
 
 #define JSON_HEADERS "Content-Type: application/json\r\n"

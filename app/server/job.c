@@ -18,6 +18,8 @@
  */
 #define CACHE_SECONDS 900.0
 
+#define REPLAYED "Idempotent-Replayed: true\r\n"
+
 /* Ending a run that has touched less would free nothing worth having. */
 #define SHED_LEAST (4 * MIB)
 
@@ -67,11 +69,14 @@ uint64_t jobs_promised(void)
     return sum;
 }
 
-void jobs_cancel_all(bool spares_repeatable)
+void jobs_stop(bool spares_repeatable)
 {
-    for (struct job *job = LIST_FIRST(&jobs); job; job = LIST_NEXT(job, link))
-        if (!spares_repeatable || !ticket_outlasts_client(job->ticket))
-            job_cancel(job);
+    for (struct job *job = LIST_FIRST(&jobs); job; job = LIST_NEXT(job, link)) {
+        if (job->is_cancelled || (spares_repeatable && ticket_outlasts_client(job->ticket)))
+            continue;
+        ticket_note_stop(job->ticket);
+        job_cancel(job);
+    }
 }
 
 void jobs_renew(void)
@@ -152,7 +157,7 @@ static void send_reply(struct exchange *exchange, bool as_event, enum status sta
                        struct reply *body)
 {
     if (as_event)
-        http_end_stream(exchange, status < STATUS_BAD_REQUEST ? "result" : "error", body);
+        http_end_stream(exchange, headers ?: "", status < STATUS_BAD_REQUEST ? "result" : "error", body);
     else
         http_reply(exchange, status, headers ?: JSON_HEADERS, body);
 }
@@ -231,8 +236,8 @@ static void account_for(const struct job *job)
         audit_put(work->audit, "new_session", isolet_text(work->ids[ID_SESSION].text));
     if (work->status < STATUS_BAD_REQUEST && (work->made || !work->was_paused) && work->has_result)
         audit_put(work->audit, "new_run", isolet_text(work->ids[ID_RUN].text));
-    if (work->audit && !job->exchange)
-        put_text(work->audit, ",\"client_gone\":true");
+    audit_put_flag(work->audit, "repeat", work->is_repeat || work->is_replayed);
+    audit_put_flag(work->audit, "client_gone", !job->exchange);
     audit_put_seconds(work->audit, "cpu", job->errand.spent);
     audit_end(work->audit, work->status, seconds_now() - job->began);
 }
@@ -281,9 +286,11 @@ static void finish(void *context)
     }
     if (work->entry)
         release_entry(job);
+    bool as_event = job->is_streaming || (job->streams && work->is_repeat);
+    if (work->is_replayed)
+        work->headers = as_event ? REPLAYED : JSON_HEADERS REPLAYED;
     if (job->exchange)
-        send_reply(job->exchange, job->is_streaming || (job->streams && work->is_repeat), work->status,
-                   work->headers, reply_share(work->reply));
+        send_reply(job->exchange, as_event, work->status, work->headers, reply_share(work->reply));
     job_free(job);
     shelve_coldest(tenant);
 }
@@ -434,7 +441,7 @@ void job_start(const struct job_request *request)
         entry = store_add_blank(tenant, order->kind, &order->id);
     struct job *job = job_new(tenant, entry, request->action);
     job->ticket = ticket_new(order, &job->work, job);
-    job->is_running = request->action && order->purpose != TO_END_RUN;
+    job->is_running = request->action && order->purpose != TO_END_RUN && order->refusal == STATUS_OK;
     tenant->running += job->is_running;
     request->request->caller.has_job = true;
     job->work.audit = job_request_audit(request);

@@ -55,8 +55,9 @@ void job_repeat_reply(struct exchange *exchange, const struct request *request, 
 
 void job_cancel(struct job *job);
 
-/* With `spares_repeatable`, those go on whose reply the database will keep for a repeat. */
-void jobs_cancel_all(bool spares_repeatable);
+/* Cancels them all, since the service is stopping. With `spares_repeatable`, those go on whose reply the
+ * database will keep for a repeat. */
+void jobs_stop(bool spares_repeatable);
 
 size_t jobs_count(void);
 

@@ -1,4 +1,4 @@
-/* The schema, and the upkeep that all requests share. ticket.c has the statements of single requests.
+/* The schema, and the upkeep that all requests share. records.c has the statements of single requests.
  *
  * A *record* is a session, a run, or a request that came with an Idempotency-Key. Its bytes are in *parts*:
  * the `state` as the library saves it, its `options` as JSON, and its latest `reply` as Zstandard frames.
@@ -7,9 +7,9 @@
 
 #include "common/support.h"
 #include "server/config.h"
-#include "server/database.h"
 #include "server/memory.h"
 #include "server/quota.h"
+#include "server/records.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -33,6 +33,7 @@ static const char *const *const migrations[] = {
         "CREATE INDEX isolet_records_run ON isolet_records (run) WHERE run <> ''",
         "CREATE INDEX isolet_records_parent ON isolet_records (parent) WHERE parent <> ''",
         "CREATE INDEX isolet_records_tenant ON isolet_records (tenant) WHERE size > 0",
+        "CREATE INDEX isolet_records_key ON isolet_records (tenant, used) WHERE kind = 'request'",
         "CREATE TABLE isolet_parts (record TEXT NOT NULL REFERENCES isolet_records ON DELETE CASCADE,"
         " part TEXT NOT NULL, place BIGINT NOT NULL, bytes BYTEA NOT NULL, PRIMARY KEY (record, part, "
         "place))",
@@ -70,7 +71,9 @@ static bool migrate(struct task *task UNUSED, struct connection *connection)
 /* ---- Upkeep, on a thread of the database ---- */
 
 #define UPKEEP_SECONDS 1.0
-#define SWEEP_MAX "5000"
+#define KEY_REPLIES_MAX (1024 * MIB)
+
+enum { SWEEP_MAX = 5000, KEYS_MAX = 100000, KEYS_MAX_IN_MEMORY = 10000 };
 
 /* What one upkeep tells the database of a tenant, and what it learns. */
 struct report {
@@ -78,6 +81,8 @@ struct report {
     struct tenant *tenant;
     struct totals counted, added;
     uint64_t period, changes;
+    bool prunes;
+    uint64_t room; /* for the replies of its keys */
 
     struct totals shared;
     uint64_t period_base;
@@ -86,7 +91,7 @@ struct report {
 
 static struct {
     struct task task;
-    bool is_out, drops_replies, wipes, has_deleted;
+    bool is_out, is_behind, wipes, has_deleted;
     double began, due;
     struct report *reports; /* by name */
     size_t count;
@@ -108,18 +113,21 @@ static struct report *report_of_row(struct connection *connection)
 
 static void sweep(struct connection *connection)
 {
-    bool swept =
-        QUERY(connection,
-              "DELETE FROM isolet_records WHERE used < isolet_now() - $1 AND id IN (SELECT id FROM "
-              "isolet_records WHERE used < isolet_now() - $1 AND held_until < isolet_now() LIMIT " SWEEP_MAX
-              ") RETURNING 1",
-              NUMBER(fmin(config.idle, 1e12) * 1000));
+    size_t swept = 0;
+    bool found = QUERY(
+        connection,
+        "DELETE FROM isolet_records WHERE used < isolet_now() - $1 AND id IN (SELECT id FROM "
+        "isolet_records WHERE used < isolet_now() - $1 AND held_until < isolet_now() LIMIT $2) RETURNING 1",
+        NUMBER(fmin(config.idle, 1e12) * 1000), NUMBER(SWEEP_MAX));
+    for (; found; found = next_row(connection))
+        swept++;
     connection->wants_wipe |= swept || upkeep.wipes;
-    if (!upkeep.drops_replies)
-        return;
-    query(connection,
-          "DELETE FROM isolet_parts WHERE record IN (SELECT id FROM isolet_records WHERE size > 0)", NULL, 0);
-    query(connection, "UPDATE isolet_records SET size = 0 WHERE size > 0", NULL, 0);
+    upkeep.is_behind = swept == SWEEP_MAX;
+}
+
+static uint64_t keys_max(void)
+{
+    return config.state ? KEYS_MAX : KEYS_MAX_IN_MEMORY;
 }
 
 static void add_totals(struct connection *connection, const struct report *report)
@@ -174,6 +182,8 @@ static bool keep_up(struct task *task UNUSED, struct connection *connection)
     for (size_t i = 0; i < upkeep.count; i++) {
         upkeep.reports[i].stored = (struct holdings){0};
         add_totals(connection, &upkeep.reports[i]);
+        if (upkeep.reports[i].prunes)
+            keys_prune(connection, upkeep.reports[i].name, keys_max(), upkeep.reports[i].room);
     }
     read_totals(connection);
     read_holdings(connection);
@@ -223,9 +233,25 @@ static void end_upkeep(struct task *task)
         else if (task->fault == FAULT_UNSURE) /* better to count too little than twice */
             upkeep.reports[i].tenant->account.saved = upkeep.reports[i].counted;
     double took = task->fault ? 0 : seconds_now() - upkeep.began;
-    upkeep.due = upkeep.began + fmax(UPKEEP_SECONDS, fmin(10 * took, 10));
+    upkeep.due =
+        upkeep.is_behind && !task->fault ? 0 : upkeep.began + fmax(UPKEEP_SECONDS, fmin(10 * took, 10));
     upkeep.has_deleted |= upkeep.wipes && task->fault;
     upkeep.is_out = false;
+}
+
+/* Pruning goes through all of a tenant's keys, so it waits until they may be a tenth past a bound. */
+static void plan_pruning(struct report *report)
+{
+    struct account *account = &report->tenant->account;
+    const struct quotas *quotas = &report->tenant->policy->quotas;
+    bool must_go = !config.state && memory_is_tight();
+    report->room = config.state ? size_min(quotas->stored, KEY_REPLIES_MAX)
+                                : size_min(quotas->memory, config.memory_max) / 16;
+    report->room = must_go ? size_min(report->room, MIB) : report->room;
+    report->prunes =
+        must_go || account->new_keys > keys_max() / 10 || account->new_key_bytes > report->room / 10;
+    if (report->prunes)
+        account->new_keys = account->new_key_bytes = 0;
 }
 
 static void begin_upkeep(void)
@@ -242,10 +268,10 @@ static void begin_upkeep(void)
                             .added = totals_minus(account->counted, account->saved),
                             .period = quota_period(tenant),
                             .changes = account->changes};
+        plan_pruning(&upkeep.reports[upkeep.count - 1]);
     }
     qsort(upkeep.reports, upkeep.count, sizeof *upkeep.reports, compare_reports);
     upkeep.task = (struct task){.work = keep_up, .done = end_upkeep};
-    upkeep.drops_replies = !config.state && memory_is_tight();
     upkeep.wipes = upkeep.has_deleted;
     upkeep.has_deleted = false;
     upkeep.began = seconds_now();

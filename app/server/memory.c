@@ -89,11 +89,10 @@ uint64_t memory_for_a_reply(void)
     return left < config.memory_max / 4 ? left : config.memory_max / 4;
 }
 
-/* Without --state, the database is in memory. */
 uint64_t memory_used_by(const struct tenant *tenant)
 {
     memory_used();
-    return tenant->worker_memory + tenant->held + (config.state ? 0 : (uint64_t)tenant->account.stored.bytes);
+    return tenant->worker_memory + tenant->held;
 }
 
 bool memory_is_tight_for(const struct tenant *tenant)

@@ -50,6 +50,7 @@ void policy_release(struct policy *policy)
         free((char *)policy->texts.items[i]);
     free((void *)policy->texts.items);
     free((void *)policy->runners.items);
+    free((void *)policy->given.items);
     free(policy->keys.items);
     free(policy);
 }
@@ -107,6 +108,9 @@ static bool option_key(const char *text, void *target)
         !OPENSSL_hexstr2buf_ex(key.bytes, sizeof key.bytes, &size, text + strlen(KEY_PREFIX), '\0') ||
         size != sizeof key.bytes)
         return problem("'" KEY_PREFIX "' and the 64 hexadecimal digits of the key's hash");
+    struct sha256 of_nothing = sha256_of(LITERAL(""));
+    if (memcmp(&key, &of_nothing, sizeof key) == 0)
+        return problem("the hash of a key, and this is that of an empty text");
     keys->items = reallocate(keys->items, (keys->count + 1) * sizeof key);
     keys->items[keys->count++] = key;
     return true;
@@ -165,6 +169,17 @@ static const char *keep_value(struct policy *policy, const char *name, const cha
     return text;
 }
 
+/* Returns false for the second time of an option that is no list. */
+static bool note_given(struct policy *policy, const struct option *option)
+{
+    bool is_list =
+        option->parse == option_repeated || option->parse == option_assignment || option->parse == option_key;
+    for (size_t i = 0; !is_list && i < policy->given.count; i++)
+        if (policy->given.items[i] == option->name)
+            return false;
+    return is_list || option_repeated(option->name, &policy->given);
+}
+
 /* No message repeats a value, since it may be a secret. */
 static bool set_option(struct policy *policy, const char *name, const char *value)
 {
@@ -183,6 +198,8 @@ static bool set_option(struct policy *policy, const char *name, const char *valu
         return problem("a tenant has no option '%.24s'", name);
     if (!*value)
         return problem("%s needs a value", name);
+    if (!note_given(policy, option))
+        return problem("%s is given twice", name);
     if (option->value)
         return option->parse(keep_value(policy, name, value), target) ||
                problem("%s needs %s", name, problem_text());

@@ -34,6 +34,7 @@ struct policy {
     struct settings settings; /* without an engine. Its limits are the most that a caller may ask for */
     struct words runners;
     struct quotas quotas;
+    struct words given; /* the names of the options that the file has set */
     struct words texts; /* that it owns, and that the other members point to */
 };
 

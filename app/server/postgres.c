@@ -11,12 +11,13 @@
 /* ---- libpq ---- */
 
 #define LIBRARY "libpq.so.5"
+// clang-format off
 #define FUNCTIONS(X)                                                                                         \
-    X(PQconnectdbParams)                                                                                     \
-    X(PQstatus) X(PQerrorMessage) X(PQfinish) X(PQsetnonblocking) X(PQsetNoticeProcessor) X(PQconninfoParse) \
-        X(PQconninfoFree) X(PQsendQueryParams) X(PQflush) X(PQsocket) X(PQconsumeInput) X(PQisBusy)          \
-            X(PQgetResult) X(PQresultStatus) X(PQresultErrorField) X(PQntuples) X(PQgetvalue) X(PQgetlength) \
-                X(PQclear)
+    X(PQconnectdbParams) X(PQstatus) X(PQerrorMessage) X(PQfinish) X(PQsetnonblocking)                       \
+    X(PQsetNoticeProcessor) X(PQconninfoParse) X(PQconninfoFree) X(PQsendQueryParams) X(PQflush)             \
+    X(PQsocket) X(PQconsumeInput) X(PQisBusy) X(PQgetResult) X(PQresultStatus) X(PQresultErrorField)         \
+    X(PQntuples) X(PQgetvalue) X(PQgetlength) X(PQclear)
+// clang-format on
 
 #define DECLARE(name) __typeof__(name) *(name);
 static struct {

@@ -35,7 +35,7 @@ uint64_t quota_period(struct tenant *tenant)
 static double cpu_in_period(struct tenant *tenant)
 {
     quota_period(tenant);
-    return (double)(quota_totals(tenant).micros - tenant->account.period_base) / 1e6;
+    return fmax((double)quota_totals(tenant).micros - (double)tenant->account.period_base, 0) / 1e6;
 }
 
 /* ---- Checks ---- */

@@ -9,11 +9,7 @@
 /* A claim lapses five seconds after it was last renewed. */
 #define LEASE "isolet_now() + 5000"
 
-enum {
-    ROW_MAX = 4 << 20, /* bytes of a part */
-    /* Smaller replies are not counted as stored, since there may be millions to add up. */
-    COUNTED_REPLY_LEAST = 4096,
-};
+enum { ROW_MAX = 4 << 20 }; /* bytes of a part */
 
 /* ---- Claims ---- */
 
@@ -159,7 +155,8 @@ void record_delete(struct connection *connection, const struct id *id)
           "DELETE FROM isolet_parts WHERE record IN (SELECT id FROM isolet_records WHERE parent = $1 AND "
           "parent <> '')",
           TEXT(id->text));
-    QUERY(connection, "UPDATE isolet_records SET size = 0, parent = '' WHERE parent = $1 AND parent <> ''",
+    QUERY(connection,
+          "UPDATE isolet_records SET reply_size = 0, parent = '' WHERE parent = $1 AND parent <> ''",
           TEXT(id->text));
 }
 
@@ -188,23 +185,35 @@ bool key_claim(struct connection *connection, const struct tenant *tenant, const
     return false;
 }
 
-struct holdings key_holdings(uint64_t reply_size)
-{
-    return (struct holdings){.bytes = reply_size < COUNTED_REPLY_LEAST ? 0 : (int64_t)reply_size};
-}
-
 bool key_write(struct connection *connection, const struct claims *claims, int status, isolet_bytes reply,
                const struct id *parent)
 {
     if (!QUERY(connection,
                "UPDATE isolet_records SET holder = 0, held_until = 0, used = isolet_now(), status = $3, "
-               "reply_size = $4, "
-               "size = $5, parent = $6 WHERE id = $1 AND holder = $2 RETURNING 1",
+               "reply_size = $4, parent = $5 WHERE id = $1 AND holder = $2 RETURNING 1",
                TEXT(claims->key.text), NUMBER(claims->holder), NUMBER(status), NUMBER(reply.size),
-               NUMBER(key_holdings(reply.size).bytes), TEXT(parent->text)))
+               TEXT(parent->text)))
         return false;
     part_write(connection, claims->key.text, PART_REPLY, 0, reply);
     return true;
+}
+
+#define KEYS "isolet_records WHERE tenant = $1 AND kind = 'request'"
+#define PAST_ROOM                                                                                            \
+    "(SELECT id FROM (SELECT id, sum(reply_size) OVER (ORDER BY used DESC, id) AS total FROM " KEYS          \
+    " AND reply_size > 0) AS kept WHERE total > $2)"
+
+void keys_prune(struct connection *connection, const char *tenant, uint64_t keys, uint64_t bytes)
+{
+    QUERY(connection,
+          "DELETE FROM " KEYS " AND held_until < isolet_now() AND used < "
+          "(SELECT used FROM " KEYS " ORDER BY used DESC LIMIT 1 OFFSET $2)",
+          TEXT(tenant), NUMBER(keys - 1));
+    QUERY(connection, "DELETE FROM isolet_parts WHERE record IN " PAST_ROOM, TEXT(tenant), NUMBER(bytes));
+    QUERY(connection,
+          "UPDATE isolet_records SET reply_size = 0 WHERE id IN " PAST_ROOM
+          " AND NOT EXISTS (SELECT 1 FROM isolet_parts WHERE record = id)",
+          TEXT(tenant), NUMBER(bytes));
 }
 
 /* ---- Parts ---- */

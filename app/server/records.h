@@ -81,8 +81,8 @@ bool key_claim(struct connection *connection, const struct tenant *tenant, const
 bool key_write(struct connection *connection, const struct claims *claims, int status, isolet_bytes reply,
                const struct id *parent);
 
-/* What such a reply counts for. */
-struct holdings key_holdings(uint64_t reply_size);
+/* Forgets all but the tenant's latest `keys`, and keeps only as many of their replies as fit in `bytes`. */
+void keys_prune(struct connection *connection, const char *tenant, uint64_t keys, uint64_t bytes);
 
 /* ---- Parts ---- */
 

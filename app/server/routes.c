@@ -13,7 +13,6 @@
 #include "server/metrics.h"
 #include "server/quota.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -28,6 +27,8 @@ EMBED(asset_openapi, "openapi.json");
 /* A larger body counts against its tenant's memory while it arrives. */
 enum { SMALL_BODY = 16 << 10 };
 
+enum { LOOKUPS_MAX = 64 };
+
 #define FILE_ROUTE "/v1/sessions/{session}/files/{path}"
 
 /* ---- Handlers ---- */
@@ -39,14 +40,18 @@ static struct tenant *tenant_of(const struct job_request *asked)
     return asked->request->caller.tenant;
 }
 
-/* With the latest problem(). */
+/* With the latest problem(). A repeat of what has run costs next to nothing, and a 429 would tell its client
+ * that nothing had. So the database is asked first. */
 static void turn_away(const struct job_request *asked, enum status status)
 {
-    char headers[96] = JSON_HEADERS;
-    if (status == STATUS_QUOTA_CPU)
-        (void)snprintf(headers, sizeof headers, JSON_HEADERS "Retry-After: %" PRIu64 "\r\n",
-                       quota_period_left(tenant_of(asked)));
-    http_refuse(asked->exchange, status, headers);
+    const struct tenant *tenant = tenant_of(asked);
+    struct job_request repeat = *asked;
+    repeat.order.refusal = status;
+    if (status_texts[status].number == 429 && status != STATUS_QUOTA_REQUESTS &&
+        ticket_may_be_repeat(&asked->order) && tenant->jobs - tenant->running < LOOKUPS_MAX)
+        job_start(&repeat);
+    else
+        http_refuse(asked->exchange, status, JSON_HEADERS);
 }
 
 static void refuse(const struct job_request *asked, enum status status, const char *message)
@@ -103,7 +108,7 @@ static void show_usage(struct job_request *asked)
     put_text(reply_text(body), "{\"tenants\":[");
     FOR_EACH_TENANT(tenant)
     {
-        if (tenant_of(asked) ? tenant != tenant_of(asked) : !tenant->is_listed)
+        if (tenant_of(asked) && tenant != tenant_of(asked))
             continue;
         put_text(reply_text(body), separator);
         quota_put_usage(reply_text(body), tenant);
@@ -181,8 +186,8 @@ static void continue_computing(struct job_request *asked)
 static void add_work(struct job_request *asked)
 {
     const struct tenant *tenant = tenant_of(asked);
-    unless(quota_check_memory(tenant) ?: quota_check_stored(tenant) ?: short_of_memory(memory_is_tight()), asked,
-           continue_computing);
+    enum status status = quota_check_memory(tenant) ?: quota_check_stored(tenant);
+    unless(status ?: short_of_memory(memory_is_tight()), asked, continue_computing);
 }
 
 static void add_import(struct job_request *asked)
@@ -327,7 +332,7 @@ static const struct route {
     {"GET", "/v1/sessions/{session}/files", continue_work, NULL, action_list_files, TO_READ, FOR_TENANTS},
     {"GET", FILE_ROUTE, export_entry, NULL, action_download, TO_READ, FOR_TENANTS},
     {"PUT", FILE_ROUTE, add_work, NULL, action_upload, TO_TAKE_TURN, FOR_TENANTS},
-    {"DELETE", FILE_ROUTE, continue_work, NULL, action_delete_file, TO_TAKE_TURN, FOR_TENANTS},
+    {"DELETE", FILE_ROUTE, add_work, NULL, action_delete_file, TO_TAKE_TURN, FOR_TENANTS},
     {"POST", "/v1/sessions/{session}/read", export_entry, NULL, action_read_file, TO_READ, FOR_TENANTS},
     {"POST", "/v1/sessions/{session}/fork", add_work, NULL, action_fork, TO_FORK, FOR_TENANTS},
     {"GET", "/v1/sessions/{session}/export", export_entry, NULL, action_export, TO_READ, FOR_TENANTS},

@@ -129,7 +129,7 @@ static void on_tick(evutil_socket_t fd UNUSED, short what UNUSED, void *context 
     if (seconds_now() > drain_ends + LAST_SECONDS)
         http_close_all();
     if (seconds_now() > drain_ends || !http_connections())
-        jobs_cancel_all(config.state && seconds_now() <= drain_ends);
+        jobs_stop(config.state && seconds_now() <= drain_ends);
     if (!http_connections() && !jobs_count())
         event_base_loopbreak(config.base);
 }
@@ -147,12 +147,29 @@ static void on_signal(evutil_socket_t number UNUSED, short what UNUSED, void *co
     set_timer(ticker, 0);
 }
 
+/* A file that was cut short may be valid, so the operator is told whom it lacks. */
+static void report_tenants(void)
+{
+    size_t count = 0;
+    struct evbuffer *others = evbuffer_new();
+    FOR_EACH_TENANT(tenant)
+    {
+        count += tenant->is_listed;
+        if (!tenant->is_listed)
+            evbuffer_add_printf(others, "%s %s",
+                                evbuffer_get_length(others) ? "," : "; no longer there:", tenant->name);
+    }
+    evbuffer_add(others, "", 1);
+    complain("read %s again; tenants: %zu%s", config.tenants_path, count, bytes_of(others).data);
+    evbuffer_free(others);
+}
+
 static void on_hangup(evutil_socket_t number UNUSED, short what UNUSED, void *context UNUSED)
 {
     if (!audit_open())
         complain("%s", problem_text());
     if (config.tenants_path && tenants_load() == ISOLET_OK)
-        complain("read %s again", config.tenants_path);
+        report_tenants();
     else if (config.tenants_path)
         complain("%s; the tenants stay as they were", problem_text());
 }

@@ -273,7 +273,7 @@ enum status state_export(struct state *state, struct evbuffer *out)
     isolet_buffer_free(&saved);
     put_text(out, ",");
     put_options(state, &state->policy->settings.limits, out);
-    if (policy_image(state->policy, state->image.text) != policy_image(state->policy, NULL)) {
+    if (state->policy->settings.images.count > 1) {
         put_text(out, ",\"image\":");
         json_put_string(sink_for(out), isolet_text(state->image.text));
     }

@@ -98,7 +98,7 @@ void session_put_outline(struct evbuffer *out, const struct policy *policy, stru
     evbuffer_add_printf(out, "{\"session\":\"%s\"", session.id);
     if (session.run)
         evbuffer_add_printf(out, ",\"run\":\"%s\"", session.run);
-    if (policy->settings.images.count > 1) {
+    if (policy->settings.images.count > 1 || !policy_image(policy, session.image)) {
         put_text(out, ",\"image\":");
         json_put_string(sink_for(out), isolet_text(session.image));
     }

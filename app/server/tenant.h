@@ -24,8 +24,9 @@ struct account {
     struct totals saved;   /* the part of that which is in the database */
     struct totals shared;  /* all that the database has, from every replica */
     uint64_t refusals;
-    uint64_t period, period_base; /* when the latest period began, and the total of `micros` then */
-    double tokens, refilled;      /* for requests */
+    uint64_t period, period_base;     /* when the latest period began, and the total of `micros` then */
+    double tokens, refilled;          /* for requests */
+    uint64_t new_keys, new_key_bytes; /* since its keys were last pruned */
     struct holdings stored;
     uint64_t changes;       /* to `stored`, by this process */
     unsigned missed_counts; /* in a row that came too late to be used */
@@ -48,7 +49,7 @@ struct tenant {
     double used;            /* when its latest job ended */
     atomic_llong sessions;  /* with waiting runs, in memory or in the database. Any thread may use it */
     uint64_t held;          /* bytes of this process's memory */
-    uint64_t sending;       /* those of them that are replies on their way */
+    atomic_ullong sending;  /* bytes of replies that are being loaded or sent. Any thread may use it */
     uint64_t worker_memory; /* as of the latest tenants_worker_memory that noted it */
 
     struct account account;

@@ -11,17 +11,16 @@
 
 #include "common/support.h"
 #include "server/config.h"
-#include "server/http.h"
 #include "server/ledger.h"
 #include "server/records.h"
 
 #include <stdlib.h>
 
 #define RENEW_SECONDS 1.0
-#define REPLAYED_HEADERS JSON_HEADERS "Idempotent-Replayed: true\r\n"
 
 enum {
     KEY_MAX = 255,
+    SMALL_REPLY = 16 << 10,
     /* A state is written anew once its pieces take this much more than twice its first. */
     PIECES_SLACK = 64 << 10,
 };
@@ -46,7 +45,10 @@ struct ticket {
     struct digest_text target; /* of the method and the path, if there is a key */
     int64_t known_version;     /* of the entry in memory */
 
-    bool is_open, is_closing, is_overtaken, has_acted, has_new_reply;
+    bool is_open, is_closing, is_overtaken, is_stopping, has_acted, has_new_reply;
+    enum status refusal; /* as in its order */
+    char *refusal_text;
+    uint64_t sending; /* its part of its tenant's */
     struct claims claims;
     struct digest_text body;
     struct record found, written;
@@ -141,13 +143,16 @@ static void pass_verdict(struct ticket *ticket)
     reply_release(work->reply);
     work->reply = reply_share(verdict->reply);
     work->is_repeat = verdict->is_result;
-    work->headers = verdict->is_replayed ? REPLAYED_HEADERS : NULL;
+    work->is_replayed = verdict->is_replayed;
 }
 
 static bool submit(struct ticket *ticket, bool (*work)(struct task *, struct connection *),
                    void (*done)(struct task *), ticket_then *then)
 {
-    ticket->task = (struct task){.work = work, .done = done};
+    const struct keeping *keeping = &ticket->work->keeping;
+    uint64_t weight = evbuffer_get_length(ticket->work->body) + keeping->state.piece.size +
+                      (keeping->reply ? evbuffer_get_length(keeping->reply) : 0);
+    ticket->task = (struct task){.work = work, .done = done, .weight = weight};
     ticket->then = then;
     database_submit(&ticket->task);
     return true;
@@ -209,9 +214,25 @@ void ticket_renew(struct ticket *ticket)
 
 /* ---- Opening, on a thread of the database. Each returns whether to commit ---- */
 
+/* Each repeat has a copy of its own, so a tenant's large ones may together take a quarter of its memory. */
+static bool make_room(struct ticket *ticket, uint64_t size)
+{
+    struct tenant *tenant = ticket->work->tenant;
+    uint64_t room = size_min(ticket->work->policy->quotas.memory, config.memory_max) / 4;
+    uint64_t others = tenant->sending - ticket->sending;
+    if (size > SMALL_REPLY && others > MIB && others + size > room)
+        return false;
+    tenant->sending += size - ticket->sending;
+    ticket->sending = size;
+    return true;
+}
+
+/* Returns whether it has come to a verdict. */
 static bool repeat_reply(struct ticket *ticket, struct connection *connection, const char *id,
                          int64_t version, uint64_t size)
 {
+    if (!make_room(ticket, size))
+        return !refuse(ticket, STATUS_OVERLOADED, "too many large replies are on their way to you");
     isolet_buffer packed = part_read(connection, id, version, PART_REPLY, size);
     ticket->verdict.reply = packed.data ? reply_unpack((isolet_bytes){packed.data, packed.size}) : NULL;
     ticket->verdict.is_result = true;
@@ -255,7 +276,9 @@ static bool claim_key(struct ticket *ticket, struct connection *connection)
         return refuse(
             ticket, STATUS_CONFLICT,
             "a request with this Idempotency-Key has run, but its reply was deleted with its session or "
-            "run, or given up when memory was short");
+            "run, or given up to make room");
+    if (!ticket->verdict.reply)
+        return false;
     ticket->verdict.status = status_numbered(earlier.status);
     ticket->verdict.is_result = ticket->verdict.status == STATUS_OK;
     ticket->verdict.is_replayed = true;
@@ -305,6 +328,8 @@ static bool open_entry(struct ticket *ticket, struct connection *connection)
         return false;
     if (ticket->kind == ID_RUN && !record->is_waiting && !ends_run)
         return refuse(ticket, STATUS_CONFLICT, "the run has ended");
+    if (ticket->refusal != STATUS_OK)
+        return true;
     if (!changes_entry(ticket->purpose))
         return load(ticket, connection);
     if (!record_claim(connection, record, ticket->claims.holder, ends_run && record->is_waiting))
@@ -369,6 +394,7 @@ static bool do_open(struct task *task, struct connection *connection)
         ticket->body = digest_of(bytes_of(ticket->work->body));
     return (!*ticket->key.text || claim_key(ticket, connection)) &&
            (!*ticket->id.text || open_record(ticket, connection)) &&
+           (ticket->refusal == STATUS_OK || refuse(ticket, ticket->refusal, ticket->refusal_text)) &&
            (!acts_at_once(ticket) || claims_renew(connection, &ticket->claims, true));
 }
 
@@ -423,6 +449,8 @@ static void on_opened(struct task *task)
         refuse_for_fault(ticket, *ticket->found.id.text && deletes(ticket));
     else if (*ticket->found.id.text && !*ticket->claims.entry.text && !deletes(ticket))
         send_reminder(NULL, (struct claims){.entry = ticket->found.id});
+    else if (ticket->verdict.is_replayed && *ticket->id.text)
+        send_reminder(NULL, (struct claims){.entry = ticket->id});
     if (ticket->verdict.status != STATUS_OK || ticket->verdict.reply)
         settle(ticket);
     else if (*ticket->id.text)
@@ -468,6 +496,12 @@ bool ticket_mark(struct ticket *ticket, ticket_then *then)
     return !ticket->has_acted && submit(ticket, do_mark, on_marked, then);
 }
 
+void ticket_note_stop(struct ticket *ticket)
+{
+    if (ticket)
+        ticket->is_stopping = config.state != NULL;
+}
+
 bool ticket_is_void(const struct ticket *ticket)
 {
     return ticket && (ticket->is_overtaken || ticket->verdict.status != STATUS_OK);
@@ -496,7 +530,7 @@ static bool give_up(struct ticket *ticket, ticket_then *then)
     struct work *work = ticket->work;
     /* A turn that was cancelled by a deletion here says so, as it does without a database. */
     bool is_deleted = work->entry && work->entry->list == ENTRY_LOOSE && work->has_result &&
-                      work->outcome == ISOLET_OUTCOME_CANCELLED && ticket->verdict.status == STATUS_CONFLICT;
+                      work->is_cancelled && ticket->verdict.status == STATUS_CONFLICT;
     if (ticket->verdict.status != STATUS_OK && !is_deleted)
         pass_verdict(ticket);
     if (work->keeping.may_change && (work->has_run || work->ends_run))
@@ -572,8 +606,8 @@ static void note_saved(struct ticket *ticket)
 {
     struct work *work = ticket->work;
     const struct holdings nothing = {0};
-    if (*ticket->claims.key.text && key_holdings(evbuffer_get_length(work->keeping.reply)).bytes)
-        ledger_note_change(work->tenant, nothing, key_holdings(evbuffer_get_length(work->keeping.reply)));
+    if (*ticket->claims.key.text)
+        work->tenant->account.new_key_bytes += evbuffer_get_length(work->keeping.reply);
     if (!*ticket->written.id.text)
         return;
     (work->made ?: work->entry)->version = ticket->written.version;
@@ -601,6 +635,8 @@ bool ticket_close(struct ticket *ticket, ticket_then *then)
     ticket->is_closing = true;
     if (ticket->is_overtaken)
         refuse_as_overtaken(ticket);
+    else if (ticket->is_stopping && work->is_cancelled && has_claims(ticket))
+        refuse(ticket, STATUS_UNAVAILABLE, "the service is stopping, so nothing was saved");
     if (ticket_is_void(ticket) || work->status >= STATUS_BAD_REQUEST)
         return give_up(ticket, then);
     if (work->made ? config.state != NULL : *ticket->claims.entry.text)
@@ -615,6 +651,11 @@ static const char *key_of(const struct ticket_order *order)
     return takes_key(order->purpose) && order->request->was_sent[HEAD_IDEMPOTENCY_KEY]
                ? order->request->head[HEAD_IDEMPOTENCY_KEY]
                : NULL;
+}
+
+bool ticket_may_be_repeat(const struct ticket_order *order)
+{
+    return key_of(order) || (config.state && order->purpose == TO_ANSWER);
 }
 
 enum status ticket_check_key(const struct ticket_order *order)
@@ -637,11 +678,14 @@ struct ticket *ticket_new(const struct ticket_order *order, struct work *work, v
                         .context = context,
                         .purpose = order->purpose,
                         .kind = order->kind,
+                        .refusal = order->refusal,
+                        .refusal_text = order->refusal == STATUS_OK ? NULL : must(strdup(problem_text())),
                         .id = config.state ? order->id : (struct id){""},
                         .claims.holder = (int64_t)(checksum_of(isolet_text(id_new().text), 0) >> 1 | 1)};
     work->keeping.has_key = key != NULL;
     if (!key)
         return ticket;
+    work->tenant->account.new_keys++;
     ticket->key = digest_of_both(work->tenant->name, key);
     ticket->target = digest_of_both(request_method(order->request), order->request->head[HEAD_TARGET]);
     return ticket;
@@ -658,7 +702,9 @@ void ticket_free(struct ticket *ticket)
         return;
     if (ticket->reminder)
         ticket->reminder->ticket = NULL;
+    ticket->work->tenant->sending -= ticket->sending;
     clear_verdict(ticket);
     state_clear(&ticket->loaded);
+    free(ticket->refusal_text);
     free(ticket);
 }

@@ -29,7 +29,13 @@ struct ticket_order {
     enum id_kind kind;
     struct id id; /* that the request named, or empty */
     const struct request *request;
+    /* Unless it is STATUS_OK, only an earlier reply is looked for. Failing that, this is the reply, with the
+     * problem() that is the latest when the ticket is made. */
+    enum status refusal;
 };
+
+/* Whether the database may have the reply already. */
+bool ticket_may_be_repeat(const struct ticket_order *order);
 
 /* Refuses a key that is not well formed, with a problem(). */
 enum status ticket_check_key(const struct ticket_order *order);
@@ -56,6 +62,9 @@ bool ticket_close(struct ticket *ticket, ticket_then *then);
 
 /* Keeps its claims from lapsing. Call it a few times a second. */
 void ticket_renew(struct ticket *ticket);
+
+/* The service is stopping. With --state, if that cancels the work, nothing of it is committed. */
+void ticket_note_stop(struct ticket *ticket);
 
 /* Whether nothing of the work can be committed any more, so that it should be cancelled. */
 bool ticket_is_void(const struct ticket *ticket);

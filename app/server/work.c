@@ -147,7 +147,7 @@ static enum status start_run(struct work *work, struct state *state, const struc
     struct run_parts parts = {.inputs = evbuffer_new(), .input = evbuffer_new()};
     isolet_run_options options;
     isolet_engine *engine;
-    audit_put_source(work->audit, json_bytes(program->source));
+    audit_put_content(work->audit, "source", json_bytes(program->source));
     enum status status = state_engine(state, &engine) ?: options_for(work, state, &options)
                                                       ?: state_limits(state, program->limits, &parts.limits);
     if (status == STATUS_OK && !read_options(program, &parts, &options))
@@ -482,11 +482,15 @@ static void write_result(struct work *work)
     result.rolled_back = result.rolled_back && subject_of(work)->is_session;
     if (work->shedding && result.outcome == ISOLET_OUTCOME_CANCELLED)
         blame_shedding(&result, work->shedding);
+    audit_put_calls(work->audit, &result);
+    if (work->conclude) {
+        work_set_status(work, work->conclude(work, &result));
+        return;
+    }
     if (is_paused && !*named.text)
         work->ids[ID_RUN] = id_new();
     work->has_result = true;
     work->stats = *result.stats;
-    audit_put_calls(work->audit, &result);
     reply_restart(work->reply, work->promised);
     put_result(work, &result);
     if (reply_is_whole(work->reply))
@@ -608,28 +612,26 @@ static bool advance_run(struct work *work)
     if (work->event.type != ISOLET_EVENT_DONE)
         return true;
     work->is_rolled_back = isolet_run_result(work->run)->rolled_back;
+    work->is_cancelled = isolet_run_result(work->run)->outcome == ISOLET_OUTCOME_CANCELLED;
     if (isolet_isolated_result(work->run))
         write_isolated(work, isolet_isolated_result(work->run));
-    else if (work->conclude)
-        work_set_status(work, work->conclude(work, isolet_run_result(work->run)));
     else
         write_result(work);
     return false;
 }
 
-/* Most runs end in their first slice, which is too short to touch much, so that one is not measured. */
+/* Even one slice can fill the guest's memory. A run that ends in its first is not measured. */
 void work_step(struct work *work)
 {
-    bool is_first = work->action != NULL;
-    uint64_t here = is_first ? 0 : process_thread_touched();
-    uint64_t elsewhere = is_first ? 0 : isolet_run_worker_memory(work->run);
-    if (is_first)
+    uint64_t here = process_thread_touched();
+    uint64_t elsewhere = work->run ? isolet_run_worker_memory(work->run) : 0;
+    if (work->action)
         call_action(work);
     if (!work->run || work->status >= STATUS_BAD_REQUEST || !advance_run(work)) {
         end_work(work);
-    } else if (!is_first) {
-        here = process_thread_touched() - here;
-        work->touched_here += here;
-        work->touched += here + isolet_run_worker_memory(work->run) - elsewhere;
+        return;
     }
+    here = process_thread_touched() - here;
+    work->touched_here += here;
+    work->touched += here + isolet_run_worker_memory(work->run) - elsewhere;
 }

@@ -30,6 +30,7 @@ struct work {
     bool streams;
     enum shedding shedding;
     bool has_run, was_paused, is_rolled_back;
+    bool is_cancelled;         /* that is how its run ended */
     bool is_unanswerable;      /* it paused, but the reply could not tell of its calls */
     bool ends_run;             /* the id of the entry's run is to be forgotten */
     struct store_entry *entry; /* the one that the request named, or NULL */
@@ -40,10 +41,10 @@ struct work {
     struct evbuffer *body, *events;
     struct evbuffer *audit; /* its line so far, or NULL */
     struct keeping keeping;
-    uint64_t promised;   /* bytes that its reply may cost, however short memory is */
-    struct reply *reply; /* one line of JSON, a file, or nothing */
-    const char *headers; /* of that; NULL for those of JSON */
-    bool is_repeat;      /* it is a result that the database had */
+    uint64_t promised;           /* bytes that its reply may cost, however short memory is */
+    struct reply *reply;         /* one line of JSON, a file, or nothing */
+    const char *headers;         /* of that; NULL for those of JSON */
+    bool is_repeat, is_replayed; /* it is a result that the database had; a reply that a key had */
     enum status status;
     isolet_event event;             /* the latest */
     uint64_t touched, touched_here; /* bytes of memory, and those of them that are in this process */

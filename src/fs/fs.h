@@ -254,6 +254,7 @@ isolet_status fs_mount(struct fs *fs, isolet_bytes declared, isolet_bytes receip
 isolet_status fs_begin_turn(struct fs *fs, uint64_t limit, const isolet_file *files, size_t count,
                             int64_t now);
 isolet_status fs_make_input_folder(struct fs *fs, const char *path);
+isolet_status fs_delete_input(struct fs *fs, const char *path, int64_t now);
 isolet_status fs_changes(const struct fs *fs, struct buffer *out);
 isolet_status fs_mount_changes(const struct fs *fs, bool of_all_turns, struct buffer *out);
 

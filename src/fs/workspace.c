@@ -212,6 +212,16 @@ isolet_status fs_make_input_folder(struct fs *fs, const char *path)
     return explain_input(put_folder(fs, path, (int64_t)fs->workspace.times.changed), path, fs->limit);
 }
 
+isolet_status fs_delete_input(struct fs *fs, const char *path, int64_t now)
+{
+    struct fs_place place;
+    TRY(check_path(path));
+    TRY(explain_input(make_place(fs, bytes_from(path), now, &place), path, fs->limit));
+    if (!file_exists(place.file) || fs_type(fs, place.file) != FS_REGULAR)
+        return fail(ISOLET_E_ARGUMENT, "the session has no file \"%.200s\"", path);
+    return explain_input(fs_unlink(fs, &place, now), path, fs->limit);
+}
+
 /* ---- What the turn changed ---- */
 
 /* The bytes that a change takes besides its path and content. */

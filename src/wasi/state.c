@@ -229,6 +229,11 @@ isolet_status wasi_make_folder(struct wasi *wasi, const char *path)
     return fs_make_input_folder(&wasi->fs, path);
 }
 
+isolet_status wasi_delete_file(struct wasi *wasi, const char *path, int64_t now)
+{
+    return fs_delete_input(&wasi->fs, path, now);
+}
+
 isolet_status wasi_changes(const struct wasi *wasi, struct buffer *out)
 {
     return fs_changes(&wasi->fs, out);

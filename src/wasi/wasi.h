@@ -68,6 +68,9 @@ isolet_status wasi_begin_turn(struct wasi *wasi, uint64_t limit, const isolet_fi
 /* Makes a folder below /workspace, and those above it, unless it exists. Call it after wasi_begin_turn. */
 isolet_status wasi_make_folder(struct wasi *wasi, const char *path);
 
+/* Likewise, deletes a regular file there. It may fail half-way. */
+isolet_status wasi_delete_file(struct wasi *wasi, const char *path, int64_t now);
+
 /* Fills the empty `out` with each regular file below /workspace or a mount that was made or changed since
  * wasi_begin_turn, and each one that was there then and is gone, in order of relative path: the path as a
  * string, then the number 1 and the content as a field, or the number 0. Its cost follows the changes. The

@@ -227,8 +227,13 @@ static isolet_status begin(struct guest *guest, const struct turn *turn, const i
     struct wasi *wasi = isolate_of(guest)->wasi;
     TRY(wasi_set_input(wasi, turn->input));
     TRY(wasi_mount(wasi, turn->around.mounts, turn->around.receipts, guest->spine.clock.now.real));
-    return wasi_begin_turn(wasi, files_limit(guest, ceiling), (const isolet_file *)turn->files.data,
-                           turn->files.size / sizeof(isolet_file), guest->spine.clock.now.real);
+    const isolet_file *files = (const isolet_file *)turn->files.data;
+    size_t count = turn->files.size / sizeof *files;
+    int64_t now = guest->spine.clock.now.real;
+    TRY(wasi_begin_turn(wasi, files_limit(guest, ceiling), files, turn->deletes_files ? 0 : count, now));
+    for (size_t i = 0; turn->deletes_files && i < count; i++)
+        TRY(wasi_delete_file(wasi, files[i].path, now));
+    return ISOLET_OK;
 }
 
 isolet_status guest_begin(struct guest *guest, const struct record *turn, isolet_tools *tools,

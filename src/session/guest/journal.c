@@ -52,7 +52,15 @@ size_t cursor_peek(const struct cursor *cursor, struct record *record)
 
 /* One number holds these. `returns` takes two bits. MODE_MORE says that stdin and the surroundings follow the
  * files. */
-enum { MODE_FILE = 1, MODE_RETURNS = 2, MODE_FRAMES = 8, MODE_WIDE = 16, MODE_MORE = 32, MODE_NETWORK = 64 };
+enum {
+    MODE_FILE = 1,
+    MODE_RETURNS = 2,
+    MODE_FRAMES = 8,
+    MODE_WIDE = 16,
+    MODE_MORE = 32,
+    MODE_NETWORK = 64,
+    MODE_DELETES = 128,
+};
 
 static isolet_status check_size(const char *what, uint64_t size, const isolet_limits *limits)
 {
@@ -132,6 +140,7 @@ isolet_status turn_encode(struct buffer *body, const isolet_run_options *options
                                 options->returns * MODE_RETURNS |
                                 (options->flags & ISOLET_RUN_FRAMES ? MODE_FRAMES : 0) |
                                 (options->flags & ISOLET_RUN_WIDE_MAXSIZE ? MODE_WIDE : 0) |
+                                (options->flags & ISOLET_RUN_DELETES_FILES ? MODE_DELETES : 0) |
                                 (has_more ? MODE_MORE : 0) | (around->has_network ? MODE_NETWORK : 0));
     limits_save(limits, body);
     buffer_put_field(body, bytes_from(options->name));
@@ -157,6 +166,7 @@ isolet_status turn_decode(isolet_bytes body, struct turn *turn)
     turn->is_file = modes & MODE_FILE;
     turn->has_frames = modes & MODE_FRAMES;
     turn->is_wide = modes & MODE_WIDE;
+    turn->deletes_files = modes & MODE_DELETES;
     turn->around.has_network = modes & MODE_NETWORK;
     turn->returns = (isolet_returns)(modes % MODE_FRAMES / MODE_RETURNS);
     turn->limits = limits_load(&reader, NULL);

@@ -98,7 +98,7 @@ isolet_status env_encode(const char *const *env, size_t count, struct buffer *ou
 /* What the caller gives for one turn. It borrows from the bytes that it was decoded from. */
 struct turn {
     uint64_t number; /* from 1; 0 for a single run */
-    bool is_file, has_frames, is_wide;
+    bool is_file, has_frames, is_wide, deletes_files;
     isolet_returns returns;
     isolet_limits limits;
     isolet_bytes name, args, inputs, source; /* `args` is the members of a JSON array */

@@ -42,10 +42,11 @@ def test_a_line_tells_who_did_what_and_holds_no_content(tmp_path, any_state):
         "status": 200,
         "outcome": "paused",
         "new_run": waiting["run"],
-        "tools": {"act": 2, name: 1},
+        "tools": {"act": 2},
+        "pending": {name: 1},
     }
     expected = [
-        {"run": waiting["run"], "outcome": "ok"},
+        {"run": waiting["run"], "outcome": "ok", "tools": {name: 1}},
         {"new_session": session[-32:], "status": 201},
         {"session": session[-32:], "method": "DELETE", "status": 204},
         {"tenant": None, "error": "unauthorized", "request_id": stranger.headers["X-Request-Id"]},

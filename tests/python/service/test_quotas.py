@@ -4,7 +4,7 @@ import contextlib
 import random
 
 from cli.command import wait_until
-from service.client import Server, answers, finish, tools, write_tenants
+from service.client import Server, answers, finish, keyed, tools, write_tenants
 
 
 @contextlib.contextmanager
@@ -52,9 +52,7 @@ def test_sessions(tmp_path, any_state):
 
 def test_memory(tmp_path):
     with limited(tmp_path, "quota-memory = 64") as tenant:
-        error = tenant.run("import time\nxs = [b'x' * (1 << 20) for _ in range(200)]\ntime.sleep(50)")[
-            "error"
-        ]
+        error = tenant.run("import time; x = b'x' * (200 << 20); time.sleep(50)")["error"]
         assert (error["kind"], "quota-memory" in error["message"]) == ("memory", True)
         wait_until(lambda: tenant.post("/v1/run", source="1").status == 200)
         sessions = []
@@ -95,6 +93,40 @@ def test_cpu_seconds_outlast_a_restart_and_end_with_their_period(tmp_path, state
         assert tenant.answer(waiting, 1)["value"] == 1
         wait_until(lambda: tenant.post("/v1/run", source="while True: pass").status == 429)
         wait_until(lambda: tenant.post("/v1/run", source="1").status == 200)
+
+
+def test_a_repeat_gets_its_reply_at_a_quota(tmp_path, any_state):
+    with limited(tmp_path, "quota-cpu = 0.1\nquota-period = 100000000000", *any_state) as tenant:
+        waiting = tenant.run("f()", tools=tools("f"))
+        answered = tenant.answer(waiting, 1)
+        request = ("POST", "/v1/run", {"source": "while True: pass"})
+        first = tenant.request(*request, keyed("k"))
+        assert is_refused(tenant, tenant.request(*request, keyed("other")), "cpu")
+        assert (tenant.request(*request, keyed("k")).text, tenant.answer(waiting, 1)) == (
+            first.text,
+            answered,
+        )
+
+
+def test_kept_replies_give_way_and_lock_nobody_out(tmp_path, any_state):
+    quota = "quota-stored = 4" if any_state else "quota-memory = 64"
+    with Server(*any_state, *write_tenants(tmp_path, a=quota)) as server:
+        request = ("POST", "/v1/run", {"source": "import os; os.urandom(1 << 20).hex()"})
+        replies = [server.using("a").request(*request, keyed(str(key))) for key in range(8)]
+        assert {reply.status for reply in replies} == {200}
+        wait_until(lambda: server.using("a").request(*request, keyed("0")).status == 409)
+        assert server.using("a").request(*request, keyed("7")).body == replies[7].body
+
+
+def test_copies_of_a_stored_reply_are_bounded(tmp_path, state):
+    with Server(*state, *write_tenants(tmp_path, a="quota-memory = 100")) as server:
+        tenant = server.using("a")
+        waiting = tenant.run("import os; open('a', 'wb').write(os.urandom(9 << 20)); f()", tools=tools("f"))
+        connections = [tenant.begin("GET", f"/v1/runs/{waiting['run']}") for _ in range(20)]
+        responses = [connection.getresponse() for connection in connections]
+        assert 1 <= [response.status for response in responses].count(200) < 10
+        for connection in connections:
+            connection.close()
 
 
 def test_totals_are_each_tenants_and_outlast_a_restart(tmp_path, state):

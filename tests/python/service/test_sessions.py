@@ -72,6 +72,16 @@ def test_files_come_and_go_as_plain_bytes(server):
     assert server.request("GET", f"{session}/files/empty").body == b""
 
 
+def test_a_program_has_no_say_in_deleting_a_file(server):
+    session = server.session()
+    server.turn(
+        session, "import builtins, posix; posix.unlink = builtins.__import__ = print", files={"a/b": ""}
+    )
+    assert server.request("DELETE", f"{session}/files/a//b").status == 204
+    twin = copy_of(server, server.post(f"{session}/fork"))
+    assert server.request("GET", f"{twin}/files").json(200, "FileSizes") == {"files": {}}
+
+
 def test_sessions_are_listed(any_state):
     with Server(*any_state) as server:
         assert server.request("GET", "/v1/sessions").json(200, "Sessions") == {"sessions": []}

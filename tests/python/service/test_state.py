@@ -202,7 +202,8 @@ def test_a_request_with_a_key_runs_once(tmp_path, any_state):
                 assert "still at work" in server.request(*request).refusal(409)
             (tmp_path / "go").touch()
             assert patiently(server, *request).json(200, "Result")["value"] == [5, "x" * 200_000]
-            assert server.request(*request[:3], keyed(path) | EVENTS).text.startswith("event: result")
+            streamed = server.request(*request[:3], keyed(path) | EVENTS)
+            assert (streamed.text[:13], streamed.headers["Idempotent-Replayed"]) == ("event: result", "true")
             assert "another path or body" in server.request("POST", path, {}, keyed(path)).refusal(422)
             assert (tmp_path / "calls").read_text() == "\n"
             (tmp_path / "calls").unlink(), (tmp_path / "go").unlink()
@@ -244,3 +245,33 @@ def test_a_repeat_after_a_kill_runs_only_what_cannot_have_acted(tmp_path, state,
             assert server.post(f"{run}/answers", **answers(waiting, 2)).code(409) == "outcome_unknown"
             assert (tmp_path / "calls").read_text() == "\n\n"
         assert server.request("DELETE", run).status == 204
+
+
+def test_what_a_drain_cuts_off_can_be_repeated(state):
+    step = "import time; time.sleep(1.5); 5"
+    with Server(*state, "--drain", 0.01) as server:
+        waiting = server.run(f"f(); {step}", tools=tools("f"))
+        requests = [
+            ("POST", f"/v1/runs/{waiting['run']}/answers", answers(waiting, 1)),
+            ("POST", f"{server.session()}/run", {"source": step}, keyed("k")),
+        ]
+        connections = [server.begin(*request) for request in requests]
+        server.await_metric("running", 2)
+        server.process.terminate()
+        assert all("is stopping" in finish(connection).refusal(503) for connection in connections)
+        server.process.wait(20)
+    with Server(*state) as server:
+        assert [server.request(*request).json(200, "Result")["value"] for request in requests] == [5, 5]
+
+
+def test_only_the_latest_keys_are_kept_in_memory():
+    with Server() as server, contextlib.closing(server.connect()) as connection:
+
+        def is_repeat(key):
+            connection.request("POST", "/v1/run", b'{"source": "1"}', keyed(str(key)))
+            response = connection.getresponse()
+            return response.read() and response.headers["Idempotent-Replayed"]
+
+        assert not any(map(is_repeat, range(11_500)))
+        wait_until(lambda: not is_repeat(0))
+        assert is_repeat(5000)

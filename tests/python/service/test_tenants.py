@@ -56,6 +56,8 @@ tools = tools.json"""
         ("[a]\nallow-early = yes", "line 2: allow-early needs true or false"),
         ("[a]\nquota-stored = 1", "line 2: quota-stored needs a service with --state"),
         ('[a]\n[b"]', "line 2: a tenant's name must be"),
+        ("[a]\ncpu = 1\ncpu = 2", "line 3: cpu is given twice"),
+        (f"[a]\n{key_line('')}", "line 2: .*an empty text"),
         ("[a]\n[a]", "line 2: the tenant a is also on line 1"),
         (f"[a]\n{key_line('k')}\n[b]\n{key_line('k')}", "line 4: the tenant a has this key too"),
         ("[a]\n[b]\ntools = absent.json", "line 2: the tenant b: cannot read"),
@@ -88,7 +90,7 @@ def test_sighup_puts_a_good_file_in_force_and_no_other(tmp_path, any_state):
 
         write_tools(tmp_path, second="echo 20")
         (tmp_path / "tenants.conf").write_text(f"[a]\n{key_line('new')}\ncpu = 0.1\ntools = tools.json")
-        assert "again" in server.reload()
+        assert server.reload().endswith("again; tenants: 1; no longer there: b")
         for gone in old, server.using("b"):
             gone.post("/v1/run", source="1").refusal(401)
         assert new.answer(waiting, 0)["value"] == 20
