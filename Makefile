@@ -137,9 +137,11 @@ lint: build/build.ninja dev
 format: dev
 	git ls-files '*.[ch]' | xargs $(BIN)/clang-format -i
 	$(BIN)/ruff format
+	git ls-files '*.ts' '*.js' '*.css' '*.html' | xargs node_modules/.bin/prettier --log-level warn --write
 
 dev: $(BIN)/python
 	@deps/system service
+	@tools=$$(deps/get typescript) && ln -sfn $$tools/node_modules node_modules
 	@deps/venv dev build/venv >/dev/null
 	@deps/venv service build/venv >/dev/null
 	@deps/venv science build/venv >/dev/null
@@ -151,7 +153,7 @@ wheel:
 	WASMTIME=$(WASMTIME) cmake/make-wheel $(DIST)
 
 clean:
-	rm -rf build dist
+	rm -rf build dist node_modules
 
 $(BIN)/python:
 	@deps/system build test

@@ -7,10 +7,24 @@ find_library(SQLITE_LIBRARY NAMES libsqlite3.a sqlite3 REQUIRED)
 find_path(POSTGRES_INCLUDE libpq-fe.h PATH_SUFFIXES postgresql REQUIRED) # the library is loaded when it is needed
 find_library(RESOLV_LIBRARY NAMES libresolv.a resolv REQUIRED) # for reading Base64
 
-set(server ${CMAKE_CURRENT_SOURCE_DIR}/server)
+# The service has the playground and the OpenAPI document built in.
+isolet_run(BUNDLER_DIR deps/get bundler)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ../package-lock.json ${BUNDLER_DIR}/.done)
+file(GLOB playground CONFIGURE_DEPENDS playground/*)
+set(assets ${CMAKE_CURRENT_BINARY_DIR}/assets)
+add_custom_command(
+  OUTPUT ${assets}/playground.js
+  COMMAND ${CMAKE_COMMAND} -E env NODE_PATH=${BUNDLER_DIR}/node_modules ${BUNDLER_DIR}/node_modules/.bin/esbuild
+          playground/playground.ts --bundle --minify --format=esm --log-level=warning --outdir=${assets}
+  COMMAND ${CMAKE_COMMAND} -E copy playground/index.html playground/playground.css server/openapi.json ${assets}
+  DEPENDS ${playground} server/openapi.json ../package-lock.json
+  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+  COMMENT "Bundling the playground"
+  VERBATIM)
+
 file(GLOB sources CONFIGURE_DEPENDS */*.c)
-set_source_files_properties(${server}/routes.c PROPERTIES COMPILE_DEFINITIONS ASSETS="${server}"
-                            OBJECT_DEPENDS "${server}/playground.html;${server}/openapi.json")
+set_source_files_properties(server/pages.c PROPERTIES COMPILE_DEFINITIONS ASSETS="${assets}"
+                            OBJECT_DEPENDS ${assets}/playground.js)
 set_source_files_properties(cli/fetch.c PROPERTIES COMPILE_DEFINITIONS ASSETS="${CMAKE_CURRENT_SOURCE_DIR}/cli"
                             OBJECT_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/cli/fetch.py)
 

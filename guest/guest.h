@@ -28,7 +28,13 @@ extern struct guest {
     size_t message_limit;
     uint64_t turn;
     uint32_t seeds_drawn;
-    enum { RETURNS_VALUE, RETURNS_TEXT, RETURNS_BRIEF, RETURNS_NOTHING } returns; /* as in isolet.h */
+    enum {
+        RETURNS_VALUE,
+        RETURNS_TEXT,
+        RETURNS_BRIEF,
+        RETURNS_NOTHING,
+        RETURNS_DISPLAY
+    } returns; /* as in isolet.h */
     bool scout, frames;
     bool is_silenced; /* the value is to be text, and its expression is followed by a semicolon */
     bool is_frozen;   /* the image is made: the rehearsal is over */

@@ -324,7 +324,13 @@ uint64_t reply_value(PyObject *value)
 {
     if (guest.returns == RETURNS_NOTHING || guest.is_silenced)
         value = Py_None;
-    bool is_text = guest.returns == RETURNS_TEXT && !Py_IsNone(value);
+    if (guest.returns == RETURNS_DISPLAY && !Py_IsNone(value)) {
+        PyObject *is_shown = call_python("displays", "display_if_rich", "(O)", value); /* an immortal bool */
+        if (!is_shown)
+            return 0;
+        value = Py_IsTrue(is_shown) ? Py_None : value;
+    }
+    bool is_text = (guest.returns == RETURNS_TEXT || guest.returns == RETURNS_DISPLAY) && !Py_IsNone(value);
     uint64_t reply = is_text ? 0 : encode_whole(value);
     if (!reply && !PyErr_Occurred())
         reply = encode_repr(value);

@@ -210,7 +210,8 @@ static int return_last_value(asdl_stmt_seq *body, PyArena *arena)
     stmt_ty last = count ? asdl_seq_GET(body, count - 1) : NULL;
     if (!last || last->kind != Expr_kind)
         return 0;
-    guest.is_silenced = guest.returns == RETURNS_TEXT && has_semicolon_after(last);
+    guest.is_silenced =
+        (guest.returns == RETURNS_TEXT || guest.returns == RETURNS_DISPLAY) && has_semicolon_after(last);
     _PyCompile_ModuleReturn = _PyAST_Return(last->v.Expr.value, PLACE_OF(last), arena);
     asdl_seq_SET(body, count - 1, _PyCompile_ModuleReturn);
     return _PyCompile_ModuleReturn ? 0 : -1;

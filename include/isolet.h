@@ -282,9 +282,10 @@ typedef enum isolet_returns {
     ISOLET_RETURNS_BRIEF,   /* the value if it is small or a string, but the text if it is large or holds a
                                frame */
     ISOLET_RETURNS_NOTHING, /* null */
+    ISOLET_RETURNS_DISPLAY, /* the text; but a value with a richer form becomes a display, and gives null */
 } isolet_returns;
 
-/* "value", "text", "brief" or "nothing"; NULL past the last. */
+/* "value", "text", "brief", "nothing" or "display"; NULL past the last. */
 ISOLET_API const char *isolet_returns_name(isolet_returns returns);
 
 typedef struct isolet_run_options {

@@ -54,7 +54,7 @@ bool option_returns(const char *text, void *target)
         if (strcmp(text, isolet_returns_name(each)) == 0)
             return true;
     }
-    return problem("value, text, brief or nothing");
+    return problem("value, display, text, brief or nothing");
 }
 
 bool option_positive(const char *text, void *target)

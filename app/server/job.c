@@ -61,6 +61,21 @@ void job_cancel(struct job *job)
     proceed(job);
 }
 
+bool jobs_cancel_named(const struct tenant *tenant, const char *name)
+{
+    bool found = false;
+    struct digest_text key = ticket_key_digest(tenant, name);
+    for (struct job *job = LIST_FIRST(&jobs); job; job = LIST_NEXT(job, link)) {
+        bool is_named =
+            (job->request_id && strcmp(job->request_id, name) == 0) || ticket_has_key(job->ticket, &key);
+        if (job->work.tenant != tenant || !job->is_running || !is_named)
+            continue;
+        job_cancel(job);
+        found = true;
+    }
+    return found;
+}
+
 uint64_t jobs_promised(void)
 {
     uint64_t sum = 0;
@@ -265,6 +280,7 @@ static void job_free(struct job *job)
     free_buffer(work->keeping.state.options);
     free_buffer(work->keeping.reply);
     free(work->path);
+    free(job->request_id);
     policy_release(work->policy);
     LIST_REMOVE(job, link);
     count--;
@@ -445,6 +461,8 @@ void job_start(const struct job_request *request)
     tenant->running += job->is_running;
     request->request->caller.has_job = true;
     job->work.audit = job_request_audit(request);
+    const char *request_id = request->request->head[HEAD_REQUEST_ID];
+    job->request_id = *request_id ? must(strdup(request_id)) : NULL;
     job->work.path = request->path ? must(strdup(request->path)) : NULL;
     job->work.ids[ID_RUN] = order->purpose == TO_ANSWER ? order->id : (struct id){""};
     job->reserved = request->reserved;

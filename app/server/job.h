@@ -16,6 +16,7 @@ struct job {
     /* The rest is the loop's at all times. */
     LIST_ENTRY(job) link;
     struct exchange *exchange; /* NULL while there is no client */
+    char *request_id;          /* or NULL */
     bool is_repeatable;
     struct sha256 digest;       /* of its body, if it is repeatable */
     bool streams, is_streaming; /* the client wants events, and has had their head */
@@ -33,7 +34,8 @@ struct job_request {
     struct exchange *exchange;
     struct request *request;
     struct ticket_order order;
-    const char *route, *path;  /* its pattern, and the file that it names or NULL */
+    const char *route, *path; /* its pattern, and the file that it names or NULL */
+    bool names_entry;
     struct store_entry *entry; /* with --state, NULL if there is no copy in memory */
     work_action *action;       /* NULL if the database alone answers */
     /* For answers: that of the body. If its client goes, it stands still for a while, for job_attach. */
@@ -54,6 +56,10 @@ void job_attach(struct job *job, struct exchange *exchange, const struct request
 void job_repeat_reply(struct exchange *exchange, const struct request *request, struct reply *reply);
 
 void job_cancel(struct job *job);
+
+/* Cancels the tenant's jobs that have this X-Request-Id or Idempotency-Key, and returns whether there were
+ * any. */
+bool jobs_cancel_named(const struct tenant *tenant, const char *name);
 
 /* Cancels them all, since the service is stopping. With `spares_repeatable`, those go on whose reply the
  * database will keep for a repeat. */

@@ -198,6 +198,14 @@ bool key_write(struct connection *connection, const struct claims *claims, int s
     return true;
 }
 
+bool key_revoke(struct connection *connection, const struct digest_text *key)
+{
+    return QUERY(connection,
+                 "UPDATE isolet_records SET holder = 0, held_until = 0 WHERE id = $1 AND held_until >= "
+                 "isolet_now() RETURNING 1",
+                 TEXT(key->text));
+}
+
 #define KEYS "isolet_records WHERE tenant = $1 AND kind = 'request'"
 #define PAST_ROOM                                                                                            \
     "(SELECT id FROM (SELECT id, sum(reply_size) OVER (ORDER BY used DESC, id) AS total FROM " KEYS          \

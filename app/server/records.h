@@ -81,6 +81,9 @@ bool key_claim(struct connection *connection, const struct tenant *tenant, const
 bool key_write(struct connection *connection, const struct claims *claims, int status, isolet_bytes reply,
                const struct id *parent);
 
+/* Takes the claim away from the request that has it, if one does. */
+bool key_revoke(struct connection *connection, const struct digest_text *key);
+
 /* Forgets all but the tenant's latest `keys`, and keeps only as many of their replies as fit in `bytes`. */
 void keys_prune(struct connection *connection, const char *tenant, uint64_t keys, uint64_t bytes);
 

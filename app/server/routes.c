@@ -11,18 +11,13 @@
 #include "server/job.h"
 #include "server/memory.h"
 #include "server/metrics.h"
+#include "server/pages.h"
 #include "server/quota.h"
 
+#include <event2/http.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
-
-EMBED(asset_playground, "playground.html");
-EMBED(asset_openapi, "openapi.json");
-
-#define PAGE_HEADERS                                                                                         \
-    "Content-Type: text/html; charset=utf-8\r\n"                                                             \
-    "Content-Security-Policy: default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; "   \
-    "img-src data:; connect-src 'self'; frame-ancestors 'none'; base-uri 'none'; form-action 'none'\r\n"
 
 /* A larger body counts against its tenant's memory while it arrives. */
 enum { SMALL_BODY = 16 << 10 };
@@ -77,14 +72,16 @@ static void send_text(const struct job_request *asked, enum status status, const
     http_reply(asked->exchange, status, headers, body);
 }
 
-static void show_playground(struct job_request *asked)
+static void show_page(struct job_request *asked)
 {
-    send_text(asked, STATUS_OK, PAGE_HEADERS, asset_playground);
+    page_send(asked->exchange, asked->route);
 }
 
-static void show_openapi(struct job_request *asked)
+static void show_offer(struct job_request *asked)
 {
-    send_text(asked, STATUS_OK, JSON_HEADERS, asset_openapi);
+    struct reply *body = reply_new();
+    page_put_offer(reply_text(body), tenant_of(asked)->policy);
+    http_reply(asked->exchange, STATUS_OK, JSON_HEADERS, body);
 }
 
 static void show_health(struct job_request *asked)
@@ -277,6 +274,20 @@ static void delete_run(struct job_request *asked)
     }
 }
 
+/* A request at work on another replica is known only by its key. */
+static void cancel_request(struct job_request *asked)
+{
+    char *name = must(evhttp_uridecode(asked->path, false, NULL));
+    asked->order.key_to_cancel = name;
+    if (jobs_cancel_named(tenant_of(asked), name))
+        send_text(asked, STATUS_NO_CONTENT, "", "");
+    else if (config.state)
+        start_anyway(asked);
+    else
+        refuse(asked, STATUS_NOT_FOUND, NO_SUCH_REQUEST);
+    free(name);
+}
+
 /* ---- The handlers that differ with --state, where the job finds out what there is ---- */
 
 static void ask_database(struct job_request *asked)
@@ -337,11 +348,15 @@ static const struct route {
     {"POST", "/v1/sessions/{session}/fork", add_work, NULL, action_fork, TO_FORK, FOR_TENANTS},
     {"GET", "/v1/sessions/{session}/export", export_entry, NULL, action_export, TO_READ, FOR_TENANTS},
     {"POST", "/v1/isolated-run", add_work, NULL, action_isolated_run, TO_MAKE, FOR_TENANTS},
+    {"DELETE", "/v1/requests/{request}", cancel_request, NULL, NULL, TO_CANCEL, FOR_TENANTS},
+    {"GET", "/v1/service", show_offer, NULL, NULL, TO_NOTHING, FOR_TENANTS},
     {"GET", "/v1/usage", show_usage, NULL, NULL, TO_NOTHING, FOR_BOTH},
     {"GET", "/metrics", show_metrics, NULL, NULL, TO_NOTHING, FOR_OPERATOR},
     {"GET", "/healthz", show_health, NULL, NULL, TO_NOTHING, FOR_ALL},
-    {"GET", "/openapi.json", show_openapi, NULL, NULL, TO_NOTHING, FOR_ALL},
-    {"GET", "/", show_playground, NULL, NULL, TO_NOTHING, FOR_ALL},
+    {"GET", "/openapi.json", show_page, NULL, NULL, TO_NOTHING, FOR_ALL},
+    {"GET", "/", show_page, NULL, NULL, TO_NOTHING, FOR_ALL},
+    {"GET", "/playground.js", show_page, NULL, NULL, TO_NOTHING, FOR_ALL},
+    {"GET", "/playground.css", show_page, NULL, NULL, TO_NOTHING, FOR_ALL},
     {0},
 };
 
@@ -350,7 +365,8 @@ static bool is_import(const struct route *route)
     return route && route->handle == add_import;
 }
 
-/* A pattern may have an id, and after that a file's path to its end. Both go into `asked`. */
+/* A pattern may have an id, and after that a file's path to its end; or a request's name. They go into
+ * `asked`. */
 static bool matches(const char *pattern, const char *path, struct job_request *asked)
 {
     size_t fixed = strcspn(pattern, "{");
@@ -364,6 +380,11 @@ static bool matches(const char *pattern, const char *path, struct job_request *a
     size_t between = strcspn(wanted, "{");
     if (wanted[between] ? strncmp(wanted, rest, between) != 0 : strcmp(wanted, rest) != 0)
         return false;
+    if (strcmp(pattern + fixed, "{request}") == 0) {
+        asked->path = id.data;
+        return true;
+    }
+    asked->names_entry = true;
     asked->order.kind = pattern[fixed + 1] == 'r' ? ID_RUN : ID_SESSION;
     asked->order.id = id_from(id);
     asked->path = wanted[between] ? rest + between : NULL;
@@ -437,7 +458,7 @@ static enum status routes_admit(struct request *request)
 static enum status find_entry(struct job_request *asked)
 {
     const struct ticket_order *order = &asked->order;
-    if (!strchr(asked->route, '{'))
+    if (!asked->names_entry)
         return STATUS_OK;
     asked->entry = store_find(tenant_of(asked), order->kind, &order->id);
     return asked->entry || (config.state && *order->id.text) ? STATUS_OK : id_is_unknown(order->kind);

@@ -90,7 +90,7 @@ bool state_set_turn_tools(struct state *state, yyjson_val *list)
     return declared_read(&state->turn_tools, state->policy, list);
 }
 
-static isolet_limits highest_limits(void)
+isolet_limits highest_limits(void)
 {
     isolet_limits limits = ISOLET_LIMITS_INIT;
     for (const struct limit *limit = limit_table; limit < limit_table + LIMIT_ROWS; limit++)

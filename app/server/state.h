@@ -37,6 +37,9 @@ struct state {
 bool caller_env_read(yyjson_val *object, struct words *env);
 void caller_env_clear(struct words *env);
 
+/* Each is as high as its type goes. */
+isolet_limits highest_limits(void);
+
 /* Gives a new state the image that the caller named, or for NULL the default. */
 enum status state_begin(struct state *state, yyjson_val *image);
 

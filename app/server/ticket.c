@@ -12,7 +12,6 @@
 #include "common/support.h"
 #include "server/config.h"
 #include "server/ledger.h"
-#include "server/records.h"
 
 #include <stdlib.h>
 
@@ -132,7 +131,7 @@ static void pass_verdict(struct ticket *ticket)
 {
     struct work *work = ticket->work;
     const struct verdict *verdict = &ticket->verdict;
-    if (verdict->status == STATUS_NOT_FOUND)
+    if (verdict->status == STATUS_NOT_FOUND && !verdict->refusal)
         id_is_unknown(ticket->kind);
     else if (verdict->refusal)
         problem("%s%s", verdict->refusal,
@@ -180,7 +179,8 @@ static bool remind(struct task *task, struct connection *connection)
 static bool refuse_as_overtaken(struct ticket *ticket)
 {
     return refuse(ticket, STATUS_CONFLICT,
-                  "while this request was at work, its session or run was deleted, or another request took "
+                  "while this request was at work, it was cancelled, its session or run was deleted, or "
+                  "another request took "
                   "its place, so nothing was saved");
 }
 
@@ -385,6 +385,10 @@ static bool do_open(struct task *task, struct connection *connection)
     clear_verdict(ticket);
     state_clear(&ticket->loaded);
     ticket->claims = (struct claims){.holder = ticket->claims.holder};
+    if (ticket->purpose == TO_CANCEL) {
+        begin_reply(ticket, STATUS_NO_CONTENT);
+        return key_revoke(connection, &ticket->key) || refuse(ticket, STATUS_NOT_FOUND, NO_SUCH_REQUEST);
+    }
     if (ticket->purpose == TO_LIST) {
         records_list(connection, ticket->work->policy, begin_reply(ticket, STATUS_OK));
         reply_seal(ticket->verdict.reply);
@@ -431,7 +435,7 @@ static void distrust_entry(struct ticket *ticket)
 static void settle(struct ticket *ticket)
 {
     enum status status = ticket->verdict.status;
-    if (status == STATUS_NO_CONTENT && !ticket->verdict.is_replayed) {
+    if (status == STATUS_NO_CONTENT && *ticket->found.id.text) {
         ledger_note_change(ticket->work->tenant, record_holdings(&ticket->found), (struct holdings){0});
         ledger_note_deletion();
     }
@@ -653,6 +657,16 @@ static const char *key_of(const struct ticket_order *order)
                : NULL;
 }
 
+struct digest_text ticket_key_digest(const struct tenant *tenant, const char *key)
+{
+    return digest_of_both(tenant->name, key);
+}
+
+bool ticket_has_key(const struct ticket *ticket, const struct digest_text *key)
+{
+    return ticket && strcmp(ticket->key.text, key->text) == 0;
+}
+
 bool ticket_may_be_repeat(const struct ticket_order *order)
 {
     return key_of(order) || (config.state && order->purpose == TO_ANSWER);
@@ -683,10 +697,12 @@ struct ticket *ticket_new(const struct ticket_order *order, struct work *work, v
                         .id = config.state ? order->id : (struct id){""},
                         .claims.holder = (int64_t)(checksum_of(isolet_text(id_new().text), 0) >> 1 | 1)};
     work->keeping.has_key = key != NULL;
+    if (order->key_to_cancel)
+        ticket->key = ticket_key_digest(work->tenant, order->key_to_cancel);
     if (!key)
         return ticket;
     work->tenant->account.new_keys++;
-    ticket->key = digest_of_both(work->tenant->name, key);
+    ticket->key = ticket_key_digest(work->tenant, key);
     ticket->target = digest_of_both(request_method(order->request), order->request->head[HEAD_TARGET]);
     return ticket;
 }

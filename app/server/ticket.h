@@ -1,6 +1,7 @@
 /* One job's dealings with the database. These are only for the loop's thread. */
 #pragma once
 
+#include "server/records.h"
 #include "server/request.h"
 #include "server/work.h"
 
@@ -20,7 +21,10 @@ enum purpose {
     TO_SHOW_RUN,
     TO_LIST,
     TO_DELETE,
+    TO_CANCEL,
 };
+
+#define NO_SUCH_REQUEST "no request of yours with that X-Request-Id or Idempotency-Key is at work"
 
 struct ticket;
 
@@ -32,10 +36,14 @@ struct ticket_order {
     /* Unless it is STATUS_OK, only an earlier reply is looked for. Failing that, this is the reply, with the
      * problem() that is the latest when the ticket is made. */
     enum status refusal;
+    const char *key_to_cancel;
 };
 
 /* Whether the database may have the reply already. */
 bool ticket_may_be_repeat(const struct ticket_order *order);
+
+struct digest_text ticket_key_digest(const struct tenant *tenant, const char *key);
+bool ticket_has_key(const struct ticket *ticket, const struct digest_text *key);
 
 /* Refuses a key that is not well formed, with a problem(). */
 enum status ticket_check_key(const struct ticket_order *order);

@@ -86,7 +86,7 @@ static isolet_status hand_out_run(struct driver *driver, isolet_status status, i
 
 const char *isolet_returns_name(isolet_returns returns)
 {
-    static const char *const names[] = {"value", "text", "brief", "nothing"};
+    static const char *const names[] = {"value", "text", "brief", "nothing", "display"};
     return (size_t)returns < COUNT_OF(names) ? names[returns] : NULL;
 }
 
@@ -100,7 +100,7 @@ static isolet_status needs_newer_guest(const struct pool *pool, const char *opti
 static isolet_status fit_to_guest(const struct driver *driver, isolet_run_options *options)
 {
     const struct pool *pool = driver->session->engine->pool;
-    if (options->returns > ISOLET_RETURNS_NOTHING)
+    if (options->returns > ISOLET_RETURNS_DISPLAY)
         return fail(ISOLET_E_ARGUMENT, "the option returns cannot be %" PRIu64, options->returns);
     if (!pool->is_first_release)
         return ISOLET_OK;

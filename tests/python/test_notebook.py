@@ -121,6 +121,17 @@ def test_returns(source, text, brief):
     assert values == [text, brief, None]
 
 
+def test_a_last_expression_with_a_richer_form_can_be_displayed():
+    session = isolet.Session(tools=[isolet.Tool(name="ask")])
+    session.run("from IPython.display import HTML")
+    for source, value in ("[1]", "[1]"), ("HTML", "<class 'IPython.display.HTML'>"), ("HTML('a');", None):
+        result = session.run(source, returns="display")
+        assert (result.value, result.displays) == (value, [])
+    (call,) = session.run("HTML(ask())", returns="display").pending
+    result = isolet.Session.load(session.dump()).resume({call.id: "<b>"})
+    assert (result.value, [bundle["text/html"] for bundle in result.displays]) == (None, ["<b>"])
+
+
 def test_returns_holds_for_its_own_turn_and_across_a_pause():
     session = isolet.Session(tools=[isolet.Tool(name="ask")])
     session.run("[ask()]", returns="text")

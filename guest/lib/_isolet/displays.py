@@ -124,6 +124,14 @@ def display(*objects: Any, raw: bool = False, **_options: object) -> None:
             publish(_bundle(value))
 
 
+def display_if_rich(value: object) -> bool:
+    """Displays a value that may have more forms than its text."""
+    methods = (*_METHODS.values(), "_repr_mimebundle_", "_ipython_display_", "to_plotly_json")
+    if is_rich := any(callable(getattr(type(value), method, None)) for method in methods):
+        display(value)
+    return is_rich
+
+
 # ---- The end of a turn ----
 
 

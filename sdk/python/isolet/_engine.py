@@ -544,7 +544,8 @@ def run(source: Source, **options: Unpack[RunOptions]) -> Result:
     clock        returns the time that the program sees, like `time.time`
     argv         the program's `sys.argv`; the first item is also its name in tracebacks
     frames       True to have arrays, Series and DataFrames cross as themselves, both ways
-    returns      "text" for the value as a notebook shows it, "brief" for that only if it is large, or "nothing"
+    returns      "text" for the value as a notebook shows it, "brief" for that only if it is large, "display"
+                 for a display if it has a richer form and else that text, or "nothing"
     check        True to refuse a program that is certain to misuse a tool or a name, before it starts
     wide_maxsize True to have `sys.maxsize` be 2**63 - 1
 

@@ -38,7 +38,7 @@ class RunOptions(ResumeOptions, total=False):
     files: Files | None
     argv: Sequence[str] | None
     seed: int | None
-    returns: Literal["value", "text", "brief", "nothing"] | None
+    returns: Literal["value", "text", "brief", "nothing", "display"] | None
     stdin: Text | None
     env: Mapping[str, str] | None
     wide_maxsize: bool

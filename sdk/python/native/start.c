@@ -214,7 +214,8 @@ static int read_returns(struct start *start, PyObject *name)
         if (PyUnicode_CompareWithASCIIString(name, isolet_returns_name(each)) == 0)
             return 0;
     }
-    PyErr_Format(PyExc_ValueError, "returns must be 'value', 'text', 'brief' or 'nothing', not %.100R", name);
+    PyErr_Format(PyExc_ValueError,
+                 "returns must be 'value', 'display', 'text', 'brief' or 'nothing', not %.100R", name);
     return -1;
 }
 

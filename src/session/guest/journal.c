@@ -60,6 +60,7 @@ enum {
     MODE_MORE = 32,
     MODE_NETWORK = 64,
     MODE_DELETES = 128,
+    MODE_DISPLAY = 256, /* in place of those of `returns` */
 };
 
 static isolet_status check_size(const char *what, uint64_t size, const isolet_limits *limits)
@@ -136,12 +137,14 @@ isolet_status turn_encode(struct buffer *body, const isolet_run_options *options
     bool has_more = options->input.size || size_of_surroundings(around);
     TRY(check(options, limits));
     buffer_put_number(body, number);
-    buffer_put_number(body, (options->flags & ISOLET_RUN_SOURCE_IS_FILE ? MODE_FILE : 0) |
-                                options->returns * MODE_RETURNS |
-                                (options->flags & ISOLET_RUN_FRAMES ? MODE_FRAMES : 0) |
-                                (options->flags & ISOLET_RUN_WIDE_MAXSIZE ? MODE_WIDE : 0) |
-                                (options->flags & ISOLET_RUN_DELETES_FILES ? MODE_DELETES : 0) |
-                                (has_more ? MODE_MORE : 0) | (around->has_network ? MODE_NETWORK : 0));
+    buffer_put_number(
+        body,
+        (options->flags & ISOLET_RUN_SOURCE_IS_FILE ? MODE_FILE : 0) |
+            (options->returns == ISOLET_RETURNS_DISPLAY ? MODE_DISPLAY : options->returns * MODE_RETURNS) |
+            (options->flags & ISOLET_RUN_FRAMES ? MODE_FRAMES : 0) |
+            (options->flags & ISOLET_RUN_WIDE_MAXSIZE ? MODE_WIDE : 0) |
+            (options->flags & ISOLET_RUN_DELETES_FILES ? MODE_DELETES : 0) | (has_more ? MODE_MORE : 0) |
+            (around->has_network ? MODE_NETWORK : 0));
     limits_save(limits, body);
     buffer_put_field(body, bytes_from(options->name));
     TRY(put_args(body, options, limits->message));
@@ -168,7 +171,8 @@ isolet_status turn_decode(isolet_bytes body, struct turn *turn)
     turn->is_wide = modes & MODE_WIDE;
     turn->deletes_files = modes & MODE_DELETES;
     turn->around.has_network = modes & MODE_NETWORK;
-    turn->returns = (isolet_returns)(modes % MODE_FRAMES / MODE_RETURNS);
+    turn->returns =
+        modes & MODE_DISPLAY ? ISOLET_RETURNS_DISPLAY : (isolet_returns)(modes % MODE_FRAMES / MODE_RETURNS);
     turn->limits = limits_load(&reader, NULL);
     turn->name = reader_field(&reader);
     turn->args = reader_field(&reader);

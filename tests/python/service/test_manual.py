@@ -41,7 +41,6 @@ def test_the_file_of_tenants_in_the_manual_works(tmp_path):
 
 
 def test_types_that_are_made_from_the_document_compile(tmp_path):
-    tools = subprocess.check_output([ROOT / "deps/get", "openapi-typescript"], text=True).strip()
     (tmp_path / "use.ts").write_text(
         'import type { paths } from "./api";\n'
         'type Event = paths["/v1/run"]["post"]["responses"][200]["content"]["text/event-stream"];\n'
@@ -51,7 +50,7 @@ def test_types_that_are_made_from_the_document_compile(tmp_path):
         ("openapi-typescript", ROOT / "app/server/openapi.json", "--output", "api.ts"),
         ("tsc", "--strict", "--noEmit", "use.ts"),
     ):
-        subprocess.run([f"{tools}/node_modules/.bin/{name}", *args], cwd=tmp_path, check=True)
+        subprocess.run([ROOT / "node_modules/.bin" / name, *args], cwd=tmp_path, check=True)
 
 
 def test_every_metric_is_listed(server):

@@ -50,6 +50,13 @@ def test_a_long_turn_keeps_the_other_replica_out_until_that_deletes_it(pair, tmp
     assert "was deleted" in finish(working).refusal(409)
 
 
+def test_a_request_is_cancelled_from_the_other_replica_by_its_key(pair, tmp_path):
+    working = pair[0].begin("POST", "/v1/run", {"source": "gate()"}, keyed("k"))
+    wait_until((tmp_path / "calls").exists)
+    assert pair[1].request("DELETE", "/v1/requests/k").status == 204
+    assert "was cancelled" in finish(working).refusal(409)
+
+
 def test_a_replica_that_was_frozen_cannot_commit_over_another(pair, tmp_path):
     one, two = pair
     session = one.session()

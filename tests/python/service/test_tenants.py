@@ -107,7 +107,7 @@ def test_every_route_is_tried_with_another_key(tmp_path, any_state):
         session = owner.session(tools=tools("f"))
         owner.turn(session, "x = 'secret'", files={"file": "secret"})
         waiting = owner.request("POST", f"{session}/run", {"source": "f(x)"}, keyed("k")).json(200, "Result")
-        ids = {"session": session[-32:], "run": waiting["run"], "path": "file"}
+        ids = {"session": session[-32:], "run": waiting["run"], "path": "file", "request": "k"}
         absent = ids | {"session": "0" * 32, "run": "0" * 32}
         for method, path in ROUTES:
             body = {"source": "f(x)"} if method in ("POST", "PUT") else None
@@ -127,12 +127,27 @@ def test_every_route_is_tried_with_another_key(tmp_path, any_state):
         assert owner.request("GET", f"{session}/files/file").text == "secret"
 
 
+@pytest.mark.parametrize("header", ["X-Request-Id", "Idempotency-Key"])
+def test_only_its_tenant_can_cancel_a_request(tmp_path, any_state, header):
+    with Server(*any_state, *write_tenants(tmp_path, a="", b=""), token="operator") as server:
+        source = "print(1); import time; time.sleep(50)"
+        working = server.using("a").begin("POST", "/v1/run", {"source": source}, {header: "a/b c"})
+        server.await_metric("running", 1)
+        server.using("b").request("DELETE", "/v1/requests/a%2Fb%20c").refusal(404)
+        assert server.using("a").request("DELETE", "/v1/requests/a%2Fb%20c").status == 204
+        result = finish(working).json(200, "Result")
+        assert (result["error"]["kind"], result["stdout"]) == ("cancelled", "1\n")
+        assert "is at work" in server.using("a").request("DELETE", "/v1/requests/a%2Fb%20c").refusal(404)
+
+
 def test_a_tenant_has_only_its_own_grants(tmp_path):
     write_tools(tmp_path, ping="echo 1")
     granted = "tools = tools.json\nmount = data=.\nallow = https://granted.invalid/"
     probe = "import os\n'ping' in dir(), os.path.exists('data')"
     with Server(*write_tenants(tmp_path, a=granted, b="")) as server:
         assert [server.using(key).run(probe)["value"] for key in "ab"] == [[True, True], [False, False]]
+        offers = [server.using(key).request("GET", "/v1/service").json(200, "Offer") for key in "ab"]
+        assert [(it["tools"], it["network"]) for it in offers] == [([{"name": "ping"}], True), ([], False)]
         ran = server.using("b").run("import requests; requests.get('https://granted.invalid/')")
         assert (ran["ok"], ran["calls"]) == (False, [])
 
