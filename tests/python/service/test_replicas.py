@@ -6,7 +6,6 @@ import itertools
 import json
 import random
 import signal
-import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +14,8 @@ import pytest
 
 from cli.command import wait_until, write_tools
 from service.client import GATE, Server, answers, finish, keyed, tools, write_tenants
-from service.postgres import free_address, program
+from service.nginx import nginx
+from service.postgres import free_address
 
 
 @pytest.fixture
@@ -95,27 +95,6 @@ def test_quotas_count_what_every_replica_did(tmp_path, postgres):
 
 
 # ---- Under load, while replicas and the database die ----
-
-
-@contextlib.contextmanager
-def nginx(folder, upstreams):
-    """Gives the address of one that takes these addresses in turn."""
-    host, port = free_address()
-    servers = "".join(f"server {host}:{port} max_fails=0;" for host, port in upstreams)
-    paths = "".join(
-        f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
-    )
-    (folder / "nginx.conf").write_text(
-        f"daemon off; master_process off; pid nginx.pid; events {{}} http {{ access_log off; {paths}"
-        f"upstream replicas {{ {servers} }}"
-        f"server {{ listen {host}:{port}; location / {{ proxy_pass http://replicas; }} }} }}"
-    )
-    with subprocess.Popen([program("nginx"), "-p", folder, "-c", "nginx.conf", "-e", "nginx.log"]) as process:
-        try:
-            wait_until((folder / "nginx.pid").exists)
-            yield host, port
-        finally:
-            process.terminate()
 
 
 class Caller:
