@@ -24,8 +24,10 @@ export function connect(onConnected: (offer: Offer) => void): void {
     try {
       service.offer = await ask<Offer>("GET", "v1/service");
     } catch (error) {
-      if (error instanceof Refusal && error.status !== 401) announce("notice", messageOf(error));
-      return error instanceof Refusal;
+      const isFinal = error instanceof Refusal && error.status < 500 && error.status !== 429;
+      if (!isFinal) void look();
+      else if (error.status !== 401) announce("notice", messageOf(error));
+      return isFinal;
     }
     form.hidden = true;
     remember("token", service.token);

@@ -7,7 +7,6 @@ import { isRefusedOutright, Outcome } from "./outcome";
 import { ask, messageOf, send, service } from "./service";
 import { session } from "./session";
 import { timelines } from "./timeline";
-import { demoTools } from "./tools";
 import { type Program, Stopped, Turn } from "./turn";
 
 export interface CellHost {
@@ -29,8 +28,15 @@ function checkInputs(text: string): void {
     throw new Error('The inputs must be a JSON object, such as {"n": 3}.');
 }
 
+function textOf({ calls }: Turn): string {
+  return [...calls.values()]
+    .flatMap(({ text, wasted }) => (wasted ? [] : [text]))
+    .sort()
+    .join();
+}
+
 export class Cell {
-  readonly node = element("section", { className: "cell card" });
+  readonly node = element("section", { className: "cell card", tabIndex: -1 });
   private readonly editor: EditorView;
   private readonly inputs = element("textarea", { rows: 2, spellcheck: false });
   private readonly runButton = button("run main", "Run", () => this.run());
@@ -39,8 +45,10 @@ export class Cell {
   private readonly staleNote = note();
   private readonly below = element("div");
   /** What is waiting or at work. */
-  private turn?: Turn;
+  private turns: Turn[] = [];
+  private earlierStatus = "";
   private isWaiting = false;
+  private isComparing = false;
   /** What the outcome below is of. */
   private shown?: { program: Program; isOfEndedSession: boolean };
 
@@ -94,17 +102,17 @@ export class Cell {
   }
 
   stop(): void {
-    void this.turn?.stop();
-    if (this.isWaiting) this.end("It did not run.");
+    for (const turn of this.turns) void turn.stop();
+    if (this.isWaiting) this.skip("It did not run.");
   }
 
   skipIfWaiting(): void {
-    if (this.isWaiting) this.end("It did not run, since a cell before it did not finish.");
+    if (this.isWaiting) this.skip("It did not run, since a cell before it did not finish.");
   }
 
   /** Its last outcome stays until its place in the line comes. */
   async run(): Promise<void> {
-    if (this.turn) return;
+    if (this.turns.length) return;
     const { program } = this;
     const outcome = new Outcome();
     const turn = new Turn(outcome);
@@ -114,15 +122,16 @@ export class Cell {
     };
     this.begin(turn);
     try {
-      checkInputs(program.inputs);
       await session.use(async (path) => {
-        if (this.turn !== turn) return;
+        if (!this.turns.includes(turn)) return;
+        checkInputs(program.inputs);
         show();
         await this.take(turn, path, program, outcome);
       });
     } catch (error) {
-      if (this.turn !== turn) return;
+      if (!this.turns.includes(turn)) return;
       show();
+      this.shown = undefined;
       this.end(outcome.fail(error, false));
       this.host.interrupted();
     }
@@ -134,6 +143,7 @@ export class Cell {
     let status: string;
     let hasFinished = false;
     this.work("Running…");
+    session.noteStart();
     try {
       const result = await turn.run(path, program);
       session.noteTurn(!result.rolled_back);
@@ -160,35 +170,34 @@ export class Cell {
     if (hidden > 0 && this.node.getBoundingClientRect().top < innerHeight) scrollBy(0, hidden + 10);
   }
 
-  /** A comparison would repeat real calls, so it is offered only after a turn that made none. */
+  /** A comparison runs the cell again, so it is offered only where no call can be real. */
   private callsOf(turn: Turn, program: Program): HTMLElement {
     const box = element("div", { className: "calls" }, ...timelines({ "Tool calls": turn }));
-    const names = demoTools().map(({ name }) => name);
-    if (![...turn.calls.values()].every(({ name }) => names.includes(name))) return box;
-    const warning =
-      service.offer?.tools.length || service.offer?.network
-        ? " A real tool that it calls then will act."
-        : "";
-    const about = `Runs the cell twice more with one seed, each time in a copy of the session as it is now.${warning}`;
-    const compare = button("compare", "Compare with early reads off", () => this.compare(program, box));
-    box.append(element("div", { className: "bar" }, compare, element("span", { className: "faint" }, about)));
+    if (service.offer?.tools.length || service.offer?.network) return box;
+    const about = "Runs the cell twice more with one seed, each time in a copy of the session as it is then.";
+    const compared = element("div", { className: "compared" });
+    const compare = button("compare", "Compare with early reads off", () =>
+      this.compare(program, turn, compared),
+    );
+    box.append(
+      element("div", { className: "bar" }, compare, element("span", { className: "faint" }, about)),
+      compared,
+    );
     return box;
   }
 
-  private async compare(program: Program, box: HTMLElement): Promise<void> {
-    if (this.turn) return;
-    const status = this.status.textContent;
+  private async compare(program: Program, first: Turn, box: HTMLElement): Promise<void> {
+    if (this.turns.length) return;
     const seed = Math.floor(Math.random() * 2 ** 32);
     const [on, off] = [new Turn(undefined, { seed }), new Turn(undefined, { seed, early: false })];
     const failures = new Set<string>();
-    this.begin(on);
+    this.begin(on, off);
     try {
       await session.use(async (path) => {
-        if (this.turn !== on) return;
+        if (!this.turns.includes(on)) return;
         this.work("Comparing…");
         for (const turn of [on, off]) {
           const copy = `v1/sessions/${(await ask<{ session: string }>("POST", `${path}/fork`)).session}`;
-          this.turn = turn;
           const { error } = await turn
             .run(copy, program)
             .finally(() => send("DELETE", copy).catch(() => undefined));
@@ -196,17 +205,32 @@ export class Cell {
           if (error) failures.add(error.type);
         }
         box.replaceChildren(...timelines({ "Early reads on": on, "Early reads off": off }));
+        if (textOf(off) !== textOf(first))
+          box.append(
+            note(
+              "These are not the calls above: the cell depends on chance, or on variables that have changed.",
+            ),
+          );
         if (failures.size)
           box.append(note(`In the copies, the cell failed with ${[...failures].join(" and ")}.`));
       });
     } catch (error) {
       box.append(note(`The comparison did not finish. ${messageOf(error)}`));
     }
-    if (this.turn === on || this.turn === off) this.end(status);
+    if (this.turns.includes(on)) this.end(this.earlierStatus);
   }
 
-  private begin(turn: Turn): void {
-    this.turn = turn;
+  /** An outcome that is still shown keeps its own status. */
+  private skip(words: string): void {
+    this.end(this.shown ? this.earlierStatus : words);
+    if (this.shown && !this.isComparing) this.below.prepend(note(`${words} This is from its last run.`));
+  }
+
+  private begin(...turns: Turn[]): void {
+    this.turns = turns;
+    this.isComparing = turns.length > 1;
+    this.earlierStatus = this.status.textContent;
+    this.below.querySelector(":scope > .note")?.remove();
     this.isWaiting = true;
     this.status.textContent = "Waiting…";
     this.refresh();
@@ -219,7 +243,7 @@ export class Cell {
   }
 
   private end(status: string): void {
-    this.turn = undefined;
+    this.turns = [];
     this.work(status);
   }
 
@@ -228,11 +252,13 @@ export class Cell {
     const isEdited =
       shown && (shown.program.source !== program.source || shown.program.inputs !== program.inputs);
     const edited = isEdited ? "The cell has been edited since this ran." : "";
-    this.staleNote.textContent = shown?.isOfEndedSession ? "This ran in a session that has ended." : edited;
+    this.staleNote.textContent = shown?.isOfEndedSession ? "This is from an earlier session." : edited;
     this.staleNote.hidden = !this.staleNote.textContent;
     this.node.classList.toggle("stale", !this.staleNote.hidden);
-    this.node.ariaBusy = String(Boolean(this.turn));
-    this.runButton.disabled = Boolean(this.turn);
-    this.stopButton.disabled = !this.turn;
+    this.node.ariaBusy = String(this.turns.length > 0);
+    if ([this.runButton, this.stopButton].some((it) => it === document.activeElement))
+      this.node.focus({ preventScroll: true });
+    this.runButton.disabled = this.turns.length > 0;
+    this.stopButton.disabled = !this.turns.length;
   }
 }

@@ -61,10 +61,6 @@ export async function listFiles(path: string): Promise<void> {
   }
 }
 
-export function hasFiles(): boolean {
-  return list.childElementCount > 0;
-}
-
 /** It is read first, since the browser would report a folder or a vanished file as a broken connection. */
 async function upload(file: File): Promise<void> {
   const most = service.offer?.max_body ?? Infinity;
@@ -79,10 +75,13 @@ async function upload(file: File): Promise<void> {
 }
 
 async function uploadAll(files: File[]): Promise<void> {
+  if (!files.length) return;
+  const before = [...list.querySelectorAll("[title]")].map((link) => link.textContent);
+  announce("notice", "Adding the files, after any cell that is running…");
   const outcomes = await Promise.allSettled(files.map(upload));
   const lines = outcomes.map((outcome, index) => {
     const name = files[index]?.name ?? "";
-    if (outcome.status === "fulfilled") return `Added ${name}.`;
+    if (outcome.status === "fulfilled") return `${before.includes(name) ? "Replaced" : "Added"} ${name}.`;
     return `${name} ${outcome.reason instanceof Silence ? "may not have been" : "was not"} added. ${messageOf(outcome.reason)}`;
   });
   const failures = lines.filter((_, index) => outcomes[index]?.status === "rejected");

@@ -1,7 +1,7 @@
-/** The list of cells. Every change to it is stored at once, and nothing replaces what the user has written. */
+/** The list of cells. Every change to it is stored at once. */
 import { Cell, type CellHost } from "./cell";
 import { announce, button, find } from "./dom";
-import { recall, remember } from "./storage";
+import { onChangeElsewhere, recall, recallLasting, remember } from "./storage";
 import type { Program } from "./turn";
 
 export class Notebook implements CellHost {
@@ -12,6 +12,23 @@ export class Notebook implements CellHost {
   constructor(first: string[]) {
     const programs = recall<Program[]>("cells") ?? first.map((source) => ({ source, inputs: "" }));
     for (const program of programs) this.insert(new Cell(program, this), this.cells.length);
+    onChangeElsewhere("cells", () => this.offerOthers());
+  }
+
+  private offerOthers(): void {
+    const others = recallLasting<Program[]>("cells") ?? [];
+    const add = button("plain", "Add its cells here", () => {
+      const lacking = others.filter(
+        ({ source }) => !this.cells.some(({ program }) => program.source === source),
+      );
+      for (const program of lacking) this.insert(new Cell(program, this), this.cells.length);
+      this.changed();
+    });
+    announce(
+      "notice",
+      "Another tab has changed its notebook. Once both are closed, only the one that you edited last is kept. ",
+      add,
+    );
   }
 
   append(sources: string[]): void {
@@ -41,6 +58,7 @@ export class Notebook implements CellHost {
     cell.node.remove();
     this.cells.splice(place, 1);
     this.removed.push({ cell, place });
+    (this.cells[place] ?? this.cells.at(-1))?.node.focus({ preventScroll: true });
     this.changed();
     this.offerUndo();
   }

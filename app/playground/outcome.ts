@@ -1,5 +1,5 @@
 /** All that is shown under a cell for one turn, and the words for how it ended. */
-import { display } from "./displays";
+import { display, TAGS_MAX } from "./displays";
 import { count, element, note, shorten } from "./dom";
 import { limitText } from "./offer";
 import { Output } from "./output";
@@ -15,6 +15,7 @@ export class Outcome implements Listener {
   private readonly printed = new Output();
   private readonly displays = element("div", { className: "displays" });
   readonly node = element("div", { className: "outcome" }, this.printed.node, this.displays);
+  private readonly room = { tags: TAGS_MAX };
   private displayed = 0;
   private isTruncated = false;
 
@@ -24,7 +25,7 @@ export class Outcome implements Listener {
 
   result(result: Result): void {
     for (const bundle of result.displays)
-      if (this.displayed++ < DISPLAYS_MAX) this.displays.append(...display(bundle));
+      if (this.displayed++ < DISPLAYS_MAX) this.displays.append(...display(bundle, this.room));
     this.isTruncated ||= result.truncated;
     if (result.warning) this.node.append(note(result.warning));
   }
@@ -55,11 +56,7 @@ export class Outcome implements Listener {
     this.node.append(element("div", { className: "error" }, element("strong", {}, messageOf(error))));
     if (!mayHaveRun) return "It did not run.";
     const rest = error instanceof Silence ? "some or all of it" : "some of it";
-    this.node.append(
-      note(
-        `The service may have run ${rest}, and tools that it called may have acted. Any output above came before that.`,
-      ),
-    );
+    this.node.append(note(`The service may have run ${rest}, and tools that it called may have acted.`));
     return "It may have partly run.";
   }
 
@@ -96,6 +93,10 @@ export class Outcome implements Listener {
     );
     this.node.append(element("div", { className: "error" }, headline, lines));
     lines.scrollTop = lines.scrollHeight;
+    if (/ImportError|ModuleNotFoundError/.test(type) && message.includes("image"))
+      this.node.append(
+        note("On this page, choose an image in the menu at the top. It lists those that the service offers."),
+      );
     if (message.includes("No space left on device"))
       this.node.append(
         note(`The files limit is ${limitText("files")}, in at most 10,000 files and folders.`),

@@ -5,6 +5,15 @@ import type { Stream } from "./service";
 const DRAW_MS = 60;
 const END = { characters: 10_000, lines: 200 };
 
+// eslint-disable-next-line no-control-regex
+const COLOURS = /\x1b\[[\d;]*[mK]/g;
+
+/** As a terminal would leave it, but for the colours: a carriage return starts its line again. */
+function plain(text: string): string {
+  const lines = text.replace(COLOURS, "").split("\n");
+  return lines.map((line) => line.split("\r").filter(Boolean).at(-1) ?? "").join("\n");
+}
+
 export class Output {
   readonly node = element("div", { className: "output" });
   private readonly box = element("pre", { className: "wraps", tabIndex: 0 });
@@ -40,7 +49,7 @@ export class Output {
         `\n… ${count(tail - head)} characters are not shown …\n`,
       );
       box.replaceChildren(...this.pieces(0, head), gap, ...this.pieces(tail, text.length));
-      const all = button("plain", "Download all of it", () => download("output.txt", this.text));
+      const all = button("plain", "Download what was kept", () => download("output.txt", this.text));
       box.after(note("The output is long, so its middle is not shown. ", all));
     }
     if (follows) box.scrollTop = box.scrollHeight;
@@ -50,15 +59,15 @@ export class Output {
     const pieces: (Node | string)[] = [];
     let at = from;
     for (const { start, end } of this.errors.filter((range) => range.end > from && range.start < to)) {
-      pieces.push(this.text.slice(at, Math.max(start, at)));
+      pieces.push(plain(this.text.slice(at, Math.max(start, at))));
       pieces.push(
         element(
           "span",
           { className: "stderr" },
-          this.text.slice(Math.max(start, at), (at = Math.min(end, to))),
+          plain(this.text.slice(Math.max(start, at), (at = Math.min(end, to)))),
         ),
       );
     }
-    return [...pieces, this.text.slice(at, to)];
+    return [...pieces, plain(this.text.slice(at, to))];
   }
 }

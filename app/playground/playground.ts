@@ -2,7 +2,7 @@
 import { connect } from "./access";
 import { announce, element, find, onClick } from "./dom";
 import { EXAMPLES, FIRST } from "./examples";
-import { hasFiles, listFiles, showFiles, takeFiles } from "./files";
+import { listFiles, showFiles, takeFiles } from "./files";
 import { Notebook } from "./notebook";
 import { showOffer } from "./offer";
 import type { Offer } from "./service";
@@ -14,7 +14,8 @@ const examples = find("example", HTMLSelectElement);
 let keepingAlive: number | undefined;
 
 async function restart(image: string): Promise<void> {
-  if (hasFiles() && !confirm("A new session starts without this one's variables and files. Go on?")) {
+  const { id, turns } = session.known;
+  if (id && turns !== 0 && !confirm("A new session starts without this one's variables and files. Go on?")) {
     images.value = session.known.image ?? "";
     return;
   }
@@ -71,6 +72,13 @@ onClick(find("new-session", HTMLElement), () => restart(images.value));
 onClick(find("run-all", HTMLElement), () => notebook.cells.map((cell) => cell.run()));
 onClick(find("add-cell", HTMLElement), () => notebook.append([""]));
 takeFiles();
-if (session.known.id)
-  announce("notice", "The session from before the reload goes on, with its variables and files.");
+if (session.known.id) {
+  const cut = " The reload cut a cell off: its turn was most likely undone, but its tools may have acted.";
+  announce(
+    "notice",
+    "The session from before the reload goes on, with its variables and files.",
+    session.known.isInTurn ? cut : "",
+  );
+  if (session.known.isInTurn) session.noteTurn("perhaps");
+}
 connect(onConnected);

@@ -8,14 +8,20 @@ interface Known {
   image?: string;
   /** The turns that it has kept, which tracebacks count by; unknown after a reply was lost. */
   turns?: number;
+  isInTurn?: boolean;
 }
 
+/** A tab leaves its session in storage only as it closes, so a copy of a tab that is open gets none. */
 let known = recall<Known>("session") ?? {};
+const hide = (): void => remember("session", { image: known.image });
+hide();
+addEventListener("pageshow", hide);
+addEventListener("pagehide", () => remember("session", known));
+
 let line: Promise<unknown> = Promise.resolve();
 
 function update(changes: Known): void {
   known = { ...known, ...changes };
-  remember("session", known);
 }
 
 function forget(): void {
@@ -72,7 +78,10 @@ export const session = {
       if (path) await task(path);
     }),
 
+  noteStart: (): void => update({ isInTurn: true }),
+
   noteTurn(kept: boolean | "perhaps"): void {
+    update({ isInTurn: false });
     update({
       turns: kept === "perhaps" || known.turns === undefined ? undefined : known.turns + Number(kept),
     });

@@ -3,13 +3,24 @@ import { announce } from "./dom";
 
 const PREFIX = "isolet.";
 
-export function recall<Value>(name: string): Value | undefined {
+function read<Value>(storage: () => Storage, name: string): Value | undefined {
   try {
-    const text = sessionStorage.getItem(PREFIX + name) ?? localStorage.getItem(PREFIX + name);
-    return text === null ? undefined : (JSON.parse(text) as Value);
+    return (JSON.parse(storage().getItem(PREFIX + name) ?? "null") as Value | null) ?? undefined;
   } catch {
     return undefined;
   }
+}
+
+export function recallLasting<Value>(name: string): Value | undefined {
+  return read(() => localStorage, name);
+}
+
+export function recall<Value>(name: string): Value | undefined {
+  return read<Value>(() => sessionStorage, name) ?? recallLasting(name);
+}
+
+export function onChangeElsewhere(name: string, act: () => void): void {
+  addEventListener("storage", ({ key }) => key === PREFIX + name && act());
 }
 
 export function remember(name: string, value: unknown, lasting = false): void {

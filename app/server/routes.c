@@ -277,7 +277,9 @@ static void delete_run(struct job_request *asked)
 /* A request at work on another replica is known only by its key. */
 static void cancel_request(struct job_request *asked)
 {
-    char *name = must(evhttp_uridecode(asked->path, false, NULL));
+    size_t size;
+    char *name = must(evhttp_uridecode(asked->path, false, &size));
+    name[strlen(name) == size ? size : 0] = '\0'; /* no request has a NUL in its name, or an empty one */
     asked->order.key_to_cancel = name;
     if (jobs_cancel_named(tenant_of(asked), name))
         send_text(asked, STATUS_NO_CONTENT, "", "");

@@ -127,6 +127,10 @@ def test_a_last_expression_with_a_richer_form_can_be_displayed():
     for source, value in ("[1]", "[1]"), ("HTML", "<class 'IPython.display.HTML'>"), ("HTML('a');", None):
         result = session.run(source, returns="display")
         assert (result.value, result.displays) == (value, [])
+    for form in "None", "5", "'x' * (40 << 20)":
+        source = f"type('Odd', (), {{'_repr_html_': lambda _: {form}, '__repr__': lambda _: 'odd'}})()"
+        result = session.run(source, returns="display")
+        assert (result.value, result.displays) == ("odd", [])
     (call,) = session.run("HTML(ask())", returns="display").pending
     result = isolet.Session.load(session.dump()).resume({call.id: "<b>"})
     assert (result.value, [bundle["text/html"] for bundle in result.displays]) == (None, ["<b>"])

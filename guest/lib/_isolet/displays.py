@@ -20,6 +20,8 @@ _METHODS = {
     "application/json": "_repr_json_",
 }
 _BINARY = {"image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf"}
+_RICH = (*_METHODS.values(), "_repr_mimebundle_", "to_plotly_json")
+_RICH_BYTES = 8 << 20
 _NOTEBOOK_COLUMNS = 20
 _BRIEF_ITEMS = 5_000
 
@@ -125,10 +127,16 @@ def display(*objects: Any, raw: bool = False, **_options: object) -> None:
 
 
 def display_if_rich(value: object) -> bool:
-    """Displays a value that may have more forms than its text."""
-    methods = (*_METHODS.values(), "_repr_mimebundle_", "_ipython_display_", "to_plotly_json")
-    if is_rich := any(callable(getattr(type(value), method, None)) for method in methods):
-        display(value)
+    """Displays a value that has more forms than its text. A form that is wrong or too large does not count."""
+    if core.is_scout() or not any(hasattr(type(value), method) for method in _RICH):
+        return False
+    try:
+        bundle = {kind: _content(kind, data) for kind, data in _bundle(value).items() if data is not None}
+    except (TypeError, ValueError):
+        return False
+    size = sum(len(data) for data in bundle.values() if isinstance(data, (str, bytes)))
+    if is_rich := len(bundle) > 1 and size <= _RICH_BYTES:
+        core.show([bundle])
     return is_rich
 
 

@@ -3,6 +3,8 @@
 import json
 import os
 import re
+import select
+import socket
 
 import pytest
 from selenium.webdriver import ActionChains
@@ -115,7 +117,8 @@ def test_a_new_session_starts_afresh_and_marks_old_results(page):
     assert "edited since" in cell.text
     assert cell.value() == "1"
     page["#new-session"].click()
-    wait_until(lambda: "session that has ended" in cell.text)
+    page.node.switch_to.alert.accept()
+    wait_until(lambda: "an earlier session" in cell.text)
     assert cell.run()[".error strong"].text.startswith("NameError")
 
 
@@ -123,6 +126,39 @@ def test_run_all_stops_at_a_failure(page):
     page.cell().paste("1 / 0")
     page["#run-all"].click()
     assert page.cell(1).wait()[".status"].text.startswith("It did not run, since")
+
+
+def test_run_all_goes_as_far_as_a_cell_with_wrong_inputs(page):
+    page["#add-cell"].click()
+    page.cell(1)[".inputs"].click()
+    page.cell(1)["textarea"].send_keys("{")
+    page["#run-all"].click()
+    statuses = [page.cell(place).wait()[".status"].text[:15] for place in range(3)]
+    assert statuses == ["Turn 1. Finishe", "It did not run.", "It did not run,"]
+
+
+def test_a_run_that_never_starts_leaves_the_last_outcome_with_its_status(page):
+    cell = page.cell().run("weather('Oslo')")
+    status, slow = cell[".status"].text, page.cell(1).start("import time; time.sleep(50)")
+    for button, says_so in (".compare", False), (".run", True):
+        cell[button].click()
+        cell[".stop"].click()
+        assert (cell[".status"].text, "from its last run" in cell.text) == (status, says_so)
+    slow[".stop"].click()
+
+
+def test_a_second_tab_has_its_own_session_and_its_cells_can_be_taken(page):
+    browser, first = page.node, page.node.current_window_handle
+    page.cell().run("x = 1")
+    browser.execute_script("window.open(location.href)")
+    browser.switch_to.window(*set(browser.window_handles) - {first})
+    page.await_start()
+    assert page.cell().value("'x' in dir()") == "False"
+    browser.close()
+    browser.switch_to.window(first)
+    page.await_text("#notice", "Another tab")
+    page["#notice button"].click()
+    assert page.cell(2).value() == "True"
 
 
 def test_the_editor_indents_and_numbers_its_lines(page):
@@ -148,6 +184,14 @@ def test_nothing_that_was_written_is_lost(page):
     assert page.cell(1).value("kept") == "'é'"
 
 
+def test_a_reload_tells_of_the_cell_that_it_cut_off(page):
+    cell = page.cell().start("import time; print('\\x1b[31m1%\\r2%'); time.sleep(50)")
+    wait_until(lambda: cell.texts(".output") == ["2%"])
+    page.reload()
+    assert "cut a cell off" in page["#notice"].text
+    assert page.cell().value("1") == "1"
+
+
 # ---- What a guest gives ----
 
 
@@ -160,12 +204,15 @@ def test_guest_text_stays_text(page):
     assert cell[".status"].text.startswith("Turn 1. Failed")
 
 
-def test_guest_markup_runs_no_script_and_loads_nothing(browser, tmp_path):
+def test_guest_markup_runs_no_script_and_loads_nothing(browser):
     script = "top.document.title = sessionStorage['isolet.token']"
-    with Server(token="s3cret") as server, Server("--audit", tmp_path / "log") as other:
+    with Server(token="s3cret") as server, socket.create_server(("127.0.0.1", 0)) as other:
+        url = "http://{}:{}".format(*other.getsockname())
         html = f"""<script>{script}</script><img src=x onerror="{script}"><a href="javascript:{script}">a</a>
-            <img src="{other.url}/v1/a"><link rel=stylesheet href="{other.url}/v1/b"><iframe src="{other.url}/v1/c"></iframe>
-            <style>@import "{other.url}/v1/d";</style><a href="{other.url}/v1/e" target=_top>b</a><a href="{other.url}/v1/f">c</a>"""
+            <img src="{url}/v1/a"><link rel=stylesheet href="{url}/v1/b"><iframe src="{url}/v1/c"></iframe>
+            <style>@import "{url}/v1/d";</style><a href="{url}/v1/e" target=_top>b</a><a href="{url}/v1/f">c</a>
+            <div><template shadowrootmode=open><LINK rel=preconnect href="{url}"></template></div>
+            <form><math><mtext></form><form><mglyph><style></math><link/rel=preconnect href="{url}">"""
         svg = f'<svg width="9" height="9" onload="{script}"><script>{script}</script></svg>'
         page = Page(browser, server.url)
         page["#token"].send_keys("s3cret\n")
@@ -175,13 +222,13 @@ def test_guest_markup_runs_no_script_and_loads_nothing(browser, tmp_path):
         assert [image.get_property("naturalWidth") for image in cell.all("img")] == [9, 1]
         assert "has scripts, which the page does not run" in cell.text
         browser.switch_to.frame(cell["iframe"])
-        for link in wait_until(lambda: page.all("a")):
+        for link in wait_until(lambda: page.all("[href]:not(:empty)")):
             link.click()
         browser.switch_to.default_content()
-        assert (page.cell(1).value("1"), browser.title, (tmp_path / "log").read_text()) == (
+        assert (page.cell(1).value("1"), browser.title, select.select([other], [], [], 0.5)[0]) == (
             "1",
             "Isolet playground",
-            "",
+            [],
         )
 
 
@@ -226,8 +273,9 @@ def test_a_long_traceback_shows_its_message_and_its_end(page):
             "middle is not shown",
         ),
         ("for n in range(5000): display(n)", "first 50 of 5,000 displays"),
+        ("display({'text/html': '<div>' * 60_000}, raw=True)", "20,000 tags in a turn"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_what_is_too_much_is_named_and_not_drawn(page, source, words):
     cell = page.cell().run(source)
@@ -246,10 +294,20 @@ def test_a_program_runs_once_until_a_comparison_is_asked_for(page, server):
     assert server.metric("runs_total", outcome="ok") == before + 1
     sessions = server.metric("sessions")
     cell[".compare"].click()
-    on, off = cell.wait().texts(".timeline")
+    on, off = cell.wait().texts(".compared .timeline")
     assert (on, len(on.split("\n")), server.metric("sessions")) == (off, 4, sessions)
-    assert len(starts_of(cell, ".timeline:nth-of-type(1)")) <= 2
-    assert len(starts_of(cell, ".timeline:nth-of-type(2)")) == 4
+    assert len(starts_of(cell, ".compared .timeline:nth-of-type(1)")) <= 2
+    assert len(starts_of(cell, ".compared .timeline:nth-of-type(2)")) == 4
+
+
+def test_a_comparison_of_other_calls_says_so(page):
+    page.cell(0).run("todo = ['Oslo']")
+    cell = page.cell(1).run("while todo: weather(todo.pop())")
+    cell[".compare"].click()
+    assert ("not the calls above" in cell.wait().text, cell.texts(".timeline code")) == (
+        True,
+        ["weather('Oslo')"],
+    )
 
 
 def test_the_made_up_tools_check_their_arguments(page):
@@ -266,6 +324,7 @@ def test_real_tools_are_listed_and_never_compared(browser, tmp_path):
     with Server("--tools", write_tools(tmp_path, book=("echo 5", {"description": "<b>Real"}))) as server:
         page = Page(browser, server.url)
         assert (page["#operator-tools"].text, len(page.all("#demo-tools li"))) == ("book(…)\n<b>Real", 2)
+        assert page.cell().run("weather('Oslo')").all(".compare") == []
         call = "book({'3': None, '1': [True, 1.0]}, {1: b'\\xff'}, 9007199254740993, k={'a'})"
         assert (page.cell().value(call), page.texts(".timeline code"), page.all(".compare")) == (
             "5",

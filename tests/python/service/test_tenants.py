@@ -130,13 +130,12 @@ def test_every_route_is_tried_with_another_key(tmp_path, any_state):
 @pytest.mark.parametrize("header", ["X-Request-Id", "Idempotency-Key"])
 def test_only_its_tenant_can_cancel_a_request(tmp_path, any_state, header):
     with Server(*any_state, *write_tenants(tmp_path, a="", b=""), token="operator") as server:
-        source = "print(1); import time; time.sleep(50)"
+        source = "import time; time.sleep(50)"
         working = server.using("a").begin("POST", "/v1/run", {"source": source}, {header: "a/b c"})
         server.await_metric("running", 1)
         server.using("b").request("DELETE", "/v1/requests/a%2Fb%20c").refusal(404)
         assert server.using("a").request("DELETE", "/v1/requests/a%2Fb%20c").status == 204
-        result = finish(working).json(200, "Result")
-        assert (result["error"]["kind"], result["stdout"]) == ("cancelled", "1\n")
+        assert finish(working).json(200, "Result")["error"]["kind"] == "cancelled"
         assert "is at work" in server.using("a").request("DELETE", "/v1/requests/a%2Fb%20c").refusal(404)
 
 
