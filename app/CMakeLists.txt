@@ -22,6 +22,16 @@ add_custom_command(
   COMMENT "Bundling the playground"
   VERBATIM)
 
+# It also has the Python SDK's words for a model.
+set(wording _annotations.py _schemas.py _stubs.py _tools.py _typelist.py _wording.py)
+list(TRANSFORM wording PREPEND ${PROJECT_SOURCE_DIR}/sdk/python/isolet/)
+foreach(file ${wording} server/prompt.py)
+  cmake_path(GET file FILENAME name)
+  configure_file(${file} ${assets}/${name} COPYONLY)
+  set_property(SOURCE server/prompt.c APPEND PROPERTY OBJECT_DEPENDS ${assets}/${name})
+endforeach()
+set_source_files_properties(server/prompt.c PROPERTIES COMPILE_DEFINITIONS ASSETS="${assets}")
+
 file(GLOB sources CONFIGURE_DEPENDS */*.c)
 set_source_files_properties(server/pages.c PROPERTIES COMPILE_DEFINITIONS ASSETS="${assets}"
                             OBJECT_DEPENDS ${assets}/playground.js)
@@ -34,7 +44,7 @@ target_include_directories(isolet-app PUBLIC .)
 target_include_directories(isolet-app SYSTEM PRIVATE ${POSTGRES_INCLUDE})
 target_link_libraries(isolet-app PUBLIC wire llhttp ${EVENT_EXTRA_LIBRARY} ${EVENT_CORE_LIBRARY} ${RESOLV_LIBRARY}
                       ${SQLITE_LIBRARY} ${CRYPTO_LIBRARY} ${ZSTD_LIBRARY} ${ISOLET_SYSTEM_LIBRARIES})
-add_executable(isolet-cli main.c ../src/base/digest.c ../src/os/linux_draft.c)
+add_executable(isolet-cli main.c ../src/base/digest.c ../src/os/draft.c)
 target_link_libraries(isolet-cli PRIVATE isolet-app isolet)
 file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(isolet-cli PROPERTIES OUTPUT_NAME isolet RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}

@@ -13,7 +13,7 @@ struct config {
     uint64_t workers, connections_max, running_max, sessions_max;
     uint64_t body_max, memory_max;
     double idle, client_timeout, drain;
-    bool logs, audits_content;
+    bool logs, audits_content, is_child;
 
     bool has_token;
     struct sha256 token;

@@ -125,7 +125,7 @@ static void sweep(struct connection *connection)
     upkeep.is_behind = swept == SWEEP_MAX;
 }
 
-static uint64_t keys_max(void)
+uint64_t ledger_keys_max(void)
 {
     return config.state ? KEYS_MAX : KEYS_MAX_IN_MEMORY;
 }
@@ -183,7 +183,7 @@ static bool keep_up(struct task *task UNUSED, struct connection *connection)
         upkeep.reports[i].stored = (struct holdings){0};
         add_totals(connection, &upkeep.reports[i]);
         if (upkeep.reports[i].prunes)
-            keys_prune(connection, upkeep.reports[i].name, keys_max(), upkeep.reports[i].room);
+            keys_prune(connection, upkeep.reports[i].name, ledger_keys_max(), upkeep.reports[i].room);
     }
     read_totals(connection);
     read_holdings(connection);
@@ -249,7 +249,7 @@ static void plan_pruning(struct report *report)
                                 : size_min(quotas->memory, config.memory_max) / 16;
     report->room = must_go ? size_min(report->room, MIB) : report->room;
     report->prunes =
-        must_go || account->new_keys > keys_max() / 10 || account->new_key_bytes > report->room / 10;
+        must_go || account->new_keys > ledger_keys_max() / 10 || account->new_key_bytes > report->room / 10;
     if (report->prunes)
         account->new_keys = account->new_key_bytes = 0;
 }

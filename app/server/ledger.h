@@ -17,3 +17,6 @@ void ledger_note_change(struct tenant *tenant, struct holdings before, struct ho
 
 /* Saves the totals, and closes the database. */
 void ledger_stop(void);
+
+/* A tenant's newest keys, up to this many, are kept until they expire. */
+uint64_t ledger_keys_max(void);

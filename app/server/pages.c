@@ -61,6 +61,18 @@ static void put_tool(struct evbuffer *out, yyjson_val *tool)
     put_text(out, "}");
 }
 
+void page_put_commands(struct evbuffer *out, const struct policy *policy)
+{
+    const struct toolset *set = policy->settings.tools;
+    yyjson_arr_iter tools = yyjson_arr_iter_with(set ? yyjson_doc_get_root(set->document) : NULL);
+    put_text(out, "[");
+    for (yyjson_val *tool; (tool = yyjson_arr_iter_next(&tools));) {
+        put_text(out, tools.idx > 1 ? "," : "");
+        put_tool(out, tool);
+    }
+    put_text(out, "]");
+}
+
 void page_put_offer(struct evbuffer *out, const struct policy *policy)
 {
     const struct settings *settings = &policy->settings;
@@ -71,14 +83,9 @@ void page_put_offer(struct evbuffer *out, const struct policy *policy)
         put_text(out, i ? "," : ",\"images\":[");
         json_put_string(sink_for(out), isolet_text(image_name_of(settings->images.items[i]).text));
     }
-    put_text(out, "],\"tools\":[");
-    yyjson_arr_iter tools =
-        yyjson_arr_iter_with(settings->tools ? yyjson_doc_get_root(settings->tools->document) : NULL);
-    for (yyjson_val *tool; (tool = yyjson_arr_iter_next(&tools));) {
-        put_text(out, tools.idx > 1 ? "," : "");
-        put_tool(out, tool);
-    }
-    put_text(out, "],\"limits\":");
+    put_text(out, "],\"tools\":");
+    page_put_commands(out, policy);
+    put_text(out, ",\"limits\":");
     limits_put_lowered(sink_for(out), &settings->limits, &highest);
     evbuffer_add_printf(out, ",\"network\":%s,\"max_body\":%" PRIu64,
                         settings->grants.network ? "true" : "false", config.body_max);

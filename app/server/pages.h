@@ -9,3 +9,6 @@ void page_send(struct exchange *exchange, const char *path);
 
 /* Appends the body of GET /v1/service. */
 void page_put_offer(struct evbuffer *out, const struct policy *policy);
+
+/* An array of the operator's tools, without their commands. */
+void page_put_commands(struct evbuffer *out, const struct policy *policy);

@@ -211,6 +211,15 @@ bool key_revoke(struct connection *connection, const struct digest_text *key)
     "(SELECT id FROM (SELECT id, sum(reply_size) OVER (ORDER BY used DESC, id) AS total FROM " KEYS          \
     " AND reply_size > 0) AS kept WHERE total > $2)"
 
+bool key_is_outnumbered(struct connection *connection, const struct tenant *tenant,
+                        const struct digest_text *key, double seconds, uint64_t keys)
+{
+    return QUERY(connection,
+                 "SELECT 1 WHERE NOT EXISTS (SELECT 1 FROM isolet_records WHERE id = $2) AND "
+                 "(SELECT count(*) FROM " KEYS " AND used >= isolet_now() - $3) >= $4",
+                 TEXT(tenant->name), TEXT(key->text), NUMBER(seconds * 1000), NUMBER(keys));
+}
+
 void keys_prune(struct connection *connection, const char *tenant, uint64_t keys, uint64_t bytes)
 {
     QUERY(connection,

@@ -76,6 +76,11 @@ struct earlier {
 bool key_claim(struct connection *connection, const struct tenant *tenant, const struct claims *claims,
                const struct digest_text *request, struct earlier *earlier);
 
+/* Whether there is no record of the key, while the tenant has used at least `keys` others in these seconds.
+ */
+bool key_is_outnumbered(struct connection *connection, const struct tenant *tenant,
+                        const struct digest_text *key, double seconds, uint64_t keys);
+
 /* Keeps the reply and ends the claim; or fails if the claim is gone. `parent` is the entry that it tells of.
  */
 bool key_write(struct connection *connection, const struct claims *claims, int status, isolet_bytes reply,

@@ -29,6 +29,7 @@ static const char *const header_names[HEAD_PARTS] = {
     [HEAD_EXPECT] = "Expect",
     [HEAD_TRANSFER_ENCODING] = "Transfer-Encoding",
     [HEAD_IDEMPOTENCY_KEY] = "Idempotency-Key",
+    [HEAD_IDEMPOTENCY_AGE] = "Idempotency-Age",
     [HEAD_REQUEST_ID] = "X-Request-Id",
     [HEAD_TRACE] = "traceparent",
 };

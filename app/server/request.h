@@ -16,6 +16,7 @@ enum head_part {
     HEAD_EXPECT,
     HEAD_TRANSFER_ENCODING,
     HEAD_IDEMPOTENCY_KEY,
+    HEAD_IDEMPOTENCY_AGE,
     HEAD_REQUEST_ID, /* this and the next are left empty if they are not well formed */
     HEAD_TRACE,      /* only the trace id of the traceparent */
     HEAD_PARTS

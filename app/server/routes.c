@@ -12,6 +12,7 @@
 #include "server/memory.h"
 #include "server/metrics.h"
 #include "server/pages.h"
+#include "server/prompt.h"
 #include "server/quota.h"
 
 #include <event2/http.h>
@@ -350,6 +351,7 @@ static const struct route {
     {"POST", "/v1/sessions/{session}/fork", add_work, NULL, action_fork, TO_FORK, FOR_TENANTS},
     {"GET", "/v1/sessions/{session}/export", export_entry, NULL, action_export, TO_READ, FOR_TENANTS},
     {"POST", "/v1/isolated-run", add_work, NULL, action_isolated_run, TO_MAKE, FOR_TENANTS},
+    {"POST", "/v1/prompt", add_work, NULL, action_prompt, TO_MAKE, FOR_TENANTS},
     {"DELETE", "/v1/requests/{request}", cancel_request, NULL, NULL, TO_CANCEL, FOR_TENANTS},
     {"GET", "/v1/service", show_offer, NULL, NULL, TO_NOTHING, FOR_TENANTS},
     {"GET", "/v1/usage", show_usage, NULL, NULL, TO_NOTHING, FOR_BOTH},

@@ -16,10 +16,13 @@
 #include "server/memory.h"
 #include "server/routes.h"
 
+#include <errno.h>
 #include <math.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 /* An engine's idle isolates may hold half of this. */
 #define MEMORY_LEAST (256 * MIB)
@@ -51,6 +54,7 @@ static const struct option serve_options[] = {
     {"--workers", "N", option_positive, AT(workers), "Threads that run programs (one for each core)"},
     {"--runner", "NAME", option_repeated, AT(runners),
      "A runner that isolated runs may name (" DEFAULT_RUNNER ")"},
+    {"--child", NULL, option_switch, AT(is_child), "Stop at once when stdin ends, and not at Ctrl-C"},
     {"--log", NULL, option_switch, AT(logs), "Write a line to stderr for each request"},
     {"--audit", "FILE", option_text, AT(audit_path), "Append a line of JSON for each request; - is stdout"},
     {"--audit-content", NULL, option_switch, AT(audits_content),
@@ -174,12 +178,32 @@ static void on_hangup(evutil_socket_t number UNUSED, short what UNUSED, void *co
         complain("%s; the tenants stay as they were", problem_text());
 }
 
+/* The parent holds the other end of stdin, which closes however the parent ends. A terminal's signals reach
+ * both, and it is for the parent to act on them. */
+static void on_stdin(evutil_socket_t fd, short what UNUSED, void *event)
+{
+    char dropped[256];
+    ssize_t size = read(fd, dropped, sizeof dropped);
+    if (size > 0 || (size < 0 && (errno == EINTR || errno == EAGAIN)))
+        return;
+    event_del(event);
+    if (!drain_ends)
+        http_drain();
+    drain_ends = seconds_now();
+    set_timer(ticker, 0);
+}
+
 static void serve(int listener, const char *address)
 {
-    struct event *signals[] = {evsignal_new(config.base, SIGTERM, on_signal, NULL),
-                               evsignal_new(config.base, SIGINT, on_signal, NULL),
-                               evsignal_new(config.base, SIGHUP, on_hangup, NULL)};
-    bool rereads = config.tenants_path || config.audit_path; /* otherwise SIGHUP ends the service */
+    struct event *signals[] = {
+        evsignal_new(config.base, SIGTERM, on_signal, NULL),
+        config.is_child
+            ? event_new(config.base, STDIN_FILENO, EV_READ | EV_PERSIST, on_stdin, event_self_cbarg())
+            : evsignal_new(config.base, SIGINT, on_signal, NULL),
+        evsignal_new(config.base, SIGHUP, on_hangup, NULL),
+    };
+    /* Otherwise SIGHUP ends the service. */
+    bool rereads = config.tenants_path || config.audit_path;
     for (size_t i = 0; i < COUNT_OF(signals) - !rereads; i++)
         event_add(signals[i], NULL);
     ticker = evtimer_new(config.base, on_tick, NULL);
@@ -198,10 +222,27 @@ static void serve(int listener, const char *address)
         event_free(signals[i]);
 }
 
+static void do_nothing(int number UNUSED)
+{
+}
+
+/* A handler, unlike SIG_IGN, is not passed on to the operator's commands. */
+static bool become_child(void)
+{
+    struct stat input;
+    const struct sigaction action = {.sa_handler = do_nothing, .sa_flags = SA_RESTART};
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGHUP, &action, NULL);
+    return (fstat(STDIN_FILENO, &input) == 0 && (S_ISFIFO(input.st_mode) || S_ISSOCK(input.st_mode))) ||
+           problem("--child needs a pipe as stdin");
+}
+
 static int start(void)
 {
     char address[ADDRESS_TEXT_MAX];
-    int listener = access_read_token() ? listener_open(config.listen, address) : -1;
+    int listener = (!config.is_child || become_child()) && access_read_token()
+                       ? listener_open(config.listen, address)
+                       : -1;
     if (listener < 0)
         return exit_for_problem();
     fit_to_machine();

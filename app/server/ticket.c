@@ -42,6 +42,7 @@ struct ticket {
     struct id id;              /* empty without --state */
     struct digest_text key;    /* or empty */
     struct digest_text target; /* of the method and the path, if there is a key */
+    uint64_t age;              /* its Idempotency-Age, or 0 */
     int64_t known_version;     /* of the entry in memory */
 
     bool is_open, is_closing, is_overtaken, is_stopping, has_acted, has_new_reply;
@@ -256,8 +257,27 @@ static enum status status_numbered(int number)
     return status;
 }
 
+/* Whether an earlier try could have run and left no record here. Without a database, it may have reached
+ * another process, which matters only if a program can act by itself. */
+static bool may_be_forgotten(const struct ticket *ticket, struct connection *connection)
+{
+    const struct policy *policy = ticket->work->policy;
+    bool acts = policy->settings.tools || policy_may_write_to_network(policy);
+    if (!ticket->age || (ticket->purpose == TO_MAKE && !acts))
+        return false;
+    bool leaves_no_record =
+        (double)ticket->age >= config.idle || (!config.state && ticket->purpose == TO_MAKE);
+    return key_is_outnumbered(connection, ticket->work->tenant, &ticket->key, (double)ticket->age,
+                              leaves_no_record ? 0 : ledger_keys_max());
+}
+
 static bool claim_key(struct ticket *ticket, struct connection *connection)
 {
+    if (may_be_forgotten(ticket, connection))
+        return refuse(
+            ticket, STATUS_OUTCOME_UNKNOWN,
+            "the outcome is unknown: an earlier request with this Idempotency-Key may have run, but the "
+            "service has no record of it, so it is not run again");
     struct earlier earlier;
     struct digest_text request = digest_of_both(ticket->target.text, ticket->body.text);
     ticket->claims.key = ticket->key;
@@ -672,13 +692,23 @@ bool ticket_may_be_repeat(const struct ticket_order *order)
     return key_of(order) || (config.state && order->purpose == TO_ANSWER);
 }
 
+/* One is added, since the client may have rounded down. */
+static bool read_age(const struct request *request, uint64_t *age)
+{
+    *age = 0;
+    if (!request->was_sent[HEAD_IDEMPOTENCY_AGE])
+        return true;
+    return (option_count(request->head[HEAD_IDEMPOTENCY_AGE], age) && ++*age && *age <= UINT32_MAX) ||
+           problem("an Idempotency-Age must be a whole number of seconds");
+}
+
 enum status ticket_check_key(const struct ticket_order *order)
 {
     const char *key = key_of(order);
-    if (!key || (*key && strlen(key) <= KEY_MAX))
-        return STATUS_OK;
-    problem("an Idempotency-Key must have 1 to %d bytes", KEY_MAX);
-    return STATUS_BAD_REQUEST;
+    bool is_sound = !key || (((*key && strlen(key) <= KEY_MAX) ||
+                              problem("an Idempotency-Key must have 1 to %d bytes", KEY_MAX)) &&
+                             read_age(order->request, &(uint64_t){0}));
+    return is_sound ? STATUS_OK : STATUS_BAD_REQUEST;
 }
 
 struct ticket *ticket_new(const struct ticket_order *order, struct work *work, void *context)
@@ -702,6 +732,7 @@ struct ticket *ticket_new(const struct ticket_order *order, struct work *work, v
     if (!key)
         return ticket;
     work->tenant->account.new_keys++;
+    read_age(order->request, &ticket->age);
     ticket->key = ticket_key_digest(work->tenant, key);
     ticket->target = digest_of_both(request_method(order->request), order->request->head[HEAD_TARGET]);
     return ticket;

@@ -8,20 +8,16 @@ from typing import Any
 from ._engine import Engine, default_engine
 from ._grants import Mounts, Network, mount_rows
 from ._result import Result
-from ._stubs import stubs
-from ._tools import Tools, as_tools
+from ._tools import Tools
+from ._wording import FRESH, KEPT, LIST_PACKAGES, sandbox_with
+from ._wording import describe as describe
 
 # Characters of each part of a report. The sandbox's own limits are far more than a model can read.
 LONGEST_PART = 20_000
 _MOST_IMAGES, _LARGEST_IMAGE = 4, 1 << 20
 _IMAGE_TYPES = {b"\x89PNG\r\n\x1a\n": "image/png", b"\xff\xd8\xff": "image/jpeg"}
 
-SANDBOX = (
-    "The code runs in a sandbox, in CPython 3.13 with its standard library. It has no network, subprocesses "
-    "or host files, and cannot install packages; its working directory is in memory."
-)
-KEPT = "Variables and files last from call to call."
-FRESH = "Every call starts afresh: no variable or file is kept."
+SANDBOX = sandbox_with()
 CODE = "The Python program."
 
 
@@ -35,13 +31,7 @@ def code_schema(**properties: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-_LIST_PACKAGES = """
-import pkgutil, sys
-found = pkgutil.iter_modules([path for path in sys.path if path.endswith("/site-packages")])
-names = [name for _, name, _ in found if not name.startswith("_") and name not in sys.stdlib_module_names]
-names, any(path.endswith("/bundled") for path in sys.path)
-"""
-_packages: weakref.WeakKeyDictionary[Engine, tuple[list[str], bool]] = weakref.WeakKeyDictionary()
+_packages: weakref.WeakKeyDictionary[Engine, list[str]] = weakref.WeakKeyDictionary()
 
 
 def sandbox(
@@ -50,49 +40,11 @@ def sandbox(
     """What a program has, and what it lacks."""
     engine = engine or default_engine()
     if engine not in _packages:
-        _packages[engine] = engine.run(_LIST_PACKAGES).value or ([], False)
-    names, has_bundle = _packages[engine]
-    names = [*names, *["pytest"] * (has_bundle and "pytest" not in names)]
-    lacks = ["network"] * (network is None) + ["subprocesses"] + ["host files"] * (not mounts)
-    listed = " or ".join(filter(None, [", ".join(lacks[:-1]), lacks[-1]]))
-    sentences = [
-        f"The code runs in a sandbox, in CPython 3.13 with its standard library. It has no {listed}, and cannot "
-        "install packages; its working directory is in memory."
-    ]
-    if names:
-        sentences.append(f"These packages are installed: {', '.join(names)}.")
-    for name, _, is_read_only in mount_rows(mounts or {}):
-        place = "The working directory" if name == "." else f"The folder {name}"
-        sentences.append(
-            f"{place} holds the user's files, which it can {'only read' if is_read_only else 'read and edit'}."
-        )
-    if network is not None:
-        sentences.append(
-            f"With requests, httpx or urllib it can make {', '.join(network.methods).upper()} requests to URLs that "
-            f"start with {', '.join(network.allow)}."
-            + " The host adds the credentials."
-            * bool(network.headers)
-        )
-    return " ".join(sentences)
-
-
-def describe(tools: Tools | None, about: str, state: str) -> str:
-    text = f"Runs a Python program, and returns what it prints and the value of its last expression. {about} {state}"
-    listed = as_tools(tools)
-    if not listed:
-        return text
-    text += (
-        "\n\nThe program can call the functions below, which are already defined. One that fails raises "
-        "ToolError. Make all the calls that you can in one program, and return only what you need to see."
-    )
-    if any(tool.awaitable for tool in listed):
-        text += " Use `await` for the async ones, at the top level too; `asyncio.gather` overlaps them."
-    source = stubs(listed)
-    if source.startswith("from "):
-        text += " Only the functions are defined: import anything else yourself."
-    if "TypedDict" in source:
-        text += " A TypedDict is a plain dict."
-    return f"{text}\n\n```python\n{source}```"
+        _packages[engine] = engine.run(LIST_PACKAGES).value or []
+    folders = [(name, is_read_only) for name, _, is_read_only in mount_rows(mounts or {})]
+    if network is None:
+        return sandbox_with(_packages[engine], folders)
+    return sandbox_with(_packages[engine], folders, network.allow, network.methods, bool(network.headers))
 
 
 def prompt(

@@ -14,6 +14,8 @@ from ._typelist import Field, TypeList, identifier, literal, printable, union
 Schema = Mapping[str, Any]
 
 _SIMPLE = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
+# The values of the keyword "x-python", for types that JSON Schema lacks. It may also be "set" or "dict".
+_EXTRA = ("bytes", "date", "time", "datetime", "timedelta", "Decimal")
 # A schema comes from another program, and its references may loop or multiply.
 _MOST_NODES = 200
 _MOST_LEVELS = 8
@@ -82,6 +84,8 @@ class _Annotation:
         if self._nodes < 0 or len(outer) > self._levels or (id(schema) in outer and not is_record):
             return "Any"
         outer = (*outer, id(schema))
+        if kind := _member(schema, "x-python", str):
+            return self._of_extra(kind, schema, title, outer)
         if values := [schema["const"]] if "const" in schema else _member(schema, "enum", list):
             return literal(values)
         choices = _member(schema, "anyOf", list) or _member(schema, "oneOf", list)
@@ -96,10 +100,18 @@ class _Annotation:
             names = [self._of_kind(str(kind), schema, title, outer) for kind in kinds]
         return union(names + ["None"] * (schema.get("nullable") is True))
 
+    def _of_extra(self, kind: str, schema: Schema, title: str, outer: tuple[int, ...]) -> str:
+        if kind == "set":
+            return f"set[{self.of(schema.get('items'), f'{title} item', outer)}]"
+        if kind == "dict":
+            keys = self.of(schema.get("propertyNames"), f"{title} key", outer)
+            return f"dict[{keys}, {self.of(schema.get('additionalProperties'), f'{title} value', outer)}]"
+        return kind if kind in _EXTRA else "Any"
+
     def _of_kind(self, kind: str, schema: Schema, title: str, outer: tuple[int, ...]) -> str:
         if kind == "array":
             first = _member(schema, "prefixItems", list)
-            is_closed = bool(first) and schema.get("maxItems") == len(first)
+            is_closed = bool(first) and (schema.get("maxItems") == len(first) or schema.get("items") is False)
             items = first if is_closed else [*first, schema.get("items")]
             return f"list[{union(self.of(each, f'{title} item', outer) for each in items)}]"
         if kind != "object":
@@ -203,6 +215,12 @@ class Parameters:
         """A line for each parameter that has a description."""
         described = {name: _description(self._schemas[key]) for name, key in self._keys.items()}
         return [f"{name}: {text}" for name, text in described.items() if text]
+
+    def outline(self) -> dict[str, Any]:
+        """What `bind` goes by, for a client in another language."""
+        named = self._keys.items()
+        listed = [{"name": name, "key": key, "required": key in self._required} for name, key in named]
+        return {"parameters": listed, "open": self._open}
 
     def bind(self, tool: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         """A call's arguments by the schema's own keys. Checking their types is left to the tool."""

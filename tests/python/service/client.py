@@ -63,12 +63,13 @@ def finish(connection):
 class Server:
     """As a context manager, it must also stop cleanly, which is when a sanitizer reports leaks."""
 
-    def __init__(self, *args, token=None):
+    def __init__(self, *args, token=None, stdin=None):
         env = {name: value for name, value in os.environ.items() if name != "ISOLET_TOKEN"}
         self.headers = {"Authorization": f"Bearer {token}"} if token else {}
         self._log = tempfile.TemporaryFile("a+")  # noqa: SIM115
         self.process = subprocess.Popen(
             [ISOLET, "serve", "--listen", "127.0.0.1:0", *map(str, args)],
+            stdin=stdin,
             stderr=self._log,
             env=env | ({"ISOLET_TOKEN": token} if token else {}),
         )

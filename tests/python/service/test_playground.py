@@ -236,7 +236,7 @@ def test_inputs_keep_their_order_and_values_read_as_python(page):
     cell = page.cell()
     cell[".inputs"].click()
     cell["textarea"].send_keys('{"r": {"30": "a", "10": "b"}, "n": 9007199254740993, "x": 1.0}')
-    shown = "('30', {'30': 'a', '10': 'b'}, 9007199254740994, 1.0, {1: b'x'}, %d)" % 10**700
+    shown = "('30', {'30': 'a', '10': 'b'}, 9007199254740994, 1.0, {1: b'x'}, 1" + "0" * 700 + ")"
     assert cell.value("next(iter(r)), r, n + 1, x, {1: b'x'}, 10**700") == shown
     for text, words in ("{", "are not JSON"), ("[]", "must be a JSON object"):
         cell["textarea"].clear()

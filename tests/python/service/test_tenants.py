@@ -9,6 +9,7 @@ import pytest
 
 from cli.command import ISOLET, refusal, wait_until, write_tools
 from service.client import OPENAPI, Server, finish, key_line, keyed, tools, write_tenants
+from support import linux_only
 
 SPIN = ("POST", "/v1/run", {"source": "while True: pass"})
 ROUTES = [
@@ -151,6 +152,7 @@ def test_a_tenant_has_only_its_own_grants(tmp_path):
         assert (ran["ok"], ran["calls"]) == (False, [])
 
 
+@linux_only
 def test_tenants_share_no_worker_process(tmp_path):
     options = ("--isolation", "process", "--cpu", "inf", *write_tenants(tmp_path, a="", b=""))
     with Server(*options, token="operator") as server:

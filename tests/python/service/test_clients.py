@@ -1,0 +1,139 @@
+"""What the service does for clients in other languages: prompts, --child, and repeats that give their age."""
+
+import json
+import signal
+import subprocess
+
+import pytest
+
+import isolet
+from cli.command import ISOLET, write_tools
+from isolet._schemas import returning, schema_tool
+from service.client import Server, finish, keyed, tools
+
+ORDER = {"title": "Order", "properties": {"id": {"type": "integer"}}, "required": ["id"]}
+FIND = {
+    "properties": {"from": {"type": "string", "description": "A day."}, "n": {"type": "integer"}},
+    "required": ["n"],
+}
+
+
+def prompt(server, **fields):
+    return server.post("/v1/prompt", **fields).json(200, "Prompt")
+
+
+def test_the_prompt_is_the_python_sdks(tmp_path):
+    (tmp_path / "secret").mkdir()
+    commands = write_tools(tmp_path, ping=("echo 1", {"signature": "() -> int", "async": True}))
+    url = "https://api.example.com/"
+    grants = (
+        "--mount-read-only",
+        f"data={tmp_path / 'secret'}",
+        "--allow",
+        url,
+        "--header",
+        f"{url} Key: secret",
+    )
+    with Server("--tools", commands, *grants) as server:
+        given = [{"name": "find", "description": "Finds.", "input_schema": FIND, "output_schema": ORDER}]
+        described = prompt(server, tools=given, session=True)
+    same = [
+        isolet.Tool(name="ping", signature="() -> int", awaitable=True),
+        schema_tool(print, name="find", description="Finds.", schema=FIND, returns=returning(ORDER)),
+    ]
+    mounts = {"data": isolet.Mount(tmp_path / "secret", read_only=True)}
+    network = isolet.Network(allow=[url], headers={url: {"Key": "secret"}})
+    assert described["prompt"] == isolet.prompt(same, mounts=mounts, network=network, session=True)
+    assert described["stubs"] == isolet.stubs(same)
+    assert "def find(n: int, from_: str = ...) -> Order:" in described["stubs"]
+    assert "secret" not in json.dumps(described)
+
+
+def test_its_tools_can_be_given_to_a_run(server):
+    given = [{"name": "find", "input_schema": FIND, "validate": True, "early": True}, {"name": "bare"}]
+    described = prompt(server, tools=given)
+    parameters = [
+        {"name": "n", "key": "n", "required": True},
+        {"name": "from_", "key": "from", "required": False},
+    ]
+    assert described["arguments"] == [{"parameters": parameters, "open": False}, None]
+    assert (
+        server.run("find('x')", tools=described["tools"])["error"]["message"]
+        == "find(): n must be int, not 'x'"
+    )
+    assert len(server.run("find(1), find(2, from_='a')", tools=described["tools"])["pending"]) == 2
+
+
+def test_types_that_json_schema_lacks(server):
+    integer = {"type": "integer"}
+    properties = {
+        "a": {"x-python": "set", "items": {"x-python": "date"}},
+        "b": {"x-python": "dict", "propertyNames": integer, "additionalProperties": {"x-python": "bytes"}},
+        "c": {"x-python": "os.system"},
+    }
+    stubs = prompt(server, tools=tools("f", input_schema={"properties": properties, "required": [*"abc"]}))[
+        "stubs"
+    ]
+    assert "def f(a: set[date], b: dict[int, bytes], c: Any) -> Any: ..." in stubs
+
+
+def test_a_prompt_needs_none_of_the_room_that_programs_have():
+    with Server("--max-files", 0, "--max-message", 0.001) as server:
+        assert "def f(" in prompt(server, tools=tools("f"))["stubs"]
+
+
+@pytest.mark.parametrize(
+    ("tool", "words"),
+    [
+        ({}, "tools[0].name"),
+        ({"name": "f", "input_schema": []}, "tools[0].input_schema"),
+        ({"name": "f", "input_schema": {}, "signature": "()"}, "not both"),
+        ({"name": "f", "output_schema": {}}, "needs an input_schema"),
+        ({"name": "f", "input_schema": {"default": {"$py:int": "x"}}}, "cannot be described"),
+    ],
+)
+def test_a_wrong_tool_is_refused(server, tool, words):
+    assert words in server.post("/v1/prompt", tools=[tool]).refusal(400)
+
+
+def test_a_child_outlasts_a_terminals_signals_but_not_its_stdin():
+    with Server("--child", stdin=subprocess.PIPE) as server:
+        for number in signal.SIGINT, signal.SIGHUP:
+            server.process.send_signal(number)
+        working = server.begin("POST", "/v1/run", {"source": "import time; time.sleep(50)"})
+        server.await_metric("running", 1)
+        server.process.stdin.close()
+        assert finish(working).json(200, "Result")["error"]["kind"] == "cancelled"
+        assert server.process.wait(10) == 0
+
+
+def test_a_child_needs_a_pipe():
+    done = subprocess.run(
+        [ISOLET, "serve", "--child"], stdin=subprocess.DEVNULL, capture_output=True, text=True
+    )
+    assert (done.returncode, done.stderr) == (2, "isolet: --child needs a pipe as stdin\n")
+
+
+def aged(server, path, source, key, age):
+    return server.request("POST", path, {"source": source}, keyed(key) | {"Idempotency-Age": str(age)})
+
+
+def test_a_repeat_is_refused_if_its_first_try_could_have_acted_and_left_no_record(tmp_path, any_state):
+    with Server(*any_state, "--idle", 100, "--tools", write_tools(tmp_path, act="echo 1")) as server:
+        turn = f"{server.session()}/run"
+        server.request("POST", "/v1/run", {"source": "act()"}, keyed("known"))
+        assert aged(server, "/v1/run", "act()", "known", 500).headers["Idempotent-Replayed"] == "true"
+        assert aged(server, "/v1/run", "act()", "a", 1).status == (200 if any_state else 409)
+        assert aged(server, turn, "act()", "b", 1).status == 200
+        assert aged(server, turn, "act()", "c", 100).code(409) == "outcome_unknown"
+        assert "whole number" in aged(server, turn, "act()", "d", "1.5").refusal(400)
+
+
+def test_a_repeated_turn_is_refused_once_newer_keys_may_have_pushed_its_own_out(server):
+    turn, connection = f"{server.session()}/run", server.connect()
+    for number in range(10_000):
+        connection.request("POST", "/v1/run", b'{"source": ""}', keyed(str(number)))
+        connection.getresponse().read()
+    connection.close()
+    assert aged(server, turn, "1", "turn", 600).code(409) == "outcome_unknown"
+    assert aged(server, "/v1/run", "1", "harmless", 600).status == 200
