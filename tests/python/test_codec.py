@@ -10,15 +10,17 @@ import pathlib
 import random
 import types
 import uuid
-from datetime import datetime, timedelta, timezone
+from datetime import timedelta, timezone
 from decimal import Decimal
 
 import pytest
 
 from isolet._native import decode, encode
+from support import ROOT
 from values import AWKWARD, exactly, random_value
 
 MODULUS = 2**61 - 1
+VECTORS = json.loads((ROOT / "tests/values.json").read_text())
 
 
 class Colour(enum.Enum):
@@ -64,23 +66,18 @@ def test_every_character_is_escaped_at_every_offset():
         assert json.loads(encode(text)) == text
 
 
-@pytest.mark.parametrize(
-    ("value", "text"),
-    [
-        ({"a": [1, 2.0, None, True, "é\n"]}, '{"a":[1,2.0,null,true,"é\\n"]}'),
-        (2**100, str(2**100)),
-        (2**2052, '{"$py:int":"0x1' + "0" * 513 + '"}'),
-        ((1,), '{"$py:tuple":[1]}'),
-        (b"hi", '{"$py:bytes":"aGk="}'),
-        (float("-inf"), '{"$py:float":"-inf"}'),
-        ({"$py:x": 1}, '{"$py:dict":[["$py:x",1]]}'),
-        (datetime(2024, 1, 2, tzinfo=timezone.utc), '{"$py:datetime":"2024-01-02T00:00:00+00:00"}'),
-        (timedelta(1, 2, 3), '{"$py:timedelta":[1,2,3]}'),
-    ],
-    ids=lambda value: type(value).__name__,
-)
-def test_wire_form(value, text):
-    assert encode(value).decode() == text
+@pytest.mark.parametrize("vector", VECTORS["values"], ids=lambda vector: vector["name"])
+def test_the_values_that_all_sdks_share(vector):
+    names = {}
+    exec(f"{VECTORS['prelude']}value = {vector['python']}", names)
+    assert encode(names["value"]).decode() == vector["json"]
+    assert exactly(decode(vector["json"].encode())) == exactly(names["value"])
+
+
+@pytest.mark.parametrize("vector", VECTORS["refused"], ids=lambda vector: vector["tag"])
+def test_the_tags_that_all_sdks_have_refused(vector):
+    with pytest.raises(ValueError, match=vector["tag"]):
+        decode(tagged(**vector))
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,151 @@
+package isolet_test
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"isolet"
+)
+
+type transport func(*http.Request) (*http.Response, error)
+
+func (f transport) RoundTrip(request *http.Request) (*http.Response, error) { return f(request) }
+
+func through(f transport) *http.Client { return &http.Client{Transport: f} }
+
+func isAlive(pid any) bool {
+	_, err := os.Stat(fmt.Sprintf("/proc/%v/exe", pid))
+	return err == nil
+}
+
+// freeAddress has a port on which nothing listens.
+func freeAddress() string {
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	defer listener.Close()
+	return listener.Addr().String()
+}
+
+func codeOf(result *isolet.Result, err error) string {
+	var refused *isolet.Error
+	if errors.As(err, &refused) {
+		return refused.Code
+	}
+	return fmt.Sprint(result, err)
+}
+
+func TestAPrivateServiceWantsItsTokenIsStartedAgainAndEndsAtClose(t *testing.T) {
+	args, _ := withCommand(t)
+	var host string
+	client := open(t, isolet.Options{Args: args, HTTPClient: through(func(request *http.Request) (*http.Response, error) {
+		host = request.Host
+		return http.DefaultTransport.RoundTrip(request)
+	})})
+	first := valueOf(client.Run(ctx, "act()", nil))
+	equal(t, codeOf(open(t, isolet.Options{URL: "http://" + host}).Run(ctx, "1", nil)), "unauthorized")
+	must(0, must(os.FindProcess(int(first.(int64)))).Kill())
+	until(func() bool { return failure(client.Run(ctx, "1", nil)) == nil })
+	second := valueOf(client.Run(ctx, "act()", nil))
+	client.Close()
+	equal(t, []bool{first == second, isAlive(second)}, []bool{false, false})
+	equal(t, failure(client.Run(ctx, "1", nil)), isolet.ErrClosed)
+}
+
+func TestItDoesNotOutliveItsParent(t *testing.T) {
+	if tools := os.Getenv("PARENTS_TOOLS"); tools != "" {
+		fmt.Println(valueOf(isolet.New(&isolet.Options{Args: []string{"--tools", tools}}).Run(ctx, "act()", nil)))
+		time.Sleep(time.Minute)
+	}
+	args, _ := withCommand(t)
+	parent := exec.Command(os.Args[0], "-test.run", t.Name())
+	parent.Env = append(os.Environ(), "PARENTS_TOOLS="+args[1])
+	printed := must(parent.StdoutPipe())
+	must(0, parent.Start())
+	var pid int
+	must(fmt.Fscan(printed, &pid))
+	equal(t, isAlive(pid), true)
+	parent.Process.Kill()
+	parent.Wait()
+	until(func() bool { return !isAlive(pid) })
+}
+
+func TestAServiceThatCannotBeHadIsNamed(t *testing.T) {
+	matches(t, failure(open(t, isolet.Options{Command: "/absent"}).Run(ctx, "1", nil)), `cannot start "/absent"`)
+	matches(t, failure(open(t, isolet.Options{Args: []string{"--image", "absent"}}).Run(ctx, "1", nil)), "did not start: isolet: no image named")
+	matches(t, failure(open(t, isolet.Options{URL: "localhost:8080"}).Run(ctx, "1", nil)), "must start with http")
+	equal(t, codeOf(open(t, isolet.Options{URL: "http://" + freeAddress(), Retries: 1}).Run(ctx, "1", nil)), "unreachable")
+}
+
+func TestNothingRunsTwiceWhenEveryReplyIsLostOnce(t *testing.T) {
+	args, acts := withCommand(t)
+	var seen sync.Map
+	losses := 0
+	lossy := through(func(request *http.Request) (*http.Response, error) {
+		response := must(http.DefaultTransport.RoundTrip(request))
+		if _, isRepeat := seen.LoadOrStore(request.Header.Get("Idempotency-Key"), true); isRepeat {
+			return response, nil
+		}
+		body := must(io.ReadAll(response.Body))
+		if losses++; losses%2 == 0 {
+			return &http.Response{StatusCode: 502, Body: io.NopCloser(strings.NewReader("<h1>Bad Gateway</h1>"))}, nil
+		}
+		if before, _, isStream := strings.Cut(string(body), "event: result"); isStream {
+			response.Body = io.NopCloser(strings.NewReader(before))
+			return response, nil
+		}
+		return nil, io.ErrUnexpectedEOF
+	})
+	var heard strings.Builder
+	calls := 0
+	f := isolet.Tool{Name: "f", Func: func() { calls++ }}
+	session := must(open(t, isolet.Options{Args: args, HTTPClient: lossy}).Session(ctx, &isolet.SessionOptions{Tools: []isolet.Tool{f}}))
+	valueOf(session.Run(ctx, "n = 0", nil))
+	result := must(session.Run(ctx, "n += 1; print(1); act(); f(); print(2); act(); n", &isolet.RunOptions{Stdout: &heard}))
+	equal(t, []any{result.Value, result.Stdout, heard.String(), calls, acts()}, []any{int64(1), "1\n2\n", "1\n2\n", 1, 2})
+}
+
+func TestARunThatARestartCutOffIsNotRunAgain(t *testing.T) {
+	args, acts := withCommand(t)
+	address := freeAddress()
+	serve := func() (kill func()) {
+		service := exec.Command(os.Getenv("ISOLET_COMMAND"), append([]string{"serve", "--listen", address}, args...)...)
+		must(0, service.Start())
+		return func() { service.Process.Kill(); service.Wait() }
+	}
+	kill, code := serve(), make(chan string)
+	client := open(t, isolet.Options{URL: "http://" + address + "/", Retries: 20})
+	go func() { code <- codeOf(client.Run(ctx, "import time\nact(); time.sleep(50)", nil)) }()
+	until(func() bool { return acts() == 1 })
+	kill()
+	defer serve()()
+	equal(t, []any{<-code, acts()}, []any{"outcome_unknown", 1})
+}
+
+func TestRetryAfterIsHonoured(t *testing.T) {
+	tenants := filepath.Join(t.TempDir(), "tenants")
+	must(0, os.WriteFile(tenants, fmt.Appendf(nil, "[a]\nkey = sha256:%x\nquota-requests = 1\n", sha256.Sum256([]byte("key"))), 0o600))
+	var refusedAt, askedAt time.Time
+	client := open(t, isolet.Options{Args: []string{"--config", tenants}, HTTPClient: through(func(request *http.Request) (*http.Response, error) {
+		request.Header.Set("Authorization", "Bearer key")
+		askedAt = time.Now()
+		response := must(http.DefaultTransport.RoundTrip(request))
+		if response.StatusCode == http.StatusTooManyRequests {
+			refusedAt = time.Now()
+		}
+		return response, nil
+	})})
+	for refusedAt.IsZero() {
+		valueOf(client.Run(ctx, "1", nil))
+	}
+	equal(t, askedAt.Sub(refusedAt) >= time.Second, true)
+}

@@ -1,0 +1,3 @@
+module isolet
+
+go 1.22

@@ -1,0 +1,142 @@
+import assert from "node:assert/strict";
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
+import { join } from "node:path";
+import { test } from "node:test";
+import { Isolet } from "isolet";
+import { open, until, valueOf, withCommand } from "./support.js";
+
+const isAlive = (pid: number): boolean => existsSync(`/proc/${pid}/exe`);
+
+/** A port on which nothing listens. */
+async function freeAddress(): Promise<string> {
+  const server = createServer().listen(0, "127.0.0.1");
+  await once(server, "listening");
+  const { port } = server.address() as AddressInfo;
+  await once(server.close(), "close");
+  return `127.0.0.1:${port}`;
+}
+
+void test("a private service wants its token, is started again if it dies, and ends at close", async () => {
+  let url = "";
+  const isolet = open({
+    ...withCommand(),
+    fetch: (to, init) => ((url = (to as URL).origin), fetch(to, init)),
+  });
+  const first = (await valueOf(isolet.run("act()"))) as number;
+  await assert.rejects(new Isolet({ url }).run("1"), { status: 401, code: "unauthorized" });
+  process.kill(first, "SIGKILL");
+  await until(() => !existsSync(`/proc/${first}`));
+  const second = (await valueOf(isolet.run("act()"))) as number;
+  await isolet.close();
+  assert.deepEqual([first === second, isAlive(second)], [false, false]);
+  await assert.rejects(isolet.run("1"), { code: "closed" });
+});
+
+void test("it neither outlives its parent nor keeps it alive", async () => {
+  const script = `import { Isolet } from "isolet";
+    console.log((await new Isolet({ args: ${JSON.stringify(withCommand().args)} }).run("act()")).value);`;
+  const left = Number(execFileSync(process.execPath, ["--input-type=module", "-e", script]));
+  const parent = spawn(process.execPath, [
+    "--input-type=module",
+    "-e",
+    `${script} setInterval(() => 0, 1000);`,
+  ]);
+  const orphan = Number(String(await once(parent.stdout, "data")));
+  assert.ok(left > 0 && isAlive(orphan));
+  parent.kill("SIGKILL");
+  await until(() => !isAlive(left) && !isAlive(orphan));
+});
+
+void test("a service that cannot be had is named", async () => {
+  await assert.rejects(open({ command: "/absent" }).run("1"), /cannot start '\/absent'/);
+  await assert.rejects(
+    open({ args: ["--image", "absent"] }).run("1"),
+    /did not start: isolet: no image named/,
+  );
+  await assert.rejects(open({ url: `http://${await freeAddress()}`, retries: 1 }).run("1"), {
+    code: "unreachable",
+  });
+  assert.throws(() => new Isolet({ url: "localhost:8080" }), /must start with http/);
+});
+
+void test("nothing runs twice when every reply is lost once", async () => {
+  const { args, acts } = withCommand();
+  const seen = new Set<string | null>();
+  const lossy: typeof fetch = async (to, init) => {
+    const [key, response] = [new Headers(init?.headers).get("Idempotency-Key"), await fetch(to, init)];
+    if (seen.has(key)) return response;
+    seen.add(key);
+    await response.text();
+    if (seen.size % 2) throw new TypeError("fetch failed");
+    return new Response("<h1>Bad Gateway</h1>", { status: 502 });
+  };
+  let [calls, heard] = [0, ""];
+  const session = await open({ args, fetch: lossy }).session({ tools: { f: () => ++calls } });
+  await session.run("n = 0");
+  const result = await session.run("n += 1; print(1); act(); f(); print(2); act(); n", {
+    onOutput: (text) => (heard += text),
+  });
+  assert.deepEqual([result.value, result.stdout, heard, calls, acts()], [1, "1\n2\n", "1\n2\n", 1, 2]);
+});
+
+void test("a stream that breaks is taken up where it stopped", async () => {
+  const cut = new AbortController();
+  const isolet = open({
+    fetch: (to, init) => fetch(to, cut.signal.aborted ? init : { ...init, signal: cut.signal }),
+  });
+  let heard = "";
+  await isolet.run("import time\nprint(1); time.sleep(0.3); print(2)", {
+    onOutput: (text) => ((heard += text), cut.abort()),
+  });
+  assert.equal(heard, "1\n2\n");
+});
+
+void test("a run that a restart cut off is not run again", async () => {
+  const { args, acts } = withCommand();
+  const listen = ["--listen", await freeAddress()];
+  const serve = (): ReturnType<typeof spawn> =>
+    spawn(process.env.ISOLET_COMMAND ?? "", ["serve", "--child", ...listen, ...args]);
+  let service = serve();
+  const running = open({ url: `http://${listen[1]}/`, retries: 20 }).run(
+    "import time\nact(); time.sleep(50)",
+  );
+  await until(() => acts() === 1);
+  service.kill("SIGKILL");
+  await once(service, "exit");
+  service = serve();
+  await assert.rejects(running, { status: 409, code: "outcome_unknown" }).finally(() => service.kill());
+  assert.equal(acts(), 1);
+});
+
+void test("Retry-After is honoured", async () => {
+  const { folder } = withCommand();
+  const hash = Buffer.from(await crypto.subtle.digest("SHA-256", Buffer.from("key"))).toString("hex");
+  writeFileSync(join(folder, "tenants"), `[a]\nkey = sha256:${hash}\nquota-requests = 1\n`);
+  const replies: [number, number][] = [];
+  const asTenant: typeof fetch = async (to, init) => {
+    (init?.headers as Headers).set("Authorization", "Bearer key");
+    const response = await fetch(to, init);
+    replies.push([response.status, performance.now()]);
+    return response;
+  };
+  const isolet = open({ args: ["--config", join(folder, "tenants")], fetch: asTenant });
+  while (!replies.some(([status]) => status === 429)) await valueOf(isolet.run("1"));
+  const [refused, taken] = replies.slice(-2);
+  assert.ok(refused?.[0] === 429 && taken && taken[1] - refused[1] > 990);
+});
+
+void test("the package imports nothing of Node, so an edge runtime can load it", () => {
+  const bundle = [
+    "node_modules/isolet/dist/index.js",
+    "--bundle",
+    "--platform=neutral",
+    "--outfile=edge.js",
+    "--log-level=error",
+  ];
+  execFileSync("node_modules/esbuild/bin/esbuild", bundle);
+  assert.doesNotMatch(readFileSync("edge.js", "utf8"), /^import |\bBuffer\b|require\(/m);
+});
