@@ -17,7 +17,7 @@ debian_mirrors() {
 download() { curl --fail --silent --show-error --location --retry 2 --output "$2" "$1"; }
 
 download_from() {
-    local mirror
+    local mirror crate
     case $1 in
     debian:*)
         for mirror in $(debian_mirrors); do
@@ -29,6 +29,13 @@ download_from() {
         "${ISOLET_PYTHON:-python3}" -m pip download --quiet --no-deps --only-binary :all: \
             --dest "$2.wheel" "${1#pypi:}" && mv "$2.wheel"/*.whl "$2" && rmdir "$2.wheel"
         ;;
+    index:*) "${ISOLET_PYTHON:-python3}" "$root/deps/index.py" "${1#index:}" "$2" ;;
+    crate:*)
+        crate=${1#crate:}
+        cargo info --quiet "$crate" >/dev/null &&
+            find "${CARGO_HOME:-$HOME/.cargo}/registry/cache" -name "${crate/@/-}.crate" -exec cp {} "$2" \; -quit
+        ;;
+    snapshot:*) download "https://snapshot.debian.org/file/${1#snapshot:}" "$2" ;;
     *) download "$1" "$2" ;;
     esac
 }
