@@ -12,7 +12,7 @@ CONFIGURE := cmake -G Ninja -S . --log-level=WARNING -DISOLET_TESTS=ON -DISOLET_
 .PHONY: all c demo test test-quick test-c test-threads test-python test-process test-integrations fuzz soak conformance profile lint format bench dev wheel clean
 .PHONY: science science-wheel test-science test-upgrade conformance-python conformance-science
 .PHONY: analysis analysis-wheel test-analysis test-analysis-if-cached conformance-analysis
-.PHONY: test-spec test-engine fuzz-engine runner-patched runner-stock
+.PHONY: test-posix test-arm64 test-sdks test-spec test-engine fuzz-engine runner-patched runner-stock
 
 all: build/build.ninja
 	@ninja -C build
@@ -39,9 +39,17 @@ demo: all
 	$(BIN)/python examples/agent.py
 
 # The two modes of isolation are tested side by side, so each part's output comes when it ends.
+ifeq ($(OS),posix)
+test: test-posix
+else
 test: test-c test-threads science dev
-	@$(MAKE) --jobs=2 --output-sync=target test-process test-python test-integrations test-science
+	@$(MAKE) --jobs=2 --output-sync=target test-process test-python test-integrations test-science test-sdks
 	@$(MAKE) test-analysis-if-cached
+endif
+
+# The library with the portable back end, and for arm64 under QEMU. ARGS are for pytest.
+test-posix test-arm64: test-%: all dev
+	tests/ports/run $* $(ARGS)
 
 # For use between commits: a broad slice of the SDK, the guest, the command and the service, without sanitizers.
 QUICK = test_run.py test_tools.py test_values.py test_sessions.py test_pause.py test_async.py early/test_rounds.py \
@@ -78,6 +86,9 @@ test-analysis: analysis science dev
 test-analysis-if-cached:
 	@if deps/get --cached analysis-modules analysis-site analysis-wheels; then $(MAKE) test-analysis; else \
 	echo "isolet: the analysis image was not tested, since its packages are not built; run make test-analysis"; fi
+
+test-sdks: all dev
+	$(BIN)/python -m pytest tests/sdks
 
 # In a process of their own, since the libraries leave threads and signal handlers behind.
 test-integrations: science dev
@@ -137,10 +148,11 @@ lint: build/build.ninja dev
 format: dev
 	git ls-files '*.[ch]' | xargs $(BIN)/clang-format -i
 	$(BIN)/ruff format
+	gofmt -w sdk/go
 	git ls-files '*.ts' '*.js' '*.css' '*.html' | xargs node_modules/.bin/prettier --log-level warn --write
 
 dev: $(BIN)/python
-	@deps/system service
+	@deps/system test service
 	@tools=$$(deps/get typescript) && ln -sfn $$tools/node_modules node_modules
 	@deps/venv dev build/venv >/dev/null
 	@deps/venv service build/venv >/dev/null
@@ -149,14 +161,15 @@ dev: $(BIN)/python
 	@printf '#!$(CURDIR)/$(BIN)/python\nfrom isolet._mcp.command import main\nmain()\n' | install /dev/stdin $(BIN)/isolet-mcp
 
 DIST ?= dist
-wheel:
-	WASMTIME=$(WASMTIME) cmake/make-wheel $(DIST)
+# ARCH=aarch64 cross-builds it.
+wheel: $(if $(ARCH),all)
+	WASMTIME=$(WASMTIME) cmake/make-wheel $(DIST) $(ARCH)
 
 clean:
 	rm -rf build dist node_modules
 
 $(BIN)/python:
-	@deps/system build test
+	@deps/system build checkout
 	$(PYTHON) -m venv --without-pip build/venv
 	@echo $(CURDIR)/build/python >"$$(echo build/venv/lib/python*/site-packages)/isolet.pth"
 

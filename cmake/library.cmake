@@ -5,6 +5,8 @@ file(MAKE_DIRECTORY ${ISOLET_HOME_DIR})
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 file(GLOB helpers CONFIGURE_DEPENDS src/*/main_*.c)
 list(FILTER sources EXCLUDE REGEX "/(main_[a-z]+|linux_process|linux_confine)\\.c$") # those of the programs
+list(FILTER sources EXCLUDE REGEX "/os/(linux|posix)\\.c$")
+list(APPEND sources src/os/${ISOLET_OS}.c)
 
 add_library(isolet-objects OBJECT ${sources})
 target_include_directories(isolet-objects PUBLIC include src .)
@@ -47,6 +49,10 @@ find_library(SECCOMP_LIBRARY NAMES libseccomp.a seccomp REQUIRED)
 add_library(confine STATIC src/os/linux_confine.c)
 target_include_directories(confine PRIVATE include src)
 target_link_libraries(confine PUBLIC ${SECCOMP_LIBRARY})
+if(ISOLET_TESTS AND CMAKE_CROSSCOMPILING) # QEMU cannot load a filter, so for the tests it is only built
+  target_sources(confine PRIVATE tests/ports/unloaded_filter.c)
+  target_link_options(confine PUBLIC LINKER:--wrap=seccomp_load)
+endif()
 
 foreach(source ${helpers})
   string(REGEX REPLACE ".*/main_(.*)\\.c" "isolet-\\1" helper ${source})

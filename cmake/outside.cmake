@@ -7,10 +7,20 @@ function(isolet_run variable)
 endfunction()
 
 isolet_run(unused deps/system build)
+set(curl_recipe libcurl)
+if(CMAKE_CROSSCOMPILING)
+  set(wasmtime_recipe wasmtime-arm64)
+  set(curl_recipe libcurl-arm64)
+endif()
+# Asking for everything at once lets the long builds overlap.
+if(NOT ISOLET_IMAGE AND NOT ISOLET_SANITIZE)
+  isolet_run(unused deps/get ${wasmtime_recipe} guest stdlib bundled ${curl_recipe} bundler yyjson llhttp)
+endif()
 isolet_run(WASMTIME_DIR deps/get ${wasmtime_recipe})
+set(WASMTIME_INCLUDE ${WASMTIME_DIR}/include CACHE INTERNAL "For .ci/macos")
 isolet_run(YYJSON_DIR deps/get yyjson)
 isolet_run(LLHTTP_DIR deps/get llhttp)
-isolet_run(CURL_DIR deps/get libcurl)
+isolet_run(CURL_DIR deps/get ${curl_recipe})
 file(GLOB wasmtime_patches CONFIGURE_DEPENDS deps/patches/wasmtime/*)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS deps/recipes/wasmtime.sh deps/recipes/yyjson.sh
              deps/recipes/llhttp.sh deps/recipes/libcurl.sh deps/wasmtime/Cargo.lock ${wasmtime_patches}

@@ -94,6 +94,8 @@ isolet_status isolet_engine_new(const isolet_engine_options *options, isolet_eng
     if (!isolet_restore_name(chosen.restore))
         return fail(ISOLET_E_ARGUMENT, "there is no restore mode %d", (int)chosen.restore);
     TRY(choose_isolation(&chosen.isolation));
+    if (chosen.isolation == ISOLET_ISOLATION_PROCESS && !os_has_workers())
+        return fail(ISOLET_E_SYSTEM, "this build of Isolet has no worker processes, which need Linux");
     isolet_engine *engine = calloc(1, sizeof *engine);
     if (!engine)
         return fail_nomem();

@@ -8,7 +8,6 @@
 #include "wasi/abi.h"
 #include "worker/remote.h"
 
-#include <malloc.h>
 #include <search.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -367,9 +366,6 @@ static isolet_status prepare(struct worker_setup setup)
 {
     if (setup.version != ORDERS_VERSION)
         return fail(ISOLET_E_SYSTEM, "the installed worker is of another release of Isolet than its host");
-    /* With glibc's own thresholds, large blocks would stay in its heaps after they are freed. */
-    mallopt(M_MMAP_THRESHOLD, 4 << 20);
-    mallopt(M_TRIM_THRESHOLD, 8 << 20);
     TRY(setup.image_size ? open_guest(&setup) : ISOLET_OK);
     return confine(CONFINE_WORKER, NULL, &layers);
 }

@@ -1,6 +1,7 @@
 /* Errors, option structs and locks. */
 #include "base/base.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -12,12 +13,18 @@
 enum { MESSAGE_MAX = 2048 };
 static _Thread_local char message[MESSAGE_MAX];
 
+/* Only some C libraries know %m, so it is filled in here. */
 void error_set(const char *format, ...)
 {
     char text[MESSAGE_MAX];
+    char plain[MESSAGE_MAX];
+    const char *mark = strstr(format, "%m");
+    if (mark)
+        (void)snprintf(plain, sizeof plain, "%.*s%s%s", (int)(mark - format), format, strerror(errno),
+                       mark + 2);
     va_list arguments;
     va_start(arguments, format);
-    (void)vsnprintf(text, sizeof text, format, arguments);
+    (void)vsnprintf(text, sizeof text, mark ? plain : format, arguments);
     va_end(arguments);
     size_t size = utf8_whole_prefix((isolet_bytes){text, strlen(text)});
     for (size_t i = 0; i < size; i++)

@@ -4,6 +4,7 @@
  * again just before. It makes no link. */
 #include "fs/mounts.h"
 #include "os/draft.h"
+#include "os/lacking.h"
 
 #include <errno.h>
 #include <fcntl.h>

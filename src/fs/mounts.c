@@ -6,6 +6,7 @@
 #include "fs/mounts.h"
 
 #include "fs/fs.h"
+#include "os/lacking.h"
 
 #include <dirent.h>
 #include <errno.h>

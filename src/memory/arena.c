@@ -110,6 +110,7 @@ static void arena_release(void *context)
 {
     struct arena *arena = context;
     size_t size = arena->open.size - (arena->kind == STACK ? STACK_KEPT : 0);
+    size -= size % os_page_size() * (arena->kind == STACK);
     bool kept = !arena->is_huge && !arena->is_spoilt && os_discard_pages(arena->open.base, size);
     lock_take(LOCK_ARENAS);
     kept = kept && spares[arena->kind].count < SPARES_MAX;

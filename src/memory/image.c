@@ -64,8 +64,35 @@ isolet_status image_open(struct image *image, const char *path)
     return fail(ISOLET_E_IMAGE, "cannot use the image %s: %s", path, error_last());
 }
 
+/* Where the kernel's pages are larger than the file's, the snapshot is copied to where they fit. */
+isolet_status image_prepare_view(struct image *image)
+{
+    size_t page = os_page_size();
+    size_t lead = image->snapshot_start % page;
+    size_t size = (lead + image->snapshot.size + page - 1) / page * page;
+    image->view = (struct os_view){image->snapshot_start - lead, size, image->file.descriptor,
+                                   image->snapshot.data - image->file.bytes.data};
+    if (page == PAGE || size == 0)
+        return ISOLET_OK;
+    image->view.offset = 0;
+    image->view.descriptor = os_memory_file(size, NULL);
+    image->has_own_view = image->view.descriptor >= 0;
+    for (size_t done = 0; done < image->snapshot.size;) {
+        ssize_t wrote = image->has_own_view ? pwrite(image->view.descriptor, image->snapshot.data + done,
+                                                     image->snapshot.size - done, (off_t)(lead + done))
+                                            : -1;
+        if (wrote <= 0)
+            return fail(ISOLET_E_NOMEM, "cannot copy the image for this kernel's large pages: %m");
+        done += (size_t)wrote;
+    }
+    return ISOLET_OK;
+}
+
 void image_close(struct image *image)
 {
+    if (image->has_own_view)
+        close(image->view.descriptor);
+    image->has_own_view = false;
     sealed_close(&image->file);
 }
 

@@ -8,6 +8,9 @@
 
 #define GUEST_MEMORY_MAX (UINT64_C(1) << 31)
 
+/* The unit of images, of saved memory and of restoring. The kernel's pages may be several times as large. */
+enum { PAGE = 4096 };
+
 struct image {
     struct sealed file;
     const char *python_version;
@@ -19,6 +22,8 @@ struct image {
     /* The whole pages from `snapshot_start`; the memory on either side is zero. */
     isolet_bytes snapshot;
     uint64_t snapshot_start;
+    struct os_view view; /* from image_prepare_view */
+    bool has_own_view;
 };
 
 isolet_status image_open(struct image *image, const char *path);
@@ -26,6 +31,9 @@ void image_close(struct image *image);
 
 /* Reads everything but `file` from bytes that may be damaged. The image borrows them. */
 isolet_status image_parse(struct image *image, isolet_bytes bytes);
+
+/* Sets the `view` by which slots map the snapshot. */
+isolet_status image_prepare_view(struct image *image);
 
 /* Writes an image of the parts in `image`, with `memory` as its snapshot. */
 isolet_status image_write(const struct image *image, isolet_bytes memory, const char *path);

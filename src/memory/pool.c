@@ -387,12 +387,11 @@ static void write_descriptions(struct pool *pool)
 static isolet_status open_pool(struct pool *pool, const isolet_engine_options *options,
                                const struct image *image, const char *code)
 {
-    if (sysconf(_SC_PAGESIZE) != PAGE)
-        return fail(ISOLET_E_SYSTEM, "Isolet needs a kernel with pages of 4 KiB");
     if (image)
         pool->image = *image;
     else
         TRY(find_image(options->image, pool->path) ?: image_open(&pool->image, pool->path));
+    TRY(image_prepare_view(&pool->image));
     TRY(blueprint_init(&pool->blueprint, &pool->image, options, code));
     TRY(link_imports(&pool->blueprint, pool->modules));
     (void)snprintf(pool->id, sizeof pool->id, "%016" PRIx64, pool->image.file.checksum);

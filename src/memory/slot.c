@@ -41,12 +41,10 @@ static bool allow_access(uint8_t *start, size_t size)
     return mprotect(start, size, PROT_READ | PROT_WRITE) == 0;
 }
 
-static bool map_snapshot(const struct slot *slot)
+/* They then read as the image does. */
+static bool discard(const struct slot *slot, size_t offset, size_t size)
 {
-    const struct image *image = slot->image;
-    return image->snapshot.size == 0 ||
-           os_map_file(slot->base + image->snapshot_start, image->snapshot.size, image->file.descriptor,
-                       image->snapshot.data - image->file.bytes.data);
+    return os_discard_around_file(slot->base, &slot->image->view, offset, size);
 }
 
 static isolet_status write_segments(const struct slot *slot)
@@ -66,7 +64,7 @@ static isolet_status fill_slot(struct slot *slot)
     size_t stack_size = 0;
     uint8_t *stack_top = slot_stack(slot, &stack_size);
     if (!allow_access(slot->base, slot->size) || !allow_access(stack_top - stack_size, stack_size) ||
-        (slot->content == SLOT_MAPPED && !map_snapshot(slot)))
+        (slot->content == SLOT_MAPPED && !os_map_file(slot->base, &slot->image->view)))
         return fail(ISOLET_E_NOMEM, "cannot map the memory of another isolate (see vm.max_map_count): %m");
     if (slot->content == SLOT_COPIED)
         memcpy(slot->base + slot->image->snapshot_start, slot->image->snapshot.data,
@@ -182,7 +180,7 @@ bool slot_drop(struct slot *slot)
     slot->kept = slot->spare = 0;
     slot->discards = false;
     trim_stack(slot);
-    return shrink_to_image(slot) && os_discard_pages(slot->base, slot->size);
+    return shrink_to_image(slot) && discard(slot, 0, slot->size);
 }
 
 struct reset {
@@ -201,6 +199,16 @@ static bool overlaps_snapshot(const struct image *image, size_t offset, size_t s
     return offset < image->snapshot_start + image->snapshot.size && offset + size > image->snapshot_start;
 }
 
+/* Those of the kernel's pages that lie wholly in the range. */
+static void discard_within(const struct slot *slot, size_t start, size_t end)
+{
+    size_t page = os_page_size();
+    start += -start % page;
+    end -= end % page;
+    if (start < end)
+        discard(slot, start, end - start);
+}
+
 static bool restore_range(void *context, size_t offset, size_t size, bool zero)
 {
     struct reset *reset = context;
@@ -216,7 +224,7 @@ static bool restore_range(void *context, size_t offset, size_t size, bool zero)
             idle += PAGE;
         reset->spare += idle / PAGE;
         if (idle && reset->discarding)
-            os_discard_pages(slot->base + offset, idle);
+            discard_within(slot, offset, offset + idle);
         else if (!idle)
             memcpy(slot->base + offset, image_page(slot->image, offset), PAGE);
         offset += idle ? idle : PAGE;
@@ -240,7 +248,7 @@ bool slot_reset(struct slot *slot)
         return false;
     /* Drop all pages once, to unmap those that the kernel mapped beside earlier reads. */
     if (slot->resets == SPARSE_FROM &&
-        os_stop_reading_around(slot->base + image->snapshot_start, image->snapshot.size))
+        os_stop_reading_around(slot->base + image->view.start, image->view.size))
         return slot_drop(slot);
     if (slot->resets % DROP_EVERY == 0 || !os_scan_written(slot->base, slot->size, restore_range, &reset))
         return slot_drop(slot);
@@ -338,7 +346,7 @@ void slot_park(struct slot *slot)
         return;
     slot->parked = slot_pack(slot);
     if (slot->parked.data) /* if this fails, unparking still restores the right bytes */
-        os_discard_pages(slot->base, slot->size);
+        discard(slot, 0, slot->size);
 }
 
 void slot_unpark(struct slot *slot)

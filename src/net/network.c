@@ -4,6 +4,7 @@
 #include "net/network.h"
 
 #include "base/json.h"
+#include "os/lacking.h"
 
 #include <curl/curl.h>
 #include <openssl/err.h>
@@ -153,7 +154,7 @@ static curl_socket_t open_socket(void *context, curlsocktype purpose, struct cur
         return CURL_SOCKET_BAD;
     }
     request->met_public_address = true;
-    return socket(to->family, to->socktype | SOCK_CLOEXEC, to->protocol);
+    return os_close_on_exec(socket(to->family, to->socktype | SOCK_CLOEXEC, to->protocol));
 }
 
 static CURLcode use_certificates(CURL *transfer, void *tls, void *trusted)

@@ -2,6 +2,8 @@
  * one spelling. That spelling is both what is compared with the prefixes and what is sent. */
 #include "net/policy.h"
 
+#include "os/lacking.h"
+
 #include <arpa/inet.h>
 #include <curl/curl.h>
 #include <stdio.h>

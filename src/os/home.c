@@ -179,7 +179,7 @@ static bool write_in_folder(int folder, const char *name, isolet_bytes bytes)
 isolet_status sealed_write(const char *path, isolet_bytes bytes)
 {
     char folder_path[PATH_MAX];
-    const char *name = basename(path);
+    const char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
     if (snprintf(folder_path, sizeof folder_path, "%.*s.", (int)(name - path), path) >= PATH_MAX)
         return fail(ISOLET_E_ARGUMENT, "the path %s is too long", path);
     int folder = open(folder_path, O_PATH | O_DIRECTORY | O_CLOEXEC);

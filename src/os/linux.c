@@ -10,6 +10,7 @@
 #include <link.h>
 #include <linux/futex.h>
 #include <linux/userfaultfd.h>
+#include <malloc.h>
 #include <poll.h>
 #include <sched.h>
 #include <stdio.h>
@@ -24,6 +25,11 @@
 
 /* ---- Memory ---- */
 
+size_t os_page_size(void)
+{
+    return (size_t)getpagesize();
+}
+
 uint8_t *os_reserve(size_t size)
 {
     uint8_t *start = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -33,10 +39,11 @@ uint8_t *os_reserve(size_t size)
     return start;
 }
 
-bool os_map_file(uint8_t *start, size_t size, int descriptor, off_t offset)
+bool os_map_file(uint8_t *base, const struct os_view *view)
 {
     int flags = MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE;
-    return mmap(start, size, PROT_READ | PROT_WRITE, flags, descriptor, offset) != MAP_FAILED;
+    return view->size == 0 || mmap(base + view->start, view->size, PROT_READ | PROT_WRITE, flags,
+                                   view->descriptor, view->offset) != MAP_FAILED;
 }
 
 void os_prefer_huge_pages(uint8_t *start, size_t size)
@@ -44,9 +51,16 @@ void os_prefer_huge_pages(uint8_t *start, size_t size)
     madvise(start, size, MADV_HUGEPAGE);
 }
 
+/* The kernel would round a part of a page up, and so drop what is beyond the range. */
 bool os_discard_pages(uint8_t *start, size_t size)
 {
-    return madvise(start, size, MADV_DONTNEED) == 0;
+    return ((uintptr_t)start | size) % os_page_size() == 0 && madvise(start, size, MADV_DONTNEED) == 0;
+}
+
+bool os_discard_around_file(uint8_t *base, const struct os_view *view, size_t start, size_t size)
+{
+    (void)view;
+    return os_discard_pages(base + start, size);
 }
 
 int os_memory_file(size_t size, const void *content)
@@ -87,12 +101,12 @@ static atomic_bool was_refused;
 
 static atomic_int *make_wiped_page(void)
 {
-    void *page = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *page = mmap(NULL, os_page_size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (page == MAP_FAILED)
         return NULL;
-    if (madvise(page, PAGE, MADV_WIPEONFORK) == 0)
+    if (madvise(page, os_page_size(), MADV_WIPEONFORK) == 0)
         return page;
-    munmap(page, PAGE);
+    munmap(page, os_page_size());
     return NULL;
 }
 
@@ -181,19 +195,19 @@ bool os_scan_was_refused(void)
 
 void os_scan_try(void)
 {
-    const uint8_t *any_page = (const uint8_t *)((uintptr_t)&was_refused / PAGE * PAGE);
-    os_scan_written(any_page, PAGE, add_size, &(size_t){0});
+    const uint8_t *any_page = (const uint8_t *)((uintptr_t)&was_refused / os_page_size() * os_page_size());
+    os_scan_written(any_page, os_page_size(), add_size, &(size_t){0});
 }
 
 bool os_scan_works(void)
 {
-    uint8_t *page = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    uint8_t *page = mmap(NULL, os_page_size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (page == MAP_FAILED)
         return false;
     *(volatile uint8_t *)page = 1;
     size_t written = 0;
-    bool works = os_scan_written(page, PAGE, add_size, &written) && written == PAGE;
-    munmap(page, PAGE);
+    bool works = os_scan_written(page, os_page_size(), add_size, &written) && written == os_page_size();
+    munmap(page, os_page_size());
     return works;
 }
 
@@ -227,6 +241,9 @@ void os_shared_sleep(atomic_uint *word, unsigned expected, int64_t timeout)
 /* PR_SET_PDEATHSIG would go by the host's thread, which may end long before the host. */
 bool os_serve_host(int lifeline)
 {
+    /* With glibc's own thresholds, large blocks would stay in its heaps after they are freed. */
+    mallopt(M_MMAP_THRESHOLD, 4 << 20);
+    mallopt(M_TRIM_THRESHOLD, 8 << 20);
     int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
     if (score >= 0) {
         (void)!write(score, "1000", 4);
@@ -236,9 +253,9 @@ bool os_serve_host(int lifeline)
            fcntl(lifeline, F_SETFL, O_ASYNC) == 0 && poll(&(struct pollfd){.fd = lifeline}, 1, 0) == 0;
 }
 
-int os_thread_id(void)
+bool os_has_workers(void)
 {
-    return gettid();
+    return true;
 }
 
 bool os_signal_was_sent(const siginfo_t *info)

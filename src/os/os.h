@@ -1,6 +1,8 @@
-/* What the library needs of the operating system beyond POSIX. Each platform has one file that provides it.
+/* What the library needs of the operating system beyond POSIX. linux.c provides it, or else posix.c.
  */
 #pragma once
+
+#include "os/lacking.h"
 
 #include <limits.h>
 #include <signal.h>
@@ -12,20 +14,31 @@
 
 /* ---- Memory ---- */
 
-enum { PAGE = 4096 };
+/* Of the kernel. Every range below starts and ends at a multiple of it, which 64 KiB always is. */
+size_t os_page_size(void);
 
 /* Address space that takes no memory, and cannot be used until mprotect allows it. Its pages are small.
  * Free it with munmap. NULL on failure, with errno set. */
 uint8_t *os_reserve(size_t size);
 
-/* Puts a private, writable view of a part of a file over reserved space. Sets errno if it fails. */
-bool os_map_file(uint8_t *start, size_t size, int descriptor, off_t offset);
+/* A part of a file, and where it is to be in some reserved space. */
+struct os_view {
+    size_t start, size;
+    int descriptor;
+    off_t offset;
+};
+
+/* Puts a private, writable copy of it there. Sets errno if it fails. */
+bool os_map_file(uint8_t *base, const struct os_view *view);
 
 /* A hint that most of the range will be used, so that huge pages would save faults. */
 void os_prefer_huge_pages(uint8_t *start, size_t size);
 
-/* Gives pages back to the kernel. They then read as their file does, or else as zeros. */
+/* Gives writable pages back to the kernel. They then read as zeros. */
 bool os_discard_pages(uint8_t *start, size_t size);
+
+/* The same for a range of a space that has this view in it, whose pages then read as the file does. */
+bool os_discard_around_file(uint8_t *base, const struct os_view *view, size_t start, size_t size);
 
 /* A file in memory whose size nobody can change. It holds zeros, or else `content`, which nobody can change
  * either. -1 on failure, with errno set. */
@@ -69,12 +82,12 @@ void os_latch_sleep(atomic_uint *latch, int64_t timeout);
 void os_shared_wake(atomic_uint *word);
 void os_shared_sleep(atomic_uint *word, unsigned expected, int64_t timeout);
 
+/* Whether guests can run in worker processes here. */
+bool os_has_workers(void);
+
 /* Has the kernel kill this process when the other end of the pipe `lifeline` is closed, and before any other
  * when memory runs out. False if that end is closed already. */
 bool os_serve_host(int lifeline);
-
-/* A number that no other living thread has, in any process. */
-int os_thread_id(void);
 
 /* Whether a signal came from kill() or raise(), and not from a fault. */
 bool os_signal_was_sent(const siginfo_t *info);
@@ -97,7 +110,3 @@ int os_current_core(void);
 
 /* How many cores the process can really use; see isolet_cores. */
 size_t os_cores(void);
-
-/* The least CPU quota of the process's container and those around it, in cores, rounded up; SIZE_MAX for
- * none. `process` is the folder in which the kernel describes the process, or a test's imitation of it. */
-size_t os_cores_by_quota(const char *process);

@@ -6,6 +6,7 @@
 #include "engine/runtime.h"
 #include "memory/arena.h"
 #include "os/helper.h"
+#include "os/lacking.h"
 #include "wasi/wasi.h"
 #include "wasm/code.h"
 #include "wasm/walk.h"
@@ -63,6 +64,8 @@ static isolet_status compiler_start(struct compiler *compiler, isolet_bytes modu
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return fail(ISOLET_E_SYSTEM, "cannot make a socket for the compiler: %m");
+    os_close_on_exec(ends[0]);
+    os_close_on_exec(ends[1]);
     const struct helper helper = {
         .name = "isolet-compile",
         .role = "the compiler",

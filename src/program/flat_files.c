@@ -3,6 +3,7 @@
 #include "program/flat_files.h"
 
 #include "fs/name.h"
+#include "os/lacking.h"
 #include "program/javascript.h"
 
 #include <search.h>

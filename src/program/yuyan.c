@@ -8,6 +8,7 @@
 #include "program/yuyan.h"
 
 #include "base/base.h"
+#include "os/lacking.h"
 #include "program/javascript.h"
 #include "wasm/code.h"
 
@@ -97,11 +98,11 @@ void return_tuple(struct yuyan *yuyan, size_t size)
 
 /* ---- The host's side of the bridge ---- */
 
-__asm__(".pushsection .rodata\n"
+__asm__(".pushsection " READ_ONLY_SECTION "\n"
         "bridge_source: .incbin \"program/bridge.wat\"\n"
         ".byte 0\n"
         ".popsection");
-extern const char bridge_source[] __attribute__((visibility("hidden")));
+extern const char bridge_source[] __asm__("bridge_source") __attribute__((visibility("hidden")));
 
 static int32_t host_too_deep(struct isolate *isolate, const wasmtime_val_raw_t *unused)
 {

@@ -5,10 +5,18 @@
 
 #include "base/base.h"
 #include "os/home.h"
+#include "wasm/nans.h"
 #include "wasm/rewrite.h"
 #include "wasm/walk.h"
 
 #include <stdio.h>
+#include <unistd.h>
+
+#ifdef __x86_64__
+#define HAS_NANS_OF_X86 true
+#else
+#define HAS_NANS_OF_X86 false
+#endif
 
 enum { NAME_SIZE = 64, NAME_DIGEST_BYTES = 16 };
 
@@ -38,6 +46,9 @@ static void choose_processor(wasm_config_t *config)
         return;
     for (size_t i = 0; i < COUNT_OF(flags); i++)
         wasmtime_config_cranelift_flag_enable(config, flags[i]);
+#elif defined __aarch64__ && defined __linux__
+    (void)check_wasmtime(wasmtime_config_target_set(config, "aarch64-unknown-linux-gnu"), ISOLET_E_SYSTEM,
+                         "target");
 #else
     (void)config;
 #endif
@@ -47,7 +58,7 @@ void code_configure(wasm_config_t *config, isolet_bytes module)
 {
     bool has_exceptions = module_has_exceptions(module);
     choose_processor(config);
-#ifndef STOCK_WASMTIME
+#if !defined STOCK_WASMTIME && defined __x86_64__
     /* See docs/wasmtime.md. The register is safe only while a store has one instance, and only
      * without exceptions: a catch does not restore it, so the guest would then address the host's memory. */
     if (!has_exceptions)
@@ -55,6 +66,8 @@ void code_configure(wasm_config_t *config, isolet_bytes module)
     wasmtime_config_cranelift_flag_enable(config, "regalloc_checker");
 #endif
     wasmtime_config_wasm_branch_hinting_set(config, true);
+    /* No guest of ours uses these, but a replay must not depend on the processor if one does. */
+    wasmtime_config_wasm_relaxed_simd_deterministic_set(config, true);
     /* Clang has already moved out of loops what is worth a register. */
     wasmtime_config_cranelift_flag_set(config, "enable_licm", "false");
     /* The pass that adds polls cannot read typed references. */
@@ -110,7 +123,10 @@ static isolet_status compile_guest(wasm_engine_t *engine, isolet_bytes module, c
     TRY(check_wasmtime(wasmtime_module_validate(engine, (const uint8_t *)module.data, module.size),
                        ISOLET_E_IMAGE, "cannot compile the guest"));
     struct buffer polled = TRUSTED_BUFFER;
-    isolet_status status = polls_insert(module, &polled);
+    struct buffer settled = TRUSTED_BUFFER;
+    isolet_status status = HAS_NANS_OF_X86 ? polls_insert(module, &polled)
+                                           : nans_settle(module, &settled) ?: polls_insert(buffer_bytes(&settled), &polled);
+    buffer_clear(&settled);
     if (status == ISOLET_OK)
         status = check_wasmtime(wasmtime_module_new(engine, (const uint8_t *)polled.data, polled.size, out),
                                 ISOLET_E_IMAGE, "cannot compile the guest");
@@ -126,9 +142,11 @@ isolet_status code_load(wasm_engine_t *engine, isolet_bytes module, const struct
     isolet_status installed = home_path(name, path) ?: read_code(engine, path, out);
     if (installed == ISOLET_OK || installed == ISOLET_E_NOMEM)
         return installed;
-    char message[512];
-    (void)snprintf(message, sizeof message,
-                   "compiling the guest for this machine, which takes some seconds (%.400s)", error_last());
+    /* Code that is there but was refused is worth a word. That there is none is the usual case. */
+    char message[512] = "compiling the guest for this machine, which takes some seconds";
+    if (access(path, F_OK) == 0)
+        (void)snprintf(message + strlen(message), sizeof message - strlen(message), " (%.400s)",
+                       error_last());
     bool can_cache = home_cache_path(name, path);
     if (can_cache && read_code(engine, path, out) == ISOLET_OK)
         return ISOLET_OK;

@@ -54,7 +54,7 @@ enum way branches_next(struct branches *branches);
 
 /* Part of the name of compiled code: change it when the pass makes something else of a module that it took.
  */
-#define POLLS_VERSION "5"
+#define POLLS_VERSION "6"
 
 /* `module` must be valid. It is refused unless strip_module could have made it. Its profile of branches
  * becomes hints. */

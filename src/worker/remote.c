@@ -281,7 +281,8 @@ static void call(struct instance *instance, enum guest_export export, uint32_t a
     order((struct remote *)instance, ORDER_CALL, export, (uint64_t)b << 32 | a, LITERAL(""));
 }
 
-static void send(struct instance *instance, enum guest_export entry, struct buffer *request, size_t split)
+static void send_request(struct instance *instance, enum guest_export entry, struct buffer *request,
+                         size_t split)
 {
     order((struct remote *)instance, ORDER_SEND, entry, split, buffer_bytes(request));
     buffer_clear(request);
@@ -348,7 +349,7 @@ static isolet_status open_code(const struct blueprint *blueprint, int *out)
 
 isolet_status remote_begin(struct pool *pool, uint64_t program_cache)
 {
-    static const struct lender lender = {acquire, release, call, send, go_on, park, save, loss};
+    static const struct lender lender = {acquire, release, call, send_request, go_on, park, save, loss};
     static const struct order describe = {.kind = ORDER_DESCRIBE};
     const struct worker_setup setup = {.image_size = pool->image.file.bytes.size,
                                        .restore = pool->restore,

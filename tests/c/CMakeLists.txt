@@ -2,6 +2,9 @@
 
 find_library(CMOCKA_LIBRARY cmocka REQUIRED)
 file(GLOB programs CONFIGURE_DEPENDS test_*.c)
+if(NOT ISOLET_OS STREQUAL linux)
+  list(FILTER programs EXCLUDE REGEX "/test_cores\\.c$")
+endif()
 file(GLOB shared CONFIGURE_DEPENDS *.c)
 list(FILTER shared EXCLUDE REGEX "/test_[a-z_]+\\.c$")
 

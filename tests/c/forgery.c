@@ -4,7 +4,7 @@
 
 enum { HEADER = 32 };
 
-static void splice(struct buffer *bytes, size_t at, uint64_t removed, isolet_bytes added)
+static void replace_range(struct buffer *bytes, size_t at, uint64_t removed, isolet_bytes added)
 {
     struct buffer result = BUFFER(SIZE_MAX);
     struct reader old = {buffer_bytes(bytes), false};
@@ -20,9 +20,9 @@ void forge_bytes(struct buffer *bytes, const struct command *command)
 {
     size_t at = command->numbers[0] % (bytes->size + 1);
     if (command_is(command, "put") || command_is(command, "insert")) {
-        splice(bytes, at, command_is(command, "put") ? command->text.size : 0, command->text);
+        replace_range(bytes, at, command_is(command, "put") ? command->text.size : 0, command->text);
     } else if (command_is(command, "cut")) {
-        splice(bytes, at, command->numbers[1], LITERAL(""));
+        replace_range(bytes, at, command->numbers[1], LITERAL(""));
     } else if (command_is(command, "flip") && at < bytes->size) {
         ((uint8_t *)bytes->data)[at] ^= (uint8_t)command->numbers[1];
     } else if (command_is(command, "number")) {
@@ -30,7 +30,7 @@ void forge_bytes(struct buffer *bytes, const struct command *command)
         struct buffer number = BUFFER(SIZE_MAX);
         reader_number(&old);
         buffer_put_number(&number, command->numbers[1]);
-        splice(bytes, at, bytes->size - at - old.rest.size, buffer_bytes(&number));
+        replace_range(bytes, at, bytes->size - at - old.rest.size, buffer_bytes(&number));
         buffer_clear(&number);
     }
 }
@@ -102,7 +102,7 @@ isolet_buffer forge_saved(isolet_engine *engine, isolet_bytes saved, isolet_byte
     struct buffer body = BUFFER(SIZE_MAX);
     buffer_put(&body, forged.data + HEADER, forged.size - HEADER);
     forge_part(&body, "body", edits);
-    splice(&body, 0, 0, (isolet_bytes){forged.data, HEADER});
+    replace_range(&body, 0, 0, (isolet_bytes){forged.data, HEADER});
     saved_seal(body.data, body.size);
     isolet_buffer_free(&forged);
     assert_works(buffer_finish(&body, "the forgery", &forged));

@@ -1,6 +1,6 @@
 /* Counting cores, with folders that stand for /proc/self and the cgroup mounts. */
 #include "checks.h"
-#include "os/os.h"
+#include "os/linux.h"
 
 #include <sched.h>
 #include <stdio.h>

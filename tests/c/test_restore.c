@@ -101,7 +101,8 @@ static void a_scan_that_stops_early_is_continued(void **state)
     for (size_t i = 0; i < COUNT_OF(counts); i++)
         assert_isolated(engine, counts[i]);
     scan = ONE_REGION;
-    assert_value(finished(scribble(engine, 100)), "\"done\"");
+    scans = 0;
+    assert_value(puppet_run(engine, "scatter 0x40000 0x20000 100"), "\"done\""); /* apart at any page size */
     assert_true(scans > 100);
     isolet_engine_free(engine);
 }

@@ -11,7 +11,7 @@
 #include <unistd.h>
 #include <wasmtime.h>
 
-enum { WRONG_HANDLER = 7, SMALL_ALTERNATE_STACK = 8192, PAGE_SIZE = 4096 };
+enum { WRONG_HANDLER = 7, SMALL_ALTERNATE_STACK = 8192, GUARD = 64 << 10 };
 
 static isolet_engine *engine;
 
@@ -71,7 +71,14 @@ static void assert_crashes(isolet_run *run, const struct trap *trap)
     assert_outcome(run, ISOLET_OUTCOME_CRASH, trap->words);
 }
 
-/* Returns the child's status. */
+static void make_image(const void *unused)
+{
+    (void)unused;
+    assert_works(puppet_make("", ""));
+}
+
+/* Returns the child's status. Only children use the library, since under QEMU the child of a process with
+ * threads can start none. */
 static int in_child(void (*work)(const void *), const void *argument)
 {
     int status = 0;
@@ -79,6 +86,8 @@ static int in_child(void (*work)(const void *), const void *argument)
     if (child == 0) {
         setenv("CMOCKA_TEST_ABORT", "1", 1);
         alarm(60);
+        if (work != make_image)
+            engine = puppet_engine(ISOLET_RESTORE_RESET, false);
         work(argument);
         _exit(0);
     }
@@ -132,10 +141,10 @@ static void disable_alternate_stack(int number)
 static void shrink_alternate_stack(int number)
 {
     size_t size = (size_t)sysconf(_SC_MINSIGSTKSZ) + SMALL_ALTERNATE_STACK;
-    char *guard = mmap(NULL, PAGE_SIZE + size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    assert_ok(mprotect(guard + PAGE_SIZE, size, PROT_READ | PROT_WRITE));
+    char *guard = mmap(NULL, GUARD + size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    assert_ok(mprotect(guard + GUARD, size, PROT_READ | PROT_WRITE));
     disable_alternate_stack(number);
-    assert_ok(sigaltstack(&(stack_t){.ss_sp = guard + PAGE_SIZE, .ss_size = size}, NULL));
+    assert_ok(sigaltstack(&(stack_t){.ss_sp = guard + GUARD, .ss_size = size}, NULL));
 }
 
 static void (*const changes[])(int number) = {
@@ -167,7 +176,6 @@ static void every_trap_is_a_crash_after_every_change(void **state)
 {
     (void)state;
     for (size_t i = 0; i < COUNT_OF(traps); i++) {
-        assert_crashes(start_trapping(&traps[i]), &traps[i]); /* the children then find it compiled */
         for (size_t j = 0; j < COUNT_OF(changes); j++) {
             int status = in_child(change_during_and_before_a_run, &(struct trial){&traps[i], changes[j]});
             if (status)
@@ -223,7 +231,7 @@ static void unlock(int number, siginfo_t *info, void *context)
     pthread_sigmask(SIG_BLOCK, NULL, &mask);
     if (info->si_addr != locked || !sigismember(&mask, number) || !sigismember(&mask, SIGUSR2))
         _exit(WRONG_HANDLER);
-    mprotect((void *)locked, PAGE_SIZE, PROT_READ | PROT_WRITE);
+    mprotect((void *)locked, 1, PROT_READ | PROT_WRITE);
     unlocked++;
 }
 
@@ -238,13 +246,13 @@ static void install_unlock(unsigned flags)
     struct sigaction action = {.sa_sigaction = unlock, .sa_flags = (int)(SA_SIGINFO | flags)};
     sigaddset(&action.sa_mask, SIGUSR2);
     sigaction(SIGSEGV, &action, NULL);
-    locked = mmap(NULL, PAGE_SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    locked = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 }
 
 static int64_t fault(void *unused)
 {
     (void)unused;
-    mprotect((void *)locked, PAGE_SIZE, PROT_NONE);
+    mprotect((void *)locked, 1, PROT_NONE);
     *locked = 1;
     return 1;
 }
@@ -311,9 +319,6 @@ int main(void)
         cmocka_unit_test(the_hosts_faults_reach_its_handlers_in_order),
         cmocka_unit_test(a_trap_does_not_use_up_a_handler_that_is_for_one_fault),
     };
-    assert_works(puppet_make("", ""));
-    engine = puppet_engine(ISOLET_RESTORE_RESET, false);
-    int failed = cmocka_run_group_tests(tests, NULL, NULL);
-    isolet_engine_free(engine);
-    return failed;
+    puppet_path();
+    return in_child(make_image, NULL) ?: cmocka_run_group_tests(tests, NULL, NULL);
 }

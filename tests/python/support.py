@@ -7,10 +7,14 @@ import textwrap
 import traceback
 from pathlib import Path
 
+import pytest
+
 import isolet
 
 ROOT = Path(__file__).parents[2]
 MODES = ("reset", "cow", "copy", "cold")
+# For what the portable back end lacks: workers, the scan for written pages, and the cores that a process may use.
+linux_only = pytest.mark.skipif(os.environ.get("ISOLET_PORT") == "posix", reason="it needs Linux's own calls")
 
 
 # A program that displays, and what an adapter should make of it.

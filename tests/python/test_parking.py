@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 import isolet
-from support import in_new_python, value_of
+from support import in_new_python, linux_only, value_of
 
 STATE = "import json, time\nstate = [json.dumps({i: str(i) * size}) for i in range(300)]\n"
 INTACT = "\nall(json.loads(text) == {str(i): str(i) * size} for i, text in enumerate(state))"
@@ -51,6 +51,7 @@ IMAGE_PAGES = """
 """
 
 
+@linux_only
 def test_sessions_in_a_crowd_are_parked_and_can_do_everything():
     source = """
         crowd = [isolet.Session() for _ in range(128)]
@@ -71,6 +72,7 @@ def test_sessions_in_a_crowd_are_parked_and_can_do_everything():
     assert in_new_python(IMAGE_PAGES + source) == "[0, 1, 2, 3, 4, None, 1, 2]\n"
 
 
+@linux_only
 def test_a_waiting_runs_pages_are_given_back():
     source = """
         import asyncio

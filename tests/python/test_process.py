@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import isolet
-from support import evaluate, in_fork, in_new_python, value_of
+from support import evaluate, in_fork, in_new_python, linux_only, value_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
@@ -232,7 +232,7 @@ def test_under_gevent_an_async_tool_may_start_a_process_or_a_run():
 @pytest.mark.parametrize(
     ("setting", "cores"),
     [
-        ("os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])", 1),
+        pytest.param("os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])", 1, marks=linux_only),
         # Only the library can tell a quota, and tests/c/test_cores.c holds it to that.
         ("isolet._native.cores = lambda: 3", 3),
     ],

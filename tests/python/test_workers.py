@@ -20,9 +20,8 @@ import pytest
 from wasmtime import wat2wasm
 
 import isolet
-from cli.command import ISOLET
+from cli.command import ISOLET, wait_until
 from service.client import Server
-from cli.command import wait_until
 from support import ROOT, in_fork, value_of
 
 HELLO = wat2wasm('(module (func (export "_start")))')

@@ -53,8 +53,8 @@ static bool traces_its_parent(void)
 
 static bool writes_its_image(void)
 {
-    return mmap(NULL, PAGE, PROT_WRITE, MAP_SHARED, WORKER_IMAGE, 0) != MAP_FAILED ||
-           mmap(NULL, PAGE, PROT_WRITE, MAP_SHARED, WORKER_CODE, 0) != MAP_FAILED;
+    return mmap(NULL, os_page_size(), PROT_WRITE, MAP_SHARED, WORKER_IMAGE, 0) != MAP_FAILED ||
+           mmap(NULL, os_page_size(), PROT_WRITE, MAP_SHARED, WORKER_CODE, 0) != MAP_FAILED;
 }
 
 static bool cuts_its_lifeline(void)

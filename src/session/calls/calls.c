@@ -28,6 +28,7 @@
 
 #include "base/base.h"
 #include "base/json.h"
+#include "os/lacking.h"
 
 #include <inttypes.h>
 #include <stdio.h>

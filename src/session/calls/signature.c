@@ -3,6 +3,7 @@
 #include "session/calls/signature.h"
 
 #include "base/json.h"
+#include "os/lacking.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -6,6 +6,7 @@
 #include "session/scout/scout.h"
 
 #include "base/base.h"
+#include "os/lacking.h"
 
 #define CPU_AHEAD (100 * MILLISECOND)
 /* Answers come in bunches. When new answers are the only reason for a scout, it waits this long for more. */

@@ -1,9 +1,11 @@
-/* os/draft.h for Linux.
+/* Provides draft.h.
  *
  * A writer holds a lock on its draft until that is renamed, and the kernel drops the lock if the writer dies.
  * So a draft that can be locked has been abandoned. Names are random and never used twice: nobody can plant
  * a link at one, and no writer can rename another's draft, even on a file system whose locks do not work. */
 #include "os/draft.h"
+
+#include "os/lacking.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -72,7 +74,8 @@ bool draft_finish(struct draft *draft, const char *name, bool is_whole)
 bool draft_path_beside(const char *path, char out[PATH_MAX])
 {
     uint64_t random;
-    int folder_size = (int)(basename(path) - path);
+    const char *slash = strrchr(path, '/');
+    int folder_size = slash ? (int)(slash + 1 - path) : 0;
     if (getentropy(&random, sizeof random) != 0)
         return false;
     int size = snprintf(out, PATH_MAX, "%.*s./" PREFIX "%0*" PRIx64, folder_size, path, DIGITS, random);
@@ -95,8 +98,12 @@ static const char *suffix_of(const char *name)
  * opens the file meanwhile, and SIGURG is harmless, where the default SIGIO would end the process. */
 static bool is_open_only_here(int fd)
 {
+#ifdef F_SETSIG
     return fcntl(fd, F_SETSIG, SIGURG) == 0 && fcntl(fd, F_SETLEASE, F_WRLCK) == 0 &&
            fcntl(fd, F_SETLEASE, F_UNLCK) == 0;
+#else
+    return fd < 0; /* nobody can tell, so the draft stays */
+#endif
 }
 
 /* A draft without a suffix has no lock: it is the first release's, or comes from draft_path_beside. Its maker
