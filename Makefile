@@ -12,7 +12,7 @@ CONFIGURE := cmake -G Ninja -S . --log-level=WARNING -DISOLET_TESTS=ON -DISOLET_
 .PHONY: all c demo test test-quick test-c test-threads test-python test-process test-integrations fuzz soak conformance profile lint format bench dev wheel clean
 .PHONY: science science-wheel test-science test-upgrade conformance-python conformance-science
 .PHONY: analysis analysis-wheel test-analysis test-analysis-if-cached conformance-analysis
-.PHONY: test-posix test-arm64 test-sdks test-spec test-engine fuzz-engine runner-patched runner-stock
+.PHONY: node-tools npm-package test-posix test-arm64 test-sdks test-spec test-engine fuzz-engine runner-patched runner-stock
 
 all: build/build.ninja
 	@ninja -C build
@@ -151,9 +151,11 @@ format: dev
 	gofmt -w sdk/go
 	git ls-files '*.ts' '*.js' '*.css' '*.html' | xargs node_modules/.bin/prettier --log-level warn --write
 
-dev: $(BIN)/python
-	@deps/system test service
+node-tools:
 	@tools=$$(deps/get typescript) && ln -sfn $$tools/node_modules node_modules
+
+dev: $(BIN)/python node-tools
+	@deps/system test service
 	@deps/venv dev build/venv >/dev/null
 	@deps/venv service build/venv >/dev/null
 	@deps/venv science build/venv >/dev/null
@@ -165,8 +167,12 @@ DIST ?= dist
 wheel: $(if $(ARCH),all)
 	WASMTIME=$(WASMTIME) cmake/make-wheel $(DIST) $(ARCH)
 
+# The TypeScript SDK as a package, which needs nothing else built.
+npm-package: node-tools
+	mkdir -p $(DIST) && npm pack --silent --pack-destination $(DIST) ./sdk/typescript
+
 clean:
-	rm -rf build dist node_modules
+	rm -rf build dist sdk/typescript/dist node_modules
 
 $(BIN)/python:
 	@deps/system build checkout

@@ -2,7 +2,7 @@
 
 pin_of() {
     awk -v name="$1" '$1 == name { $1 = ""; print substr($0, 2); found = 1 } END { exit !found }' \
-        "$root/deps/sources.txt"
+        "$root/deps/sources.txt" || { echo "deps/sources.txt has no line for $1" >&2 && false; }
 }
 
 debian_mirrors() {

@@ -15,6 +15,7 @@ struct config {
     double idle, client_timeout, drain;
     bool logs, audits_content, is_child;
 
+    double started; /* by seconds_now */
     bool has_token;
     struct sha256 token;
     struct event_base *base; /* only for the loop's thread */

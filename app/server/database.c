@@ -175,7 +175,8 @@ static size_t take_batch(struct tasks *batch, size_t most)
     office.is_heavy_due = queue != &office.heavy;
     office.has_heavy_out |= queue == &office.heavy;
     most = queue == &office.heavy ? 1 : most;
-    for (struct task *task; queue && count < most && (task = STAILQ_FIRST(queue)); count++) {
+    for (; queue && count < most && !STAILQ_EMPTY(queue); count++) {
+        struct task *task = STAILQ_FIRST(queue);
         STAILQ_REMOVE_HEAD(queue, link);
         STAILQ_INSERT_TAIL(batch, task, link);
     }

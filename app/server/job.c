@@ -467,6 +467,7 @@ void job_start(const struct job_request *request)
     job->work.ids[ID_RUN] = order->purpose == TO_ANSWER ? order->id : (struct id){""};
     job->reserved = request->reserved;
     job->work.streams = wants_events(request->request) && !request->path;
+    job->work.defers_files = strcasestr(request->request->head[HEAD_PREFER], "return=minimal") != NULL;
     evbuffer_add_buffer(job->work.body, request->request->body);
     if (entry && request->digest) {
         job->is_repeatable = true;
@@ -482,8 +483,8 @@ void job_start(const struct job_request *request)
 /* What the database has need not be shelved. */
 static void shelve_coldest(struct tenant *tenant)
 {
-    struct store_entry *entry;
-    while ((entry = store_take_coldest(tenant)) && config.state)
+    struct store_entry *entry = store_take_coldest(tenant);
+    for (; entry && config.state; entry = store_take_coldest(tenant))
         store_remove(entry);
     if (!entry)
         return;

@@ -302,9 +302,9 @@ static bool read_lines(struct policies *policies, struct evbuffer *file)
 {
     put_text(file, "\n");
     bool done = true;
-    size_t size;
-    char *text;
-    for (size_t line = 1; done && (text = evbuffer_readln(file, &size, EVBUFFER_EOL_CRLF)); line++) {
+    for (size_t line = 1; done && evbuffer_get_length(file); line++) {
+        size_t size;
+        char *text = must(evbuffer_readln(file, &size, EVBUFFER_EOL_CRLF));
         done = strlen(text) == size
                    ? read_line(policies, (char *)without_byte_order_mark(isolet_text(text)).data, line)
                    : problem("it holds a NUL character; save the file as UTF-8");

@@ -123,7 +123,10 @@ static bool start(struct connection *connection, const char *sql, const struct s
     self->row = -1;
     if (!send_query(self->server, sql, values, count))
         return lose(connection, pq.PQerrorMessage(self->server));
-    for (PGresult *result; await_result(connection) && (result = pq.PQgetResult(self->server));) {
+    while (await_result(connection)) {
+        PGresult *result = pq.PQgetResult(self->server);
+        if (!result)
+            break;
         pq.PQclear(self->result);
         self->result = result;
     }

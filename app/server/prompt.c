@@ -5,6 +5,7 @@
 #include "common/support.h"
 #include "server/pages.h"
 
+#include <math.h>
 #include <string.h>
 
 EMBED(python_program, "prompt.py");
@@ -129,6 +130,13 @@ enum status action_prompt(struct work *work, yyjson_val *body)
     const isolet_file modules[] = {MODULE(annotations), MODULE(schemas),  MODULE(stubs),
                                    MODULE(tools),       MODULE(typelist), MODULE(wording)};
     isolet_run_options options = ISOLET_RUN_OPTIONS_INIT;
+    /* What the caller sends decides the cost. But the program needs some time, however little others get. */
+    const isolet_limits *tenants = &work->policy->settings.limits;
+    isolet_limits limits = ISOLET_LIMITS_INIT;
+    limits.cpu = fmax(tenants->cpu, 1);
+    limits.wall = fmax(tenants->wall, 10);
+    limits.memory = tenants->memory;
+    options.limits = &limits;
     options.source = isolet_text(python_program);
     options.inputs = bytes_of(inputs);
     options.files = modules;

@@ -26,8 +26,9 @@ def read(given: dict[str, Any]) -> tuple[Tool, dict[str, Any] | None]:
         return Tool(signature=given.get("signature"), **options), None
     tool = schema_tool(print, schema=schema, returns=returns, **options)
     parameters = Parameters(schema, returns)
-    found = TypeList(inline=True, exact=bool(given.get("validate")))
-    given.update(signature=parameters.typed_signature(tool.name, found), description=tool.description)
+    given.update(signature=tool.signature, description=tool.description)
+    if given.get("validate"):
+        given["signature"] = parameters.typed_signature(tool.name, TypeList(inline=True, exact=True))
     return tool, parameters.outline()
 
 

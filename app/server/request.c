@@ -26,6 +26,7 @@ static const char *const header_names[HEAD_PARTS] = {
     [HEAD_ORIGIN] = "Origin",
     [HEAD_AUTHORIZATION] = "Authorization",
     [HEAD_ACCEPT] = "Accept",
+    [HEAD_PREFER] = "Prefer",
     [HEAD_EXPECT] = "Expect",
     [HEAD_TRANSFER_ENCODING] = "Transfer-Encoding",
     [HEAD_IDEMPOTENCY_KEY] = "Idempotency-Key",

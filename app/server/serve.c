@@ -246,6 +246,7 @@ static int start(void)
     if (listener < 0)
         return exit_for_problem();
     fit_to_machine();
+    config.started = seconds_now();
     isolet_status status = memory_start() && audit_open() ? tenants_load() : ISOLET_E_ARGUMENT;
     if (status != ISOLET_OK)
         return exit_for_failure(status);

@@ -11,6 +11,7 @@
 
 #include "common/support.h"
 #include "server/config.h"
+#include "server/imports.h"
 #include "server/ledger.h"
 
 #include <stdlib.h>
@@ -121,8 +122,8 @@ static void refuse_for_fault(struct ticket *ticket, bool was_saving)
         [FAULT_LOST] = "the service cannot reach its database, so nothing was saved",
         [FAULT_REFUSED] = "the service's database failed, so nothing was saved",
         [FAULT_UNSURE] =
-            "the service lost its database while saving, so it is unknown whether this request took "
-            "effect; a repeat of answers, or of a request with an Idempotency-Key, will tell",
+            ("the service lost its database while saving, so it is unknown whether this request took "
+             "effect; a repeat of answers, or of a request with an Idempotency-Key, will tell"),
     };
     enum fault fault = ticket->task.fault == FAULT_UNSURE && !was_saving ? FAULT_LOST : ticket->task.fault;
     refuse(ticket, fault == FAULT_UNSURE ? STATUS_UNSURE : STATUS_UNAVAILABLE, refusals[fault]);
@@ -257,16 +258,20 @@ static enum status status_numbered(int number)
     return status;
 }
 
-/* Whether an earlier try could have run and left no record here. Without a database, it may have reached
- * another process, which matters only if a program can act by itself. */
+/* Whether an earlier try could have run a program and left no record here. Without a database, a new run may
+ * have reached an earlier process; or another replica, which is feared only if programs can act by
+ * themselves. */
 static bool may_be_forgotten(const struct ticket *ticket, struct connection *connection)
 {
-    const struct policy *policy = ticket->work->policy;
-    bool acts = policy->settings.tools || policy_may_write_to_network(policy);
-    if (!ticket->age || (ticket->purpose == TO_MAKE && !acts))
+    const struct work *work = ticket->work;
+    bool is_new = work->action == action_run || work->action == action_bounded_import_run ||
+                  work->action == action_bounded_import_session;
+    if (!ticket->age || !(is_new || changes_entry(ticket->purpose)))
         return false;
+    bool may_be_elsewhere = (double)ticket->age > seconds_now() - config.started ||
+                            work->policy->settings.tools || policy_may_write_to_network(work->policy);
     bool leaves_no_record =
-        (double)ticket->age >= config.idle || (!config.state && ticket->purpose == TO_MAKE);
+        (double)ticket->age >= config.idle || (!config.state && is_new && may_be_elsewhere);
     return key_is_outnumbered(connection, ticket->work->tenant, &ticket->key, (double)ticket->age,
                               leaves_no_record ? 0 : ledger_keys_max());
 }
@@ -698,8 +703,10 @@ static bool read_age(const struct request *request, uint64_t *age)
     *age = 0;
     if (!request->was_sent[HEAD_IDEMPOTENCY_AGE])
         return true;
-    return (option_count(request->head[HEAD_IDEMPOTENCY_AGE], age) && ++*age && *age <= UINT32_MAX) ||
-           problem("an Idempotency-Age must be a whole number of seconds");
+    if (!option_count(request->head[HEAD_IDEMPOTENCY_AGE], age) || *age >= UINT32_MAX)
+        return problem("an Idempotency-Age must be a whole number of seconds");
+    ++*age;
+    return true;
 }
 
 enum status ticket_check_key(const struct ticket_order *order)

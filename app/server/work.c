@@ -411,9 +411,15 @@ static void put_result(struct work *work, const isolet_result *result)
         evbuffer_add_printf(out, "\"session\":\"%s\",", work->ids[ID_SESSION].text);
     if (result->outcome == ISOLET_OUTCOME_PAUSED)
         evbuffer_add_printf(out, "\"run\":\"%s\",", work->ids[ID_RUN].text);
-    result_put_pending(sink_for(out), result);
+    isolet_result shown = *result;
+    if (work->defers_files && result->outcome == ISOLET_OUTCOME_PAUSED &&
+        result->file_count + result->deleted_count) {
+        shown.file_count = shown.deleted_count = 0;
+        put_text(out, "\"files_omitted\":true,");
+    }
+    result_put_pending(sink_for(out), &shown);
     put_text(out, ",");
-    result_put_members(sink_for(out), result);
+    result_put_members(sink_for(out), &shown);
     put_text(out, "}\n");
     work->outcome = result->outcome;
 }

@@ -28,6 +28,7 @@ struct work {
     /* An action may set it, to write the reply in place of the run's result. */
     enum status (*conclude)(struct work *work, const isolet_result *result);
     bool streams;
+    bool defers_files; /* a result that waits is to leave them out */
     enum shedding shedding;
     bool has_run, was_paused, is_rolled_back;
     bool is_cancelled;         /* that is how its run ended */

@@ -10,9 +10,10 @@ import (
 	"math/big"
 	"reflect"
 	"slices"
+	"strings"
 )
 
-// With strictness, a dict must have the required fields of its struct, and no other key.
+// With strictness, a dict must have the required fields of its struct, and no other key. Without it, case is ignored.
 type strictness bool
 
 func pythonType(value any) string {
@@ -63,7 +64,7 @@ func (strict strictness) assign(to reflect.Value, value any) error {
 	}
 	switch target := to.Addr().Interface().(type) {
 	case json.Unmarshaler:
-		text, err := json.Marshal(plain(value))
+		text, err := encode(value)
 		if err == nil {
 			err = target.UnmarshalJSON(text)
 		}
@@ -147,12 +148,15 @@ func assignInteger(to reflect.Value, value any) error {
 func assignFloat(to reflect.Value, value any) error {
 	switch number := value.(type) {
 	case float64:
+		if to.OverflowFloat(number) {
+			return fmt.Errorf(" is outside the range of %s", to.Kind())
+		}
 		to.SetFloat(number)
 	case int64:
 		to.SetFloat(float64(number))
 	case *big.Int:
 		nearest, _ := number.Float64()
-		to.SetFloat(nearest)
+		return assignFloat(to, nearest)
 	default:
 		return mismatch("float", value)
 	}
@@ -197,6 +201,9 @@ func (strict strictness) fields(to reflect.Value, dict Dict) error {
 	isGiven := make([]bool, len(fields))
 	for _, pair := range dict {
 		place := slices.IndexFunc(fields, func(f field) bool { return pair.Key == f.name })
+		if name, ok := pair.Key.(string); ok && place < 0 && !bool(strict) {
+			place = slices.IndexFunc(fields, func(f field) bool { return strings.EqualFold(name, f.name) })
+		}
 		if place >= 0 {
 			isGiven[place] = true
 			if err := strict.field(to, fields[place].index, pair.Value); err != nil {

@@ -32,7 +32,7 @@ func startChild(command string, args []string) (*child, error) {
 		return nil, err
 	}
 	if err := process.Start(); err != nil {
-		return nil, fmt.Errorf("isolet: cannot start %q (%w); install it, name it in ISOLET_COMMAND, or set Options.URL", program, err)
+		return nil, &Error{Code: unreachable, Message: fmt.Sprintf("cannot start %q (%v); install it, name it in ISOLET_COMMAND, or set Options.URL", program, err), cause: err}
 	}
 	c.stdin = stdin
 	go func() {
@@ -57,7 +57,7 @@ func (c *child) listen(program string, log *bufio.Reader) {
 		}
 		before.WriteString(line)
 		if err != nil {
-			c.err = fmt.Errorf("isolet: '%s serve' did not start: %s", program, strings.TrimSpace(before.String()))
+			c.err = &Error{Code: unreachable, Message: fmt.Sprintf("'%s serve' did not start: %s", program, strings.TrimSpace(before.String()))}
 			return
 		}
 	}

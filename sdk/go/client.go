@@ -11,6 +11,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"strings"
@@ -37,17 +38,17 @@ type Client struct {
 	options Options
 	http    *http.Client
 
-	lock     sync.Mutex
-	child    *child
-	isClosed bool
+	lifetime context.Context
+	end      context.CancelCauseFunc
+
+	lock  sync.Mutex
+	child *child
 	// By the tools' declarations. The operator's tools and grants may change, so no prompt comes from here.
-	descriptions map[string]*description
+	descriptions map[string]*describing
 }
 
-const descriptionsKept = 256
-
-// ErrClosed is what a Client gives after Close.
-var ErrClosed = errors.New("isolet: the client has been closed")
+// ErrClosed is what a Client gives after Close, and what a run gives if a Close cancels it.
+var ErrClosed = errors.New("isolet: it has been closed")
 
 // New makes no request, and starts nothing. Its options may be nil.
 func New(options *Options) *Client {
@@ -56,14 +57,16 @@ func New(options *Options) *Client {
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	options = orZero(options)
-	return &Client{options: *options, http: cmp.Or(options.HTTPClient, own), descriptions: map[string]*description{}}
+	c := &Client{options: *options, http: cmp.Or(options.HTTPClient, own), descriptions: map[string]*describing{}}
+	c.lifetime, c.end = context.WithCancelCause(context.Background())
+	return c
 }
 
-// Close stops a private service, which cancels its runs. That also happens when this process ends.
+// Close cancels its runs, and stops a private service. That also happens when this process ends.
 func (c *Client) Close() error {
 	c.lock.Lock()
 	defer c.lock.Unlock()
-	if c.isClosed = true; c.child != nil {
+	if c.end(ErrClosed); c.child != nil {
 		c.child.stop()
 	}
 	if c.options.HTTPClient == nil {
@@ -76,8 +79,11 @@ func (c *Client) Close() error {
 func (c *Client) service() (_ *child, err error) {
 	c.lock.Lock()
 	defer c.lock.Unlock()
-	if c.isClosed {
+	if c.options.URL == "" && c.lifetime.Err() != nil {
 		return nil, ErrClosed
+	}
+	if c.options.URL == "" && c.options.Token != "" {
+		return nil, errors.New("isolet: there is a Token, but no URL")
 	}
 	if c.options.URL == "" && (c.child == nil || c.child.hasEnded()) {
 		c.child, err = startChild(c.options.Command, c.options.Args)
@@ -106,7 +112,16 @@ func (c *Client) address(ctx context.Context) (address, error) {
 	return given, nil
 }
 
+type sender interface {
+	send(ctx context.Context, req request) ([]byte, error)
+}
+
+// send still deletes after Close.
 func (c *Client) send(ctx context.Context, req request) ([]byte, error) {
+	if c.lifetime.Err() != nil && req.method != http.MethodDelete {
+		return nil, ErrClosed
+	}
+	req.isPatient = req.isPatient || c.options.URL == ""
 	at, err := c.address(ctx)
 	if err = cmp.Or(err, ctx.Err()); err != nil {
 		return nil, err
@@ -116,7 +131,7 @@ func (c *Client) send(ctx context.Context, req request) ([]byte, error) {
 }
 
 // ask sends body as JSON, unless it is nil, and reads the reply as JSON.
-func ask[Reply any](ctx context.Context, c *Client, req request, body any) (_ *Reply, err error) {
+func ask[Reply any](ctx context.Context, c sender, req request, body any) (_ *Reply, err error) {
 	if body != nil {
 		if req.body, err = json.Marshal(body); err != nil {
 			return nil, fmt.Errorf("isolet: %w", err)
@@ -133,75 +148,13 @@ func ask[Reply any](ctx context.Context, c *Client, req request, body any) (_ *R
 	return &given, nil
 }
 
-// delete counts what is gone already as deleted.
-func (c *Client) delete(ctx context.Context, path string) error {
+// remove counts what is gone already as deleted, as all is that a private service had.
+func remove(ctx context.Context, c sender, path string) error {
 	_, err := c.send(ctx, request{method: http.MethodDelete, path: path})
-	if refused := (*Error)(nil); errors.As(err, &refused) && refused.Code == "not_found" || err == ErrClosed && c.options.URL == "" {
+	if refused := (*Error)(nil); errors.As(err, &refused) && refused.Code == "not_found" || err == ErrClosed {
 		return nil
 	}
 	return err
-}
-
-// PromptOptions may be nil.
-type PromptOptions struct {
-	Image string
-	// Session has the prompt say that variables and files last.
-	Session bool
-}
-
-func (c *Client) describe(ctx context.Context, box *toolbox, options *PromptOptions) (*description, error) {
-	body := map[string]any{"tools": box.given, "image": orNull(options.Image), "session": options.Session}
-	return ask[description](ctx, c, request{method: http.MethodPost, path: "prompt"}, body)
-}
-
-// Prompt is what to tell a model that writes programs: the sandbox, its packages, and the stubs of these tools.
-func (c *Client) Prompt(ctx context.Context, tools []Tool, options *PromptOptions) (string, error) {
-	box, err := newToolbox(tools)
-	if err != nil {
-		return "", err
-	}
-	described, err := c.describe(ctx, box, orZero(options))
-	return orZero(described).Prompt, err
-}
-
-// Stubs gives the tools as typed Python.
-func (c *Client) Stubs(ctx context.Context, tools []Tool) (string, error) {
-	box, err := newToolbox(tools)
-	if err != nil {
-		return "", err
-	}
-	described, err := c.describe(ctx, box, &PromptOptions{})
-	return orZero(described).Stubs, err
-}
-
-// toolbox has the service turn the functions' types into signatures.
-func (c *Client) toolbox(ctx context.Context, tools []Tool) (*toolbox, error) {
-	box, err := newToolbox(tools)
-	if err != nil || len(tools) == 0 {
-		return box, err
-	}
-	key, _ := json.Marshal(box.given)
-	c.lock.Lock()
-	described := c.descriptions[string(key)]
-	c.lock.Unlock()
-	if described == nil {
-		if described, err = c.describe(ctx, box, &PromptOptions{}); err != nil {
-			return nil, err
-		}
-		c.lock.Lock()
-		defer c.lock.Unlock()
-		if len(c.descriptions) >= descriptionsKept {
-			clear(c.descriptions)
-		}
-		c.descriptions[string(key)] = described
-	}
-	box.declared = described.Tools
-	for i, outline := range described.Arguments[:min(len(tools), len(described.Arguments))] {
-		if f := box.functions[tools[i].Name]; f != nil {
-			f.parameters = outline.Parameters
-		}
-	}
-	return box, nil
 }
 
 // start runs a program, with the tools of the options in place of the setting's if there are any.
@@ -234,14 +187,6 @@ type SessionOptions struct {
 	Image  string
 }
 
-func (c *Client) open(ctx context.Context, req request, body any, tools *toolbox) (*Session, error) {
-	opened, err := ask[reply](ctx, c, req, body)
-	if err != nil {
-		return nil, err
-	}
-	return newSession(c, tools, opened)
-}
-
 // Session makes a new one.
 func (c *Client) Session(ctx context.Context, options *SessionOptions) (*Session, error) {
 	options = orZero(options)
@@ -250,7 +195,11 @@ func (c *Client) Session(ctx context.Context, options *SessionOptions) (*Session
 		return nil, err
 	}
 	body := map[string]any{"tools": box.declared, "limits": options.Limits.body(), "env": options.Env, "image": orNull(options.Image)}
-	return c.open(ctx, request{method: http.MethodPost, path: "sessions"}, body, box)
+	made, err := ask[reply](ctx, c, request{method: http.MethodPost, path: "sessions"}, body)
+	if err != nil {
+		return nil, err
+	}
+	return newSession(c, box, made)
 }
 
 // Attach gives the session that the service has under this ID.
@@ -276,6 +225,8 @@ type LoadOptions struct {
 	Tools []Tool
 	// AllowDivergence goes on with a Warning if the state comes out otherwise under the service's image.
 	AllowDivergence bool
+	// Stdout and Stderr are for Resume, as in RunOptions.
+	Stdout, Stderr io.Writer
 }
 
 func (c *Client) load(ctx context.Context, path string, saved []byte, options *LoadOptions) (*toolbox, *reply, error) {
@@ -303,11 +254,12 @@ func (c *Client) Load(ctx context.Context, saved []byte, options *LoadOptions) (
 
 // Resume goes on with a copy of the run that Result.Dump saved.
 func (c *Client) Resume(ctx context.Context, saved []byte, answers map[int]any, options *LoadOptions) (*Result, error) {
-	box, loaded, err := c.load(ctx, "runs/import", saved, orZero(options))
+	options = orZero(options)
+	box, loaded, err := c.load(ctx, "runs/import", saved, options)
 	if err != nil {
 		return nil, err
 	}
-	paused, err := new(tally).result(setting{client: c, tools: box}, loaded)
+	paused, err := new(tally).result(setting{client: c, tools: box, stdout: options.Stdout, stderr: options.Stderr}, loaded)
 	if err != nil {
 		return nil, err
 	}

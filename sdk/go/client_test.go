@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -148,4 +149,58 @@ func TestRetryAfterIsHonoured(t *testing.T) {
 		valueOf(client.Run(ctx, "1", nil))
 	}
 	equal(t, askedAt.Sub(refusedAt) >= time.Second, true)
+}
+
+func TestARefusalDoesNotHideWhatMayHaveRunAndALostTurnIsNotLeftWaiting(t *testing.T) {
+	const real, lost = 0, 1
+	var replies []int
+	faulty := through(func(request *http.Request) (*http.Response, error) {
+		reply := real
+		if len(replies) > 0 {
+			reply, replies = replies[0], replies[1:]
+		}
+		if reply > lost {
+			return &http.Response{StatusCode: reply, Body: io.NopCloser(strings.NewReader(`{"error": {"code": "no"}}`))}, nil
+		}
+		response := must(http.DefaultTransport.RoundTrip(request))
+		if reply == lost {
+			return nil, errors.Join(io.ErrUnexpectedEOF, response.Body.Close())
+		}
+		return response, nil
+	})
+	session := must(open(t, isolet.Options{HTTPClient: faulty, Retries: 1}).Session(ctx, &isolet.SessionOptions{Tools: []isolet.Tool{one}}))
+	valueOf(session.Run(ctx, "n = 0", nil))
+	replies = []int{lost, 503}
+	equal(t, codeOf(session.Run(ctx, "n += one()", nil)), "outcome_unknown")
+	replies = []int{real, real, real, 500, 500}
+	equal(t, codeOf(session.Run(ctx, "n += one()", nil)), "interrupted")
+	equal(t, valueOf(session.Run(ctx, "n", nil)), int64(0))
+}
+
+func TestNoRequestIsWastedAndWhatCallsCostIsBounded(t *testing.T) {
+	var prompts, conflicts, bytes atomic.Int64
+	client := open(t, isolet.Options{HTTPClient: through(func(request *http.Request) (*http.Response, error) {
+		response := must(http.DefaultTransport.RoundTrip(request))
+		prompts.Add(int64(strings.Count(request.URL.Path, "prompt")))
+		conflicts.Add(int64(strings.Count(response.Status, "409")))
+		bytes.Add(response.ContentLength)
+		return response, nil
+	})})
+	options := with(isolet.Tool{Name: "f", Params: []string{"x"}, Func: func(string) {}}, isolet.Tool{Name: "ask"})
+	session := must(client.Session(ctx, nil))
+	var all sync.WaitGroup
+	for range 20 {
+		all.Add(1)
+		go func() {
+			defer all.Done()
+			valueOf(client.Run(ctx, "f('')", options))
+			valueOf(session.Run(ctx, "sum(range(10**5))", nil))
+			must(session.Files(ctx))
+		}()
+	}
+	all.Wait()
+	paused := must(client.Run(ctx, "open('big', 'w').write('x' * 10**6)\nfor _ in range(30): f('')\nask()", options))
+	equal(t, []int64{prompts.Load(), conflicts.Load(), int64(len(paused.Files["big"])), bytes.Load() / 1e6}, []int64{1, 0, 1e6, 1})
+	calls := must(client.Run(ctx, "for _ in range(6): f('x' * 10**6)", options)).Calls
+	equal(t, []int{len(calls[3].Args), len(calls[4].Args)}, []int{1, 0})
 }

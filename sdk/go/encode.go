@@ -31,7 +31,10 @@ func within(step any, err error) error {
 	if name, ok := step.(string); ok {
 		return fmt.Errorf("[%.100q]%w", name, err)
 	}
-	return fmt.Errorf("[%.100s]%w", fmt.Sprint(step), err)
+	if reflect.ValueOf(step).CanInt() {
+		return fmt.Errorf("[%d]%w", step, err)
+	}
+	return fmt.Errorf("[...]%w", err) // writing out a program's large integer could take minutes
 }
 
 type encoder struct {
@@ -171,7 +174,7 @@ func (e *encoder) byKind(v reflect.Value) error {
 		return e.set(reflect.ValueOf(members))
 	case kind == reflect.Map:
 		return e.dict(sortedPairs(v))
-	case kind == reflect.Struct:
+	case kind == reflect.Struct && (v.NumField() == 0 || len(fieldsOf(v.Type())) > 0):
 		return e.dict(pairsOfFields(v))
 	}
 	return fmt.Errorf(" is of type %s, which cannot cross the sandbox; convert it to plain data first", v.Type())
@@ -284,25 +287,29 @@ func pairsOfFields(v reflect.Value) Dict {
 	return dict
 }
 
-// momentContent takes a location for one of the time zone database if its name has a slash.
+// momentContent takes a location for one of the time zone database if its offset has ever changed.
 func momentContent(moment time.Time) any {
 	location := moment.Location()
 	iso := moment.Format("2006-01-02T15:04:05.000000")
 	if location == Naive {
 		return iso
 	}
-	iso += moment.Format("-07:00:00")
+	_, offset := moment.Zone()
+	sign, size := "+", offset
+	if offset < 0 {
+		sign, size = "-", -offset
+	}
+	iso += fmt.Sprintf("%s%02d:%02d:%02d", sign, size/3600, size/60%60, size%60)
 	if location == time.UTC || location == time.Local || location.String() == "" {
 		return iso
 	}
-	if !strings.Contains(location.String(), "/") {
+	change, next := moment.ZoneBounds()
+	if change.IsZero() && next.IsZero() {
 		return Dict{{"iso", iso}, {"name", location.String()}}
 	}
 	// Its fold is 1 if the clocks have just gone back, and have shown this time before.
-	change, _ := moment.ZoneBounds()
 	_, before := change.Add(-time.Second).Zone()
-	_, after := moment.Zone()
-	if !change.IsZero() && moment.Sub(change) < time.Duration(before-after)*time.Second {
+	if !change.IsZero() && moment.Sub(change) < time.Duration(before-offset)*time.Second {
 		return Dict{{"iso", iso}, {"zone", location.String()}, {"fold", 1}}
 	}
 	return Dict{{"iso", iso}, {"zone", location.String()}}

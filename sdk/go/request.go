@@ -15,17 +15,18 @@ import (
 	"io"
 	"math"
 	mathrand "math/rand/v2"
-	"net"
 	"net/http"
+	"net/http/httptrace"
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
 // Error says that a request gave no result. A program's own failure is a Result, and never this.
 type Error struct {
-	// Code is the service's; "unreachable" if nothing was sent; "outcome_unknown" if it may have taken effect.
+	// Code is the service's, or one of those in the manual.
 	Code    string
 	Message string
 	// Status is that of HTTP, or 0 if no reply came.
@@ -38,8 +39,12 @@ type Error struct {
 
 func (e *Error) Error() string { return "isolet: " + e.Message }
 
-// Unwrap gives the network's own error, if there was one.
+// Unwrap gives the error that led to it, if there was one.
 func (e *Error) Unwrap() error { return e.cause }
+
+func (e *Error) as(code, preface string) *Error {
+	return &Error{Code: code, Message: preface + e.Message, Status: e.Status, RetryAfter: e.RetryAfter, cause: e}
+}
 
 const (
 	// Waiting longer is for the caller to decide.
@@ -47,6 +52,7 @@ const (
 	// The time that the service gets to confirm a cancellation.
 	grace          = 2 * time.Second
 	outcomeUnknown = "outcome_unknown"
+	unreachable    = "unreachable"
 )
 
 type address struct{ url, token string }
@@ -56,6 +62,12 @@ type request struct {
 	body         []byte
 	// If it is set, the output is asked for as events. A stream is "stdout" or "stderr".
 	onOutput func(stream, text string)
+	// A result that waits is to leave out its files.
+	defersFiles bool
+	// Giving up would lose a run, so it waits out any 429.
+	isPatient bool
+	// If it is set, it is called when the request fails after a try that may have taken effect.
+	onUnknown func()
 }
 
 func randomText() string {
@@ -189,6 +201,11 @@ func (x *exchange) read(req *http.Request) ([]byte, error) {
 
 func (x *exchange) tryOnce(line context.Context) ([]byte, *Error) {
 	began := time.Now()
+	var isConnecting, wasConnected atomic.Bool
+	line = httptrace.WithClientTrace(line, &httptrace.ClientTrace{
+		GetConn: func(string) { isConnecting.Store(true) },
+		GotConn: func(httptrace.GotConnInfo) { wasConnected.Store(true) },
+	})
 	req, err := x.prepare(line, x.method, x.path, x.body)
 	if err != nil {
 		return nil, &Error{Code: "bad_request", Message: err.Error(), Status: http.StatusBadRequest, cause: err}
@@ -200,15 +217,17 @@ func (x *exchange) tryOnce(line context.Context) ([]byte, *Error) {
 	if x.onOutput != nil {
 		req.Header.Set("Accept", "text/event-stream")
 	}
+	if x.defersFiles {
+		req.Header.Set("Prefer", "return=minimal")
+	}
 	body, err := x.read(req)
 	var failure *Error
-	var dialing *net.OpError
 	switch {
 	case err == nil:
 		return body, nil
 	case errors.As(err, &failure):
-	case x.sentAt.IsZero() && (x.method == http.MethodGet || errors.As(err, &dialing) && dialing.Op == "dial"):
-		failure = &Error{Code: "unreachable", Message: "no reply: " + err.Error(), cause: err}
+	case x.sentAt.IsZero() && (x.method == http.MethodGet || isConnecting.Load() && !wasConnected.Load()):
+		failure = &Error{Code: unreachable, Message: "no reply: " + err.Error(), cause: err}
 	default:
 		failure = &Error{Code: outcomeUnknown, Message: "no reply, and the request may have run: " + err.Error(), cause: err}
 	}
@@ -222,7 +241,8 @@ func (x *exchange) tryOnce(line context.Context) ([]byte, *Error) {
 func (x *exchange) cancel(line context.Context) {
 	line, stop := context.WithTimeout(line, grace)
 	defer stop()
-	for goesOn := x.method != http.MethodGet; goesOn; goesOn = sleep(line, 50*time.Millisecond) {
+	for pause, goesOn := 10*time.Millisecond, x.method != http.MethodGet; goesOn; goesOn = sleep(line, pause) {
+		pause *= 2
 		if req, err := x.prepare(line, http.MethodDelete, "requests/"+x.key, nil); err == nil {
 			if response, err := x.http.Do(req); err == nil {
 				response.Body.Close()
@@ -243,7 +263,8 @@ func (x *exchange) finish(ctx context.Context, retries int) ([]byte, error) {
 		}
 		mayPass := failure.RetryAfter > 0 || slices.Contains([]int{0, 408, 429, 502, 503, 504}, failure.Status)
 		wait := cmp.Or(failure.RetryAfter, time.Duration(min(0.1*math.Exp2(float64(failures)), 5)*(1+mathrand.Float64()/2)*1e9))
-		if failure.Status != http.StatusConflict { // otherwise something is at work, and its limits will end it
+		isAtWork := failure.Status == http.StatusConflict // and its limits will end it
+		if !isAtWork && !(x.isPatient && failure.Status == http.StatusTooManyRequests) {
 			failures++
 		}
 		patience := line
@@ -251,7 +272,21 @@ func (x *exchange) finish(ctx context.Context, retries int) ([]byte, error) {
 			patience = ctx
 		}
 		if !mayPass || wait > longestWait || failures > retries || !sleep(patience, wait) {
-			return nil, cmp.Or(ctx.Err(), error(failure))
+			return nil, cmp.Or(ctx.Err(), x.giveUp(failure))
 		}
 	}
+}
+
+// giveUp does not let a later refusal hide that an earlier try may have run.
+func (x *exchange) giveUp(last *Error) error {
+	if x.sentAt.IsZero() {
+		return last
+	}
+	if x.onUnknown != nil {
+		x.onUnknown()
+	}
+	if last.Code == outcomeUnknown || last.Status == http.StatusConflict {
+		return last
+	}
+	return last.as(outcomeUnknown, "the request may have run, since a reply was lost; and then: ")
 }

@@ -54,10 +54,13 @@ func (e *RunError) Error() string { return e.Type + ": " + e.Message }
 
 // Call is one call of a tool.
 type Call struct {
-	ID     int
-	Name   string
+	ID   int
+	Name string
+	// In Result.Calls, Args and Kwargs are nil once a run's calls have had 4 MiB of arguments.
 	Args   []any
 	Kwargs map[string]any
+	// Input has all the arguments by name, for a pending call of a tool whose Func has a type.
+	Input map[string]any
 	// State is "open", "answered", "failed" or "cancelled".
 	State         string
 	Early, Wasted bool
@@ -88,11 +91,19 @@ func (c callReply) arguments() ([]any, Dict, error) {
 	return list, dict, cmp.Or(argsErr, kwargsErr)
 }
 
-func (c callReply) decoded() Call {
+// decoded sets Input if it is given the function.
+func (c callReply) decoded(f *function) Call {
+	c.State = cmp.Or(c.State, "open")
 	args, kwargs, _ := c.arguments() // such a call has failed in the program
+	if args == nil {
+		return c.Call
+	}
 	c.Call.Args = plain(args).([]any)
 	c.Call.Kwargs, _ = plain(kwargs).(map[string]any)
-	c.State = cmp.Or(c.State, "open")
+	if f != nil {
+		named, _ := f.named(args, kwargs)
+		c.Input, _ = plain(named).(map[string]any)
+	}
 	return c.Call
 }
 
@@ -105,6 +116,7 @@ type reply struct {
 	Error                   *RunError
 	ExitCode                int `json:"exit_code"`
 	Files                   map[string]json.RawMessage
+	FilesOmitted            bool `json:"files_omitted"`
 	Deleted                 []string
 	Displays                []json.RawMessage
 	RolledBack              bool `json:"rolled_back"`
@@ -119,7 +131,10 @@ type tally struct {
 	warning        string
 	displays       []json.RawMessage
 	calls          map[int]callReply
+	arguments      int // their bytes so far
 }
+
+const argumentsKept = 4 << 20
 
 func (t *tally) add(r *reply) {
 	t.stdout.WriteString(r.Stdout)
@@ -131,8 +146,10 @@ func (t *tally) add(r *reply) {
 		t.calls = map[int]callReply{}
 	}
 	for _, call := range r.Calls {
-		if string(call.Args) == "null" {
-			call.Args, call.Kwargs = t.calls[call.ID].Args, t.calls[call.ID].Kwargs
+		if earlier, isKnown := t.calls[call.ID]; isKnown {
+			call.Args, call.Kwargs = earlier.Args, earlier.Kwargs
+		} else if t.arguments = min(t.arguments+len(call.Args)+len(call.Kwargs), argumentsKept); t.arguments == argumentsKept {
+			call.Args, call.Kwargs = nil, nil
 		}
 		t.calls[call.ID] = call
 	}
@@ -159,11 +176,11 @@ func (t *tally) result(s setting, last *reply) (*Result, error) {
 		r.Displays, err = append(r.Displays, display), cmp.Or(err, bundleErr)
 	}
 	for _, call := range t.calls {
-		r.Calls = append(r.Calls, call.decoded())
+		r.Calls = append(r.Calls, call.decoded(nil))
 	}
 	slices.SortFunc(r.Calls, func(a, b Call) int { return a.ID - b.ID })
 	for _, call := range last.Pending {
-		r.Pending = append(r.Pending, call.decoded())
+		r.Pending = append(r.Pending, call.decoded(s.tools.functions[call.Name]))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("isolet: the program gave a value that is not well formed: %w", err)

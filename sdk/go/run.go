@@ -5,18 +5,10 @@ package isolet
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"slices"
-)
-
-const (
-	mostInFlight = 64
-	// Bytes of answers, past which no more join one request.
-	batchSize = 1 << 20
 )
 
 // A setting is all that a run needs to go on.
@@ -27,107 +19,11 @@ type setting struct {
 	stdout, stderr io.Writer // or nil
 }
 
-type answer struct {
-	ID    int             `json:"id"`
-	Value json.RawMessage `json:"value,omitempty"`
-	Error *string         `json:"error,omitempty"`
-
-	pauses bool
-}
-
-func answerOf(id int, value json.RawMessage, err error) answer {
-	if err == nil {
-		return answer{ID: id, Value: value}
+func (s setting) sender() sender {
+	if s.session != nil {
+		return s.session
 	}
-	message := fmt.Sprint(err)
-	return answer{ID: id, Error: &message, pauses: err == errPauses}
-}
-
-func answersBody(answers []answer) map[string][]answer {
-	return map[string][]answer{"answers": append([]answer{}, answers...)}
-}
-
-// calls are the tool calls of one run.
-type calls struct {
-	tools *toolbox
-	// Each that has begun and is still wanted.
-	begun map[int]context.CancelFunc
-	// A call counts until its function has really ended.
-	inFlight int
-	ended    chan answer
-	ready    []answer
-	paused   map[int]bool
-}
-
-func (c *calls) begin(ctx context.Context, call callReply) {
-	ctx, c.begun[call.ID] = context.WithCancel(ctx)
-	c.inFlight++
-	go func() {
-		result := answerOf(call.ID, nil, errors.New("the tool did not return"))
-		defer func() { c.ended <- result }()
-		value, err := c.tools.call(ctx, call)
-		result = answerOf(call.ID, value, err)
-	}()
-}
-
-func (c *calls) take(result answer) {
-	c.inFlight--
-	if _, isWanted := c.begun[result.ID]; isWanted && result.pauses {
-		c.paused[result.ID] = true
-	} else if isWanted {
-		c.ready = append(c.ready, result)
-	}
-}
-
-// keepOnly cancels the calls that are not in the list.
-func (c *calls) keepOnly(pending []callReply) {
-	wanted := map[int]bool{}
-	for _, call := range pending {
-		wanted[call.ID] = true
-	}
-	for id, cancel := range c.begun {
-		if !wanted[id] {
-			cancel()
-			delete(c.begun, id)
-			delete(c.paused, id)
-		}
-	}
-	c.ready = slices.DeleteFunc(c.ready, func(a answer) bool { return !wanted[a.ID] })
-}
-
-// advance returns as many answers as are sensible to send at once, or none if all the calls are paused.
-func (c *calls) advance(ctx context.Context, pending []callReply) ([]answer, error) {
-	c.keepOnly(pending)
-	for next := 0; ctx.Err() == nil; {
-		for len(c.ended) > 0 {
-			c.take(<-c.ended)
-		}
-		for ; c.inFlight < mostInFlight && next < len(pending); next++ {
-			if c.begun[pending[next].ID] == nil {
-				c.begin(ctx, pending[next])
-			}
-		}
-		if len(c.ready) > 0 || len(c.paused) == len(pending) {
-			return c.batch(), nil
-		}
-		select {
-		case result := <-c.ended:
-			c.take(result)
-		case <-ctx.Done():
-		}
-	}
-	return nil, ctx.Err()
-}
-
-// batch has a large answer go alone.
-func (c *calls) batch() []answer {
-	size := 0
-	for i, a := range c.ready {
-		if size += len(a.Value); i > 0 && size > batchSize {
-			return slices.Clone(c.ready[:i])
-		}
-	}
-	return slices.Clone(c.ready)
+	return s.client
 }
 
 // A driver goes through the requests of one call of Run or Resume.
@@ -135,6 +31,8 @@ type driver struct {
 	setting
 	cancel   context.CancelFunc
 	writeErr error
+	sum      tally
+	waiting  string // the run, once a reply has told that it waits
 }
 
 func (d *driver) write(stream, text string) {
@@ -149,56 +47,89 @@ func (d *driver) write(stream, text string) {
 	}
 }
 
-func (d *driver) post(ctx context.Context, path string, body any) (*reply, error) {
-	req := request{method: http.MethodPost, path: path}
-	if d.stdout != nil || d.stderr != nil {
+func (d *driver) post(ctx context.Context, req request, body any) (*reply, error) {
+	if req.method = http.MethodPost; d.stdout != nil || d.stderr != nil {
 		req.onOutput = d.write
 	}
-	return ask[reply](ctx, d.client, req, body)
+	latest, err := ask[reply](ctx, d.sender(), req, body)
+	if err != nil {
+		return nil, err
+	}
+	d.sum.add(latest)
+	if d.waiting = ""; len(latest.Pending) > 0 {
+		d.waiting = latest.Run
+	}
+	return latest, nil
 }
 
-// answer fails the calls if their answers are more than the service takes.
-func (d *driver) answer(ctx context.Context, run string, batch []answer) (*reply, error) {
-	next, err := d.post(ctx, "runs/"+run+"/answers", answersBody(batch))
+// answer fails the calls if their answers are more than the service takes. No answers fetch the files.
+func (d *driver) answer(ctx context.Context, batch []answer) (*reply, error) {
+	req := request{path: "runs/" + d.waiting + "/answers", defersFiles: len(batch) > 0, isPatient: true}
+	next, err := d.post(ctx, req, answersBody(batch))
 	if refused := (*Error)(nil); !errors.As(err, &refused) || refused.Status != http.StatusRequestEntityTooLarge {
 		return next, err
 	}
 	for i := range batch {
 		batch[i] = answerOf(batch[i].ID, nil, err)
 	}
-	return d.post(ctx, "runs/"+run+"/answers", answersBody(batch))
+	return d.post(ctx, req, answersBody(batch))
 }
 
-// drive abandons the run if it fails after its first reply, since the caller has no hold of that.
-func (s setting) drive(ctx context.Context, path string, body any) (*Result, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	d := driver{setting: s, cancel: cancel}
-	c := calls{tools: s.tools, begun: map[int]context.CancelFunc{}, ended: make(chan answer, mostInFlight), paused: map[int]bool{}}
-	var sum tally
-	var waiting string
-	latest, err := d.post(ctx, path, body)
-	for err == nil {
-		sum.add(latest)
+func (d *driver) toEnd(ctx context.Context, first request, body any) (*Result, error) {
+	c := calls{tools: d.tools, begun: map[int]context.CancelFunc{}, ended: make(chan answer, mostInFlight), paused: map[int]bool{}}
+	latest, err := d.post(ctx, first, body)
+	for err == nil && d.waiting != "" {
 		var batch []answer
-		if waiting = ""; len(latest.Pending) > 0 {
-			waiting = latest.Run
-			batch, err = c.advance(ctx, latest.Pending)
-		} else if latest.Error != nil && latest.Error.Kind == "cancelled" {
-			err = ctx.Err()
+		if batch, err = c.advance(ctx, latest.Pending); err != nil || len(batch) == 0 && !latest.FilesOmitted {
+			break
 		}
-		if err = cmp.Or(d.writeErr, err); err == nil && len(batch) == 0 {
-			return sum.result(s, latest)
-		} else if err == nil {
-			latest, err = d.answer(ctx, waiting, batch)
-		}
+		latest, err = d.answer(ctx, batch)
 	}
-	if cancel(); waiting != "" {
+	if err != nil {
+		return nil, err
+	}
+	result, err := d.sum.result(d.setting, latest)
+	d.session.notePause(result)
+	if d.writeErr != nil || latest.Error != nil && latest.Error.Kind == "cancelled" {
+		err = cmp.Or(ctx.Err(), err)
+	}
+	return result, err
+}
+
+// drive abandons a run that it leaves waiting, since the caller has no hold of that.
+func (s setting) drive(caller context.Context, path string, body any) (*Result, error) {
+	ctx, cancel := context.WithCancel(caller)
+	defer cancel()
+	lifetime := s.client.lifetime
+	if s.session != nil {
+		lifetime = s.session.lifetime
+	}
+	defer context.AfterFunc(s.client.lifetime, cancel)()
+	defer context.AfterFunc(lifetime, cancel)()
+	d := driver{setting: s, cancel: cancel}
+	result, err := d.toEnd(ctx, request{path: path, defersFiles: true, onUnknown: func() { s.session.noteStray("") }}, body)
+	if err == nil {
+		return result, nil
+	}
+	if cancel(); d.waiting != "" {
 		ctx, stop := context.WithTimeout(context.WithoutCancel(ctx), grace)
 		defer stop()
-		s.client.delete(ctx, "runs/"+waiting)
+		if s.abandon(ctx, d.waiting) != nil {
+			s.session.noteStray(d.waiting)
+		}
+		if refused := (*Error)(nil); errors.As(err, &refused) && refused.Code != outcomeUnknown {
+			err = refused.as("interrupted", "the run was given up after it had called tools: ")
+		}
 	}
-	return nil, cmp.Or(d.writeErr, err)
+	return nil, cmp.Or(d.writeErr, context.Cause(s.client.lifetime), context.Cause(lifetime), err)
+}
+
+func (s setting) abandon(ctx context.Context, run string) error {
+	err := remove(ctx, s.sender(), "runs/"+run)
+	if err == nil && s.session != nil && orZero(s.session.Paused()).run == run {
+		s.session.paused.Store(nil)
+	}
+	return err
 }
 
 var errNotPaused = errors.New("isolet: the run is not paused")
@@ -219,10 +150,10 @@ func (r *Result) Resume(ctx context.Context, answers map[int]any) (*Result, erro
 			given = append(given, answerOf(call.ID, text, nil))
 		}
 	}
-	if len(given) < len(answers) {
-		return nil, errors.New("isolet: an answer has an ID that no pending call has")
+	if len(given) < max(len(answers), 1) {
+		return nil, errors.New("isolet: there is no answer, or one with an ID that no pending call has")
 	}
-	return r.session.turn(ctx, func() (*Result, error) { return r.drive(ctx, "runs/"+r.run+"/answers", answersBody(given)) })
+	return inLine(ctx, r.session, func() (*Result, error) { return r.drive(ctx, "runs/"+r.run+"/answers", answersBody(given)) })
 }
 
 // Dump saves a paused run for Client.Resume. It goes on waiting here too, until you abandon it.
@@ -230,7 +161,7 @@ func (r *Result) Dump(ctx context.Context) ([]byte, error) {
 	if len(r.Pending) == 0 {
 		return nil, errNotPaused
 	}
-	return r.client.send(ctx, request{method: http.MethodGet, path: "runs/" + r.run + "/export"})
+	return r.sender().send(ctx, request{method: http.MethodGet, path: "runs/" + r.run + "/export"})
 }
 
 // Abandon gives up a paused run, and does nothing to any other. A session's turn is rolled back.
@@ -238,6 +169,6 @@ func (r *Result) Abandon(ctx context.Context) error {
 	if len(r.Pending) == 0 {
 		return nil
 	}
-	_, err := r.session.turn(ctx, func() (*Result, error) { return nil, r.client.delete(ctx, "runs/"+r.run) })
+	_, err := inLine(ctx, r.session, func() (any, error) { return nil, r.abandon(ctx, r.run) })
 	return err
 }

@@ -2,6 +2,7 @@ package isolet
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"net/url"
 	"sync/atomic"
@@ -15,80 +16,108 @@ type Session struct {
 	client *Client
 	tools  *toolbox
 	paused atomic.Pointer[Result]
-	// Whoever has put a token in line may use isUnsure, which says that a turn failed and may still be waiting.
-	line     chan struct{}
-	isUnsure bool
+	// Each holds a token while a turn, or a request, is at work.
+	turns, requests chan struct{}
+	// The run of a turn of ours that may have been left waiting; or "" if its first reply was lost. It goes with turns.
+	stray *string
+
+	lifetime context.Context
+	end      context.CancelCauseFunc
 }
 
 func newSession(client *Client, tools *toolbox, r *reply) (*Session, error) {
-	s := &Session{ID: r.Session, client: client, tools: tools, line: make(chan struct{}, 1)}
+	s := &Session{ID: r.Session, client: client, tools: tools, turns: make(chan struct{}, 1), requests: make(chan struct{}, 1)}
+	// As a child of the client's lifetime, a session that is never closed would never be freed.
+	s.lifetime, s.end = context.WithCancelCause(context.Background())
 	if len(r.Pending) == 0 {
 		return s, nil
 	}
-	paused, err := new(tally).result(setting{client: client, session: s, tools: tools}, r)
-	s.paused.Store(paused)
+	paused, err := new(tally).result(s.setting(), r)
+	s.notePause(paused)
 	return s, err
 }
+
+func (s *Session) setting() setting { return setting{client: s.client, session: s, tools: s.tools} }
 
 func (s *Session) request(method, rest string) request {
 	return request{method: method, path: "sessions/" + url.PathEscape(s.ID) + rest}
 }
 
-func inLine[Value any](ctx context.Context, s *Session, work func() (Value, error)) (none Value, err error) {
+func holding[Value any](ctx context.Context, line chan struct{}, work func() (Value, error)) (none Value, err error) {
 	select {
-	case s.line <- struct{}{}:
-		defer func() { <-s.line }()
+	case line <- struct{}{}:
+		defer func() { <-line }()
+		return work()
 	case <-ctx.Done():
 		return none, ctx.Err()
 	}
-	if s.isUnsure {
-		if err := s.settle(ctx); err != nil {
-			return none, err
-		}
-	}
-	return work()
 }
 
-func (s *Session) settle(ctx context.Context) error {
-	state, err := ask[reply](ctx, s.client, s.request(http.MethodGet, ""), nil)
-	if err == nil && state.Run == "" {
-		s.paused.Store(nil)
-	} else if err == nil && s.Paused() == nil {
-		err = s.client.delete(ctx, "runs/"+state.Run)
-	}
-	s.isUnsure = err != nil
-	return err
+// send keeps the service from refusing a second request, and having it wait a second.
+func (s *Session) send(ctx context.Context, req request) ([]byte, error) {
+	return holding(ctx, s.requests, func() ([]byte, error) { return s.client.send(ctx, req) })
 }
 
-// turn is the way of all that starts, resumes or abandons a turn. For a nil session it only does the work.
-func (s *Session) turn(ctx context.Context, work func() (*Result, error)) (*Result, error) {
+// inLine is for what changes or copies the session. Like the two methods after it, it takes nil for no session.
+func inLine[Value any](ctx context.Context, s *Session, work func() (Value, error)) (Value, error) {
 	if s == nil {
 		return work()
 	}
-	return inLine(ctx, s, func() (*Result, error) {
-		result, err := work()
-		if s.isUnsure = err != nil; result != nil && len(result.Pending) > 0 {
-			s.paused.Store(result)
-		} else if err == nil {
-			s.paused.Store(nil)
+	return holding(ctx, s.turns, func() (none Value, err error) {
+		if err := s.abandonStray(ctx); err != nil {
+			return none, err
 		}
-		return result, err
+		return work()
 	})
+}
+
+func (s *Session) notePause(result *Result) {
+	if s != nil && result != nil && len(result.Pending) > 0 {
+		s.paused.Store(result)
+	} else if s != nil {
+		s.paused.Store(nil)
+	}
+}
+
+func (s *Session) noteStray(run string) {
+	if s != nil && (run != "" || s.Paused() == nil) {
+		s.stray = &run
+	}
+}
+
+func (s *Session) abandonStray(ctx context.Context) (err error) {
+	if s.stray == nil {
+		return nil
+	}
+	state := &reply{Run: *s.stray}
+	if state.Run == "" {
+		state, err = ask[reply](ctx, s, s.request(http.MethodGet, ""), nil)
+	}
+	if err == nil && state.Run != "" {
+		err = s.setting().abandon(ctx, state.Run)
+	}
+	if err == nil {
+		s.stray = nil
+	}
+	return err
 }
 
 // Paused is the result of its turn while that is paused, and otherwise nil. Resume or abandon it before the next turn.
 func (s *Session) Paused() *Result { return s.paused.Load() }
 
-// Run runs a turn. Its own Tools and Limits hold for this turn only.
+// Run runs a turn. Its own Tools and Limits take the place of the session's, for this turn only.
 func (s *Session) Run(ctx context.Context, source string, options *RunOptions) (*Result, error) {
-	return s.turn(ctx, func() (*Result, error) {
-		return setting{client: s.client, session: s, tools: s.tools}.start(ctx, s.request("", "/run").path, source, orZero(options))
+	return inLine(ctx, s, func() (*Result, error) {
+		if s.Paused() != nil {
+			return nil, errors.New("isolet: the session's turn is paused; resume or abandon its Paused first")
+		}
+		return s.setting().start(ctx, s.request("", "/run").path, source, orZero(options))
 	})
 }
 
 // Prompt is what to tell a model that writes its turns.
 func (s *Session) Prompt(ctx context.Context) (string, error) {
-	state, err := ask[reply](ctx, s.client, s.request(http.MethodGet, ""), nil)
+	state, err := ask[reply](ctx, s, s.request(http.MethodGet, ""), nil)
 	if err != nil {
 		return "", err
 	}
@@ -99,24 +128,28 @@ func (s *Session) Prompt(ctx context.Context) (string, error) {
 // Fork gives a copy that goes its own way, with the same tools.
 func (s *Session) Fork(ctx context.Context) (*Session, error) {
 	return inLine(ctx, s, func() (*Session, error) {
-		return s.client.open(ctx, s.request(http.MethodPost, "/fork"), struct{}{}, s.tools)
+		forked, err := ask[reply](ctx, s, s.request(http.MethodPost, "/fork"), struct{}{})
+		if err != nil {
+			return nil, err
+		}
+		return newSession(s.client, s.tools, forked)
 	})
 }
 
 // Dump saves it for Client.Load.
 func (s *Session) Dump(ctx context.Context) ([]byte, error) {
-	return inLine(ctx, s, func() ([]byte, error) { return s.client.send(ctx, s.request(http.MethodGet, "/export")) })
+	return inLine(ctx, s, func() ([]byte, error) { return s.send(ctx, s.request(http.MethodGet, "/export")) })
 }
 
 // Files gives the size of each file, by its path.
 func (s *Session) Files(ctx context.Context) (map[string]int64, error) {
-	listed, err := ask[struct{ Files map[string]int64 }](ctx, s.client, s.request(http.MethodGet, "/files"), nil)
+	listed, err := ask[struct{ Files map[string]int64 }](ctx, s, s.request(http.MethodGet, "/files"), nil)
 	return orZero(listed).Files, err
 }
 
 // ReadFile gives one of its files.
 func (s *Session) ReadFile(ctx context.Context, path string) ([]byte, error) {
-	return s.client.send(ctx, s.request(http.MethodGet, "/files/"+url.PathEscape(path)))
+	return s.send(ctx, s.request(http.MethodGet, "/files/"+url.PathEscape(path)))
 }
 
 // WriteFile makes or replaces a file, and the folders above it.
@@ -132,11 +165,12 @@ func (s *Session) DeleteFile(ctx context.Context, path string) error {
 func (s *Session) changeFile(ctx context.Context, method, path string, content []byte) error {
 	req := s.request(method, "/files/"+url.PathEscape(path))
 	req.body = content
-	_, err := inLine(ctx, s, func() ([]byte, error) { return s.client.send(ctx, req) })
+	_, err := inLine(ctx, s, func() ([]byte, error) { return s.send(ctx, req) })
 	return err
 }
 
 // Close deletes it, and cancels a turn that is running.
 func (s *Session) Close(ctx context.Context) error {
-	return s.client.delete(ctx, s.request("", "").path)
+	s.end(ErrClosed)
+	return remove(ctx, s.client, s.request("", "").path)
 }

@@ -47,7 +47,8 @@ func TestTurnsWaitForOneAnotherAndACopyGoesItsOwnWay(t *testing.T) {
 	}
 	equal(t, strings.Contains(must(session.Prompt(ctx)), "Variables and files last"), true)
 	must(0, errors.Join(fork.Close(ctx), fork.Close(ctx)))
-	equal(t, failure(fork.Run(ctx, "n", nil)).(*isolet.Error).Code, "not_found")
+	_, err := shared.Attach(ctx, fork.ID, nil)
+	equal(t, codeOf(nil, err), "not_found")
 }
 
 func TestFiles(t *testing.T) {
@@ -65,7 +66,7 @@ func TestAPausedTurnIsInEachCopy(t *testing.T) {
 	session := sessionWith(isolet.Tool{Name: "ask"})
 	valueOf(session.Run(ctx, "x = 0", nil))
 	equal(t, must(session.Run(ctx, "x = 1; x += ask(); x", nil)) == session.Paused(), true)
-	matches(t, failure(session.Run(ctx, "x", nil)), "waits for answers")
+	matches(t, failure(session.Run(ctx, "x", nil)), "resume or abandon")
 	equal(t, must(shared.Attach(ctx, session.ID, nil)).Paused().Pending, session.Paused().Pending)
 	for _, same := range []*isolet.Session{must(session.Fork(ctx)), must(shared.Load(ctx, must(session.Dump(ctx)), nil))} {
 		equal(t, valueOf(same.Paused().Resume(ctx, map[int]any{1: 2})), int64(3))
@@ -109,4 +110,26 @@ func TestWheneverItIsCancelledATurnIsKeptJustIfItGivesAResult(t *testing.T) {
 		cancel()
 	}
 	equal(t, valueOf(session.Run(ctx, "n", nil)), kept)
+}
+
+func TestAnOldResultOrAnotherClientLeavesAWaitingTurnAlone(t *testing.T) {
+	session := sessionWith(isolet.Tool{Name: "ask"})
+	other := must(shared.Attach(ctx, session.ID, nil))
+	old := must(session.Run(ctx, "ask()", nil))
+	valueOf(old.Resume(ctx, map[int]any{1: 0}))
+	paused := must(session.Run(ctx, "ask()", nil))
+	must(0, old.Abandon(ctx))
+	equal(t, codeOf(other.Run(ctx, "1", nil)), "conflict")
+	must(other.Dump(ctx))
+	equal(t, valueOf(session.Paused().Resume(ctx, map[int]any{paused.Pending[0].ID: 5})), int64(5))
+}
+
+func TestClosingCancelsARunThatIsInATool(t *testing.T) {
+	client := open(t, isolet.Options{})
+	session := must(client.Session(ctx, nil))
+	closing := func(owner func() error) *isolet.RunOptions {
+		return with(isolet.Tool{Name: "hang", Func: func() { owner(); select {} }})
+	}
+	equal(t, failure(session.Run(ctx, "hang()", closing(func() error { return session.Close(ctx) }))), isolet.ErrClosed)
+	equal(t, failure(client.Run(ctx, "hang()", closing(client.Close))), isolet.ErrClosed)
 }

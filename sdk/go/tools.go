@@ -97,7 +97,7 @@ func (f *function) inspect(names []string, declared *declaration) (err error) {
 		inputs = inputs[1:]
 	}
 	if f.input, f.spreads = inputStruct(inputs, names); f.input == nil {
-		return fmt.Errorf("its Func has %d parameters, so Params must have as many different names", len(inputs))
+		return fmt.Errorf("its Func has %d parameters, so Params must have as many different names; or take one struct, by value", len(inputs))
 	}
 	values := t.NumOut()
 	if values > 0 && t.Out(values-1) == errorType {
@@ -131,8 +131,8 @@ func inputStruct(inputs []reflect.Type, names []string) (input reflect.Type, spr
 	return input, true
 }
 
-// bind gives a call's arguments as the function's own.
-func (f *function) bind(args []any, kwargs Dict) ([]reflect.Value, error) {
+// named gives a call's arguments by the names of the input's fields.
+func (f *function) named(args []any, kwargs Dict) (Dict, error) {
 	if len(args) > len(f.parameters) {
 		return nil, fmt.Errorf("it takes at most %d positional arguments, not %d", len(f.parameters), len(args))
 	}
@@ -141,14 +141,24 @@ func (f *function) bind(args []any, kwargs Dict) ([]reflect.Value, error) {
 		given = append(given, Pair{f.parameters[i].Key, value})
 	}
 	for _, pair := range kwargs {
-		place := slices.IndexFunc(f.parameters, func(p parameter) bool { return pair.Key == p.Name || pair.Key == p.Key })
+		name, _ := pair.Key.(string)
+		place := slices.IndexFunc(f.parameters, func(p parameter) bool { return name == p.Name || name == p.Key })
 		if place < 0 {
-			return nil, fmt.Errorf("it has no argument '%.100s'", fmt.Sprint(pair.Key))
+			return nil, fmt.Errorf("it has no argument '%.100s'", name)
 		}
 		if place < len(args) {
-			return nil, fmt.Errorf("%s is given twice", pair.Key)
+			return nil, fmt.Errorf("%s is given twice", name)
 		}
 		given = append(given, Pair{f.parameters[place].Key, pair.Value})
+	}
+	return given, nil
+}
+
+// bind gives a call's arguments as the function's own.
+func (f *function) bind(args []any, kwargs Dict) ([]reflect.Value, error) {
+	given, err := f.named(args, kwargs)
+	if err != nil {
+		return nil, err
 	}
 	input := reflect.New(f.input).Elem()
 	if err := strictness(true).fields(input, given); err != nil {

@@ -128,7 +128,7 @@ func TestARunPausesAndGoesOnHereOrInAnotherService(t *testing.T) {
 		isolet.Tool{Name: "fee", Func: func() int { return 1 }},
 	)
 	paused := must(shared.Run(ctx, "[refund(fee()), fee()]", options))
-	equal(t, paused.Pending, []isolet.Call{{ID: 2, Name: "refund", Args: []any{int64(1)}, Kwargs: map[string]any{}, State: "open"}})
+	equal(t, paused.Pending, []isolet.Call{{ID: 2, Name: "refund", Args: []any{int64(1)}, Kwargs: map[string]any{}, Input: map[string]any{"dollars": int64(1)}, State: "open"}})
 	matches(t, failure(paused.Resume(ctx, map[int]any{7: 0})), "no pending call")
 	saved := must(paused.Dump(ctx))
 	equal(t, valueOf(paused.Resume(ctx, map[int]any{2: "done"})), []any{"done", int64(1)})

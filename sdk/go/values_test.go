@@ -3,6 +3,7 @@ package isolet_test
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"math/big"
@@ -56,10 +57,11 @@ func natives() map[string]any {
 		"naive datetime":               time.Date(2024, 1, 2, 3, 4, 5, 6e3, isolet.Naive),
 		"datetime with an offset":      time.Date(2024, 1, 2, 0, 0, 0, 0, time.FixedZone("", -5*3600-7)),
 		"datetime with a named offset": time.Date(2024, 1, 2, 0, 0, 0, 0, time.FixedZone("JST", 9*3600)),
-		"datetime in a zone":           time.Date(2024, 10, 27, 0, 30, 0, 0, time.UTC).In(paris),
-		"datetime in a fold":           time.Date(2024, 10, 27, 1, 30, 0, 0, time.UTC).In(paris),
-		"timedelta":                    -time.Microsecond,
-		"longest timedelta":            isolet.Tagged{Tag: "timedelta", Content: list{int64(999999999), int64(86399), int64(999999)}},
+		"datetime with an offset named like a zone": time.Date(2024, 1, 2, 0, 0, 0, 0, time.FixedZone("Asia/Tokyo", -30)),
+		"datetime in a zone":                        time.Date(2024, 10, 27, 0, 30, 0, 0, time.UTC).In(paris),
+		"datetime in a fold":                        time.Date(2024, 10, 27, 1, 30, 0, 0, time.UTC).In(paris),
+		"timedelta":                                 -time.Microsecond,
+		"longest timedelta":                         isolet.Tagged{Tag: "timedelta", Content: list{int64(999999999), int64(86399), int64(999999)}},
 	}
 }
 
@@ -119,6 +121,10 @@ func TestTypesOfYourOwn(t *testing.T) {
 	record.Secret, record.private = "", 0
 	equal(t, back, record)
 
+	var untagged struct{ Total int }
+	must(0, must(shared.Run(ctx, "{'total': 6}", nil)).Decode(&untagged))
+	equal(t, untagged.Total, 6)
+
 	var ordered isolet.Dict
 	must(0, must(shared.Run(ctx, "{'b': None, 'a': None}", nil)).Decode(&ordered))
 	equal(t, ordered, isolet.Dict{{Key: "b"}, {Key: "a"}})
@@ -129,14 +135,16 @@ func TestAValueThatDoesNotFitIsNamed(t *testing.T) {
 		target any
 		words  string
 	}{
-		"[1, 300]":         {new([]int8), `the value\[1\] is outside the range of int8`},
-		"1.5":              {new(int), "must be int, not float"},
-		"{'id': None}":     {new(Record), `\["id"\] must be int, not None`},
-		"{(1,): 2}":        {new(map[any]int), "a key that a Go map cannot hold"},
-		"[1]":              {new([2]int), "must have 2 items"},
-		"'today'":          {new(time.Time), "must be datetime, not str"},
-		"{'address': '?'}": {new(Record), "cannot be converted"},
-		"0":                {0, "needs a pointer"},
+		"[1, 300]":          {new([]int8), `the value\[1\] is outside the range of int8`},
+		"1e300":             {new(float32), "outside the range of float32"},
+		"{1 << 10**6: 0.5}": {new(map[*big.Int]int), `the value\[\.\.\.\] must be int`},
+		"1.5":               {new(int), "must be int, not float"},
+		"{'id': None}":      {new(Record), `\["id"\] must be int, not None`},
+		"{(1,): 2}":         {new(map[any]int), "a key that a Go map cannot hold"},
+		"[1]":               {new([2]int), "must have 2 items"},
+		"'today'":           {new(time.Time), "must be datetime, not str"},
+		"{'address': '?'}":  {new(Record), "cannot be converted"},
+		"0":                 {0, "needs a pointer"},
 	} {
 		matches(t, must(shared.Run(ctx, source, nil)).Decode(fault.target), fault.words)
 	}
@@ -147,6 +155,7 @@ func TestWhatCannotCrossIsNamed(t *testing.T) {
 	cycle.Next = cycle
 	for words, x := range map[string]any{
 		`the input x\["rows"\]\[1\] is of type func`: map[string]any{"rows": []any{1, func() {}}},
+		"errorString":     errors.New(""),
 		"has a cycle":     cycle,
 		"is not UTF-8":    "\xff",
 		"cannot be a key": map[Base]int{{}: 1},

@@ -34,11 +34,9 @@ def promised(source):
 def project(tmp_path_factory):
     """A project that has the packed SDK, and the libraries that it works with."""
     folder = tmp_path_factory.mktemp("project")
-    packed = run(
-        "npm", "pack", "--silent", "--pack-destination", folder, cwd=ROOT / "sdk/typescript"
-    ).split()[-1]
+    run("make", "npm-package", f"DIST={folder}", cwd=ROOT)
     (folder / "package.json").write_text('{"type": "module"}')
-    run("npm", "install", "--offline", "--no-audit", f"./{packed}", cwd=folder)
+    run("npm", "install", "--offline", "--no-audit", *folder.glob("*.tgz"), cwd=folder)
     for name in "@types", "ai", "esbuild", "zod":
         (folder / "node_modules" / name).symlink_to(MODULES / name)
     return folder

@@ -44,12 +44,19 @@ export async function pythonTool(
   isolet: Isolet,
   options: PythonToolOptions = {},
 ): Promise<AiTool<{ code: string }, PythonOutput>> {
-  const { session, ...given } = options;
+  const { session, inputs = {}, files = {}, ...given } = options;
+  const setUp = await session?.run("", { inputs, files });
+  if (setUp?.error) throw new TypeError(`the inputs and files were not taken: ${setUp.error.message}`);
+  const listed = (sentence: string, names: string[]): string =>
+    names.length ? `\n\n${sentence}: ${names.join(", ")}.` : "";
   const description = session
     ? await session.prompt(given.tools)
     : await isolet.prompt(given.tools, { image: given.image });
   return {
-    description,
+    description:
+      description +
+      listed("These variables are defined", Object.keys(inputs)) +
+      listed("These files are there", Object.keys(files)),
     inputSchema: jsonSchema(
       {
         type: "object",
@@ -62,6 +69,7 @@ export async function pythonTool(
     execute: async ({ code }, { abortSignal }) => {
       const result = await (session ?? isolet).run(code.toWellFormed(), {
         returns: "text",
+        ...(!session && { inputs, files }),
         ...given,
         signal: abortSignal,
       });

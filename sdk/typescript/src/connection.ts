@@ -22,13 +22,13 @@ export class IsoletError extends Error {
 
   constructor(
     message: string,
-    /** The service's code; `unreachable` if nothing was sent; `outcome_unknown` if it may have taken effect. */
+    /** The service's code, or one of those in the manual. */
     readonly code: string,
     /** Of HTTP; 0 if no reply came. */
     readonly status = 0,
     /** Seconds, if the service said when to try again. */
     readonly retryAfter?: number,
-    options?: ErrorOptions,
+    options?: { cause?: unknown },
   ) {
     super(message, options);
   }
@@ -44,6 +44,12 @@ export interface Request {
   /** Asks for events. It must not throw. */
   onOutput?: (text: string, stream: Stream) => void;
   wantsBytes?: boolean;
+  /** A result that waits is to leave out its files. */
+  defersFiles?: boolean;
+  /** Giving up would lose a run, so it waits out any 429. */
+  isPatient?: boolean;
+  /** Called if it fails after a try that may have taken effect. */
+  onUnknown?: () => void;
 }
 
 interface Address {
@@ -55,7 +61,9 @@ interface Address {
 const LONGEST_WAIT = 60;
 /** Milliseconds that the service gets to confirm a cancellation. */
 export const GRACE = 2000;
-const UNSENT = ["ECONNREFUSED", "ENOTFOUND", "EAI_AGAIN", "UND_ERR_CONNECT_TIMEOUT"];
+/** Node's codes for a connection that was never made. */
+const UNSENT =
+  /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|UND_ERR_CONNECT_TIMEOUT|ERR_SSL_WRONG_VERSION_NUMBER)$|CERT/;
 
 /** Settles as `promise` does, unless the signal comes first. */
 export function unlessAborted<Value>(promise: Promise<Value>, signal?: AbortSignal): Promise<Value> {
@@ -94,8 +102,9 @@ function refusal(text: string, status: number, retryAfter: string | null): Isole
 
 async function* linesOf(response: Response): AsyncGenerator<string> {
   let start = "";
-  for await (const text of response.body?.pipeThrough(new TextDecoderStream()) ?? []) {
-    const lines = text.split("\n");
+  const decoder = new TextDecoder();
+  for await (const bytes of response.body ?? []) {
+    const lines = decoder.decode(bytes as Uint8Array, { stream: true }).split("\n");
     lines[0] = start + lines[0];
     start = lines.pop() ?? "";
     yield* lines;
@@ -176,12 +185,13 @@ class Exchange {
     if (this.#sentAt)
       init.headers.set("Idempotency-Age", String(Math.max(Math.ceil((began - this.#sentAt) / 1000), 0)));
     if (onOutput) init.headers.set("Accept", "text/event-stream");
+    if (this.request.defersFiles) init.headers.set("Prefer", "return=minimal");
     if (typeof body === "string") init.headers.set("Content-Type", "application/json");
     try {
       return await this.#read(await (this.options.fetch ?? fetch)(url, { ...init, body }));
     } catch (thrown) {
       const { message, code } = ((thrown as Error).cause ?? thrown) as { message: string; code?: string };
-      const isUnsent = !this.#sentAt && (method === "GET" || UNSENT.includes(code ?? ""));
+      const isUnsent = !this.#sentAt && (method === "GET" || UNSENT.test(code ?? ""));
       const error =
         thrown instanceof IsoletError
           ? thrown
@@ -201,11 +211,11 @@ class Exchange {
   async #cancel(): Promise<void> {
     const timer = setTimeout(() => this.#hangUp.abort(), this.request.method === "GET" ? 0 : GRACE);
     try {
-      for (;;) {
+      for (let pause = 20; ; pause *= 2) {
         await (
           await (this.options.fetch ?? fetch)(...this.#prepare("DELETE", `requests/${this.#key}`))
         ).text();
-        await sleep(50, this.#hangUp.signal);
+        await sleep(pause, this.#hangUp.signal);
       }
     } catch {
       await sleep(GRACE, this.#hangUp.signal).catch(() => undefined);
@@ -216,31 +226,43 @@ class Exchange {
   }
 
   /** Once cancelled, it goes on only to learn what became of a try that may have arrived. */
+  async #keepTrying(): Promise<unknown> {
+    const { signal, isPatient } = this.request;
+    for (let failures = 0; ;) {
+      let error: unknown;
+      try {
+        return await this.#tryOnce();
+      } catch (thrown) {
+        error = thrown;
+      }
+      if (this.#hangUp.signal.aborted || !this.#sentAt) signal?.throwIfAborted();
+      if (!(error instanceof IsoletError)) throw error;
+      const { status, retryAfter } = error;
+      const mayPass = retryAfter !== undefined || [0, 408, 429, 502, 503, 504].includes(status);
+      const wait = retryAfter ?? Math.min(0.1 * 2 ** failures, 5) * (1 + Math.random() / 2);
+      const isAtWork = status === 409; // and its limits will end it
+      if (!isAtWork && !(status === 429 && (isPatient || this.options.url === undefined))) failures++;
+      if (!mayPass || wait > LONGEST_WAIT || failures > (this.options.retries ?? 5)) {
+        signal?.throwIfAborted();
+        if (!this.#sentAt || error.code === "outcome_unknown" || isAtWork) throw error;
+        const message = `the request may have run, since a reply was lost; and then: ${error.message}`;
+        throw new IsoletError(message, "outcome_unknown", status, retryAfter, { cause: error });
+      }
+      await sleep(wait * 1000, this.#sentAt ? this.#hangUp.signal : signal).catch(() =>
+        signal?.throwIfAborted(),
+      );
+    }
+  }
+
   async finish(): Promise<unknown> {
-    const { signal } = this.request;
+    const { signal, onUnknown } = this.request;
     const cancel = (): void => void this.#cancel();
     signal?.addEventListener("abort", cancel);
     try {
-      for (let failures = 0; ;) {
-        let error: unknown;
-        try {
-          return await this.#tryOnce();
-        } catch (thrown) {
-          error = thrown;
-        }
-        if (this.#hangUp.signal.aborted || !this.#sentAt) signal?.throwIfAborted();
-        if (!(error instanceof IsoletError)) throw error;
-        const mayPass = error.retryAfter !== undefined || [0, 408, 429, 502, 503, 504].includes(error.status);
-        const wait = error.retryAfter ?? Math.min(0.1 * 2 ** failures, 5) * (1 + Math.random() / 2);
-        if (error.status !== 409) failures++; // otherwise something is at work, and its limits will end it
-        if (!mayPass || wait > LONGEST_WAIT || failures > (this.options.retries ?? 5)) {
-          signal?.throwIfAborted();
-          throw error;
-        }
-        await sleep(wait * 1000, this.#sentAt ? this.#hangUp.signal : signal).catch(() =>
-          signal?.throwIfAborted(),
-        );
-      }
+      return await this.#keepTrying();
+    } catch (error) {
+      if (this.#sentAt) onUnknown?.();
+      throw error;
     } finally {
       signal?.removeEventListener("abort", cancel);
       if (signal?.aborted) this.#hangUp.abort();
@@ -250,9 +272,13 @@ class Exchange {
 
 export class Connection {
   #child?: Promise<Child>;
-  readonly #closing = new AbortController();
+  #closed?: IsoletError;
+  /** Aborting one cancels a run. */
+  readonly running = new Set<AbortController>();
 
   constructor(readonly options: Options) {
+    if (typeof options !== "object") throw new TypeError("Isolet takes an object, such as { url, token }");
+    if (options.url === undefined && options.token) throw new TypeError("there is a token, but no url");
     if (options.url === undefined) return;
     if (!/^https?:\/\/./i.test(String(options.url)))
       throw new TypeError("url must start with http:// or https://");
@@ -260,24 +286,24 @@ export class Connection {
       throw new TypeError("token must be visible ASCII, with no space or line end");
   }
 
-  get isClosed(): boolean {
-    return this.#closing.signal.aborted;
-  }
-
   /** A private service that has died is started again, without its sessions. */
   #address(): Promise<Address> {
     const { url, token, command, args = [] } = this.options;
     if (url !== undefined) return Promise.resolve({ url, token });
     if (!this.#child) {
-      this.#child = startChild(command, args);
+      this.#child = startChild(command, args).catch((cause: Error) => {
+        throw new IsoletError(cause.message, "unreachable", 0, undefined, { cause });
+      });
       const forget = (): void => (this.#child = undefined);
       void this.#child.then((child) => child.ended).then(forget, forget);
     }
     return this.#child;
   }
 
+  /** After `close` it still deletes, unless all has gone with a private service. */
   async send<Reply>(request: Request): Promise<Reply> {
-    this.#closing.signal.throwIfAborted();
+    if (this.#closed && request.method !== "DELETE") throw this.#closed;
+    if (this.#closed && this.options.url === undefined) return undefined as Reply;
     const address = await unlessAborted(this.#address(), request.signal);
     request.signal?.throwIfAborted();
     return (await new Exchange(address, this.options, request).finish()) as Reply;
@@ -285,14 +311,14 @@ export class Connection {
 
   /** What is gone already counts as deleted. */
   async delete(path: string, signal?: AbortSignal): Promise<void> {
-    if (this.isClosed && this.options.url === undefined) return;
     await this.send({ method: "DELETE", path, signal }).catch((error: unknown) => {
       if (!(error instanceof IsoletError && error.code === "not_found")) throw error;
     });
   }
 
   async close(): Promise<void> {
-    this.#closing.abort(new IsoletError("this Isolet has been closed", "closed"));
+    this.#closed = new IsoletError("this Isolet has been closed", "closed");
+    for (const run of this.running) run.abort(this.#closed);
     await this.#child?.then(
       (child) => child.stop(),
       () => undefined,

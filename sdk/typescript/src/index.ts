@@ -32,10 +32,11 @@ export class Isolet {
 
   async #setting({ tools, signal }: { tools?: Tools; signal?: AbortSignal }): Promise<Setting> {
     const connection = this.#connection;
-    return { connection, toolbox: await Toolbox.open(connection, tools, signal), inTurn: (work) => work() };
+    return { connection, toolbox: await Toolbox.open(connection, tools, signal) };
   }
 
   #import<Given>(path: string, saved: string, { allowDivergence, signal }: LoadOptions): Promise<Given> {
+    if (!/^\s*\{/.test(saved)) throw new TypeError("this is not what dump gives");
     const body = JSON.stringify({ ...(JSON.parse(saved) as object), allow_divergence: allowDivergence });
     return this.#connection.send({ method: "POST", path, body, signal });
   }
@@ -96,7 +97,7 @@ export class Isolet {
     return (await new Toolbox(tools).describe(this.#connection, {})).stubs;
   }
 
-  /** Stops a private service, which cancels its runs. That also happens when this process ends. */
+  /** Cancels its runs, and stops a private service. That also happens when this process ends. */
   close(): Promise<void> {
     return this.#connection.close();
   }

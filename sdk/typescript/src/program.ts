@@ -19,7 +19,7 @@ export interface SessionOptions {
 
 export interface RunOptions extends SessionOptions, WaitOptions {
   /** Each becomes a global. */
-  inputs?: Readonly<Record<string, unknown>>;
+  inputs?: object;
   files?: Readonly<Record<string, string | Uint8Array>>;
   stdin?: string | Uint8Array;
   /** Makes random numbers repeatable. */

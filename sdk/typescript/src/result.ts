@@ -1,6 +1,6 @@
 /** What a run gives. A run that calls tools takes several requests, whose replies add up to one result. */
 import type { Call } from "./tools.js";
-import { decode, encode } from "./values.js";
+import { type Bytes, decode, encode } from "./values.js";
 
 export interface RunError {
   kind: "exception" | "cpu" | "wall" | "memory" | "cancelled" | "crash";
@@ -9,7 +9,10 @@ export interface RunError {
   traceback: string;
 }
 
-export interface FinishedCall extends Call {
+export interface FinishedCall extends Pick<Call, "id" | "name"> {
+  /** These two are null once a run's calls have had 4 MiB of arguments. */
+  args: unknown[] | null;
+  kwargs: Record<string, unknown> | null;
   state: "open" | "answered" | "failed" | "cancelled";
   early: boolean;
   wasted: boolean;
@@ -32,8 +35,8 @@ export interface Display {
   "text/plain"?: string;
   "text/html"?: string;
   "image/svg+xml"?: string;
-  "image/png"?: Uint8Array;
-  "image/jpeg"?: Uint8Array;
+  "image/png"?: Bytes;
+  "image/jpeg"?: Bytes;
   [mediaType: string]: unknown;
 }
 
@@ -49,7 +52,7 @@ export interface Outcome {
   error: RunError | null;
   exitCode: number;
   /** Those that were made or changed. */
-  files: Record<string, Uint8Array>;
+  files: Record<string, Bytes>;
   deleted: string[];
   displays: Display[];
   /** This turn left its session as it was. */
@@ -66,6 +69,7 @@ export interface Outcome {
 export interface Reply extends Pick<Outcome, "ok" | "value" | "stdout" | "stderr" | "truncated" | "error"> {
   run?: string;
   warning?: string;
+  files_omitted?: boolean;
   value_is_repr: boolean;
   exit_code: number;
   rolled_back: boolean;
@@ -78,31 +82,36 @@ export interface Reply extends Pick<Outcome, "ok" | "value" | "stdout" | "stderr
 }
 
 /** @internal */
-export function decodeCall<Kind extends Call>(call: Kind): Kind {
-  return { ...call, args: decode(call.args ?? []), kwargs: decode(call.kwargs ?? {}) };
+export function decodeCall<Kind extends Call | FinishedCall>(call: Kind): Kind {
+  return { ...call, args: decode(call.args), kwargs: decode(call.kwargs) };
 }
 
-const contentOf = (json: unknown): Uint8Array =>
-  typeof json === "string" ? new TextEncoder().encode(json) : (decode(json) as Uint8Array);
+const contentOf = (json: unknown): Bytes =>
+  typeof json === "string" ? new TextEncoder().encode(json) : (decode(json) as Bytes);
 
 /** @internal */
 export class Tally {
   readonly #sum = { stdout: "", stderr: "", truncated: false, displays: [] as Display[] };
   readonly #calls = new Map<number, FinishedCall>();
   #warning?: string;
+  /** For the calls' arguments, as JSON. */
+  #room = 4 << 20;
 
   add(reply: Reply): void {
     this.#sum.stdout += reply.stdout;
     this.#sum.stderr += reply.stderr;
     this.#sum.truncated ||= reply.truncated;
     for (const display of reply.displays) this.#sum.displays.push(decode(display) as Display);
-    for (const call of reply.calls)
-      this.#calls.set(call.id, call.args ? call : { ...call, ...this.#argumentsOf(call) });
+    for (const call of reply.calls) {
+      const { args, kwargs } = this.#calls.get(call.id) ?? this.#kept(call);
+      this.#calls.set(call.id, { ...call, args, kwargs });
+    }
     this.#warning ??= reply.warning;
   }
 
-  #argumentsOf({ id }: Call): object {
-    return { args: this.#calls.get(id)?.args, kwargs: this.#calls.get(id)?.kwargs };
+  #kept(call: FinishedCall): Pick<FinishedCall, "args" | "kwargs"> {
+    if (this.#room > 0) this.#room -= JSON.stringify([call.args, call.kwargs]).length;
+    return this.#room > 0 ? call : { args: null, kwargs: null };
   }
 
   outcome(last: Reply, pending: Call[]): Outcome {

@@ -1,14 +1,15 @@
 /** Takes a run from its first request to its end or its pause, calling its tools on the way. */
-import { type Connection, GRACE, IsoletError, type Stream, unlessAborted } from "./connection.js";
+import { answer, Calls, failure } from "./calls.js";
+import { type Connection, GRACE, IsoletError, type Request, type Stream } from "./connection.js";
 import { decodeCall, type Outcome, type Reply, Tally } from "./result.js";
-import type { Call, Toolbox } from "./tools.js";
-import { encode } from "./values.js";
+import type { Toolbox } from "./tools.js";
+import type { Turns } from "./turns.js";
 
 export interface WaitOptions {
   /** Cancels the run. A session's turn is then rolled back. */
   signal?: AbortSignal;
   /** Gets the output while the program runs. */
-  onOutput?: (text: string, stream: Stream) => void;
+  onOutput?: (text: string, stream: Stream) => unknown;
 }
 
 /** By the ids of pending calls. The program gets an `Error` as a `ToolError`. */
@@ -28,90 +29,8 @@ export interface Result extends Outcome {
 export interface Setting {
   connection: Connection;
   toolbox: Toolbox;
-  /** A session's: everything that changes its turn goes through this. */
-  inTurn<Value extends Result | void>(
-    this: void,
-    work: () => Promise<Value>,
-    signal?: AbortSignal,
-  ): Promise<Value>;
-}
-
-const MOST_IN_FLIGHT = 64;
-/** Characters of answers, past which no more join one request. */
-const BATCH = 1 << 20;
-
-const failure = (id: number, error: unknown): string =>
-  JSON.stringify({ id, error: (error instanceof Error ? error.message : String(error)).toWellFormed() });
-
-const answer = (id: number, value: unknown): string =>
-  value instanceof Error ? failure(id, value) : `{"id":${id},"value":${encode(value, "the answer")}}`;
-
-/** The tool calls of one run. */
-class Calls {
-  /** Each that has begun and is still wanted. */
-  readonly #begun = new Map<number, AbortController>();
-  /** A call counts until its function has really ended. */
-  #inFlight = 0;
-  #wake = (): void => undefined;
-  readonly ready = new Map<number, string>();
-  /** Those that have no function. */
-  readonly paused = new Map<number, Call>();
-
-  constructor(readonly toolbox: Toolbox) {}
-
-  async #begin(json: Call): Promise<void> {
-    const { id } = json;
-    const controller = new AbortController();
-    this.#begun.set(id, controller);
-    this.#inFlight++;
-    try {
-      const call = decodeCall(json);
-      const given = await this.toolbox.call(call, controller.signal);
-      if (!controller.signal.aborted && given) this.ready.set(id, answer(id, given.value));
-      else if (!controller.signal.aborted) this.paused.set(id, call);
-    } catch (error) {
-      if (!controller.signal.aborted) this.ready.set(id, failure(id, error));
-    } finally {
-      this.#inFlight--;
-      this.#wake();
-    }
-  }
-
-  /** Aborts the calls that are not in the list. */
-  keepOnly(pending: Call[]): void {
-    const wanted = new Set(pending.map((call) => call.id));
-    for (const [id, controller] of this.#begun) {
-      if (wanted.has(id)) continue;
-      if (!this.ready.delete(id) && !this.paused.delete(id)) controller.abort();
-      this.#begun.delete(id);
-    }
-  }
-
-  /** Returns once some answers are ready, or else all the calls are paused. */
-  async advance(pending: Call[], signal: AbortSignal): Promise<void> {
-    this.keepOnly(pending);
-    for (let next = 0; ;) {
-      signal.throwIfAborted();
-      const woken = new Promise<void>((resolve) => (this.#wake = resolve));
-      for (let call; this.#inFlight < MOST_IN_FLIGHT && (call = pending[next]); next++)
-        if (!this.#begun.has(call.id)) void this.#begin(call);
-      if (this.paused.size === pending.length) return;
-      if (this.ready.size) return;
-      await unlessAborted(woken, signal);
-    }
-  }
-
-  /** As many answers as are sensible to send at once. A large one goes alone. */
-  batch(): [number, string][] {
-    const batch: [number, string][] = [];
-    let size = 0;
-    for (const entry of this.ready) {
-      size += entry[1].length;
-      if (batch.length && size > BATCH) break;
-      batch.push(entry);
-    }
-    return batch;
-  }
+  /** A session's. */
+  turns?: Turns<Result>;
 }
 
 /** @internal */
@@ -121,7 +40,8 @@ export function resultOf(
   tally = new Tally(),
   pending = reply.pending.map(decodeCall),
 ): Result {
-  const { connection, inTurn } = setting;
+  const { connection, turns } = setting;
+  const inLine = turns?.inLine.bind(turns) ?? (<Value>(work: () => Promise<Value>) => work());
   const path = (): string => {
     if (!pending.length) throw new TypeError("the run is not paused");
     return `runs/${reply.run}`;
@@ -134,65 +54,131 @@ export function resultOf(
         return answer(Number(id), value);
       });
       const request = { path: `${path()}/answers`, body: `{"answers":[${given.join()}]}` };
-      return await inTurn(() => drive(setting, request, options), options.signal);
+      if (!given.length)
+        throw new TypeError("resume needs an object with at least one answer, under its call's id");
+      return await inLine(() => drive(setting, request, options), options.signal);
     },
-    dump: async () => JSON.stringify(await connection.send({ method: "GET", path: `${path()}/export` })),
-    abandon: async () => void (pending.length && (await inTurn(() => connection.delete(path())))),
+    dump: async () =>
+      JSON.stringify(await (turns ?? connection).send({ method: "GET", path: `${path()}/export` })),
+    abandon: async () => void (pending.length && (await inLine(() => abandon(setting, reply.run)))),
   };
-  return Object.assign(Object.create(methods) as typeof methods, tally.outcome(reply, pending));
+  if (turns) turns.paused = undefined;
+  const result = Object.assign(Object.create(methods) as typeof methods, tally.outcome(reply, pending));
+  if (turns && pending.length) turns.paused = { run: reply.run, result };
+  return result;
 }
 
-/** @internal If it throws after its first reply, it abandons the run, since the caller has no hold of that. */
+const abandon = ({ turns, connection }: Setting, run?: string, signal?: AbortSignal): Promise<void> =>
+  turns?.abandon(run, signal) ?? connection.delete(`runs/${run}`, signal);
+
+/** The requests of one call of `run` or `resume`. */
+class Driver {
+  readonly #calls: Calls;
+  readonly #tally = new Tally();
+  readonly mishap = new AbortController();
+  /** What `onOutput` threw. */
+  #thrown?: { error: unknown };
+  /** The run, once a reply has told that it waits. */
+  #waiting?: string;
+
+  constructor(
+    readonly setting: Setting,
+    readonly options: WaitOptions,
+  ) {
+    this.#calls = new Calls(setting.toolbox);
+  }
+
+  readonly #hear = (text: string, stream: Stream): void => {
+    const stop = (error: unknown): void => {
+      this.#thrown ??= { error };
+      this.mishap.abort(error);
+    };
+    try {
+      if (!this.mishap.signal.aborted) Promise.resolve(this.options.onOutput?.(text, stream)).catch(stop);
+    } catch (error) {
+      stop(error);
+    }
+  };
+
+  async #post(request: Omit<Request, "method">): Promise<Reply> {
+    const { turns, connection } = this.setting;
+    const usual = {
+      signal: this.mishap.signal,
+      onOutput: this.options.onOutput && this.#hear,
+      defersFiles: true,
+    };
+    const reply = await (turns ?? connection).send<Reply>({ method: "POST", ...usual, ...request });
+    this.#waiting = reply.pending.length ? reply.run : undefined;
+    this.#tally.add(reply);
+    return reply;
+  }
+
+  #answer(answers: string[], defersFiles = true): Promise<Reply> {
+    const body = `{"answers":[${answers.join()}]}`;
+    return this.#post({ path: `runs/${this.#waiting}/answers`, body, defersFiles, isPatient: true });
+  }
+
+  /** Answers that are more than the service takes fail their calls. */
+  #answerSome(): Promise<Reply> {
+    const batch = this.#calls.batch();
+    return this.#answer(batch.map(([, json]) => json)).catch((error: unknown) => {
+      if (!(error instanceof IsoletError && error.status === 413)) throw error;
+      return this.#answer(batch.map(([id]) => failure(id, error)));
+    });
+  }
+
+  async #toEnd(first: Omit<Request, "method">): Promise<Result> {
+    const { signal } = this.mishap;
+    let reply = await this.#post(first);
+    while (this.#waiting) {
+      await this.#calls.advance(reply.pending, signal);
+      if (this.#calls.ready.size) reply = await this.#answerSome();
+      else if (reply.files_omitted) reply = await this.#answer([], false);
+      else return resultOf(this.setting, reply, this.#tally, [...this.#calls.paused.values()]);
+    }
+    const result = resultOf(this.setting, reply, this.#tally);
+    if (this.#thrown || reply.error?.kind === "cancelled") signal.throwIfAborted();
+    return result;
+  }
+
+  /** A run that it leaves waiting is abandoned, since the caller has no hold of it. */
+  async drive(first: { path: string; body: string }): Promise<Result> {
+    const { turns } = this.setting;
+    const onUnknown = (): void => void (turns && !turns.paused && (turns.stray = {}));
+    try {
+      return await this.#toEnd({ ...first, onUnknown });
+    } catch (error) {
+      this.#calls.keepOnly([]);
+      const waiting = this.#waiting;
+      if (!waiting) throw error;
+      await abandon(this.setting, waiting, AbortSignal.timeout(GRACE)).catch(
+        () => turns && (turns.stray = { run: waiting }),
+      );
+      if (!(error instanceof IsoletError) || ["closed", "outcome_unknown"].includes(error.code)) throw error;
+      const message = `the run was given up after it had called tools: ${error.message}`;
+      throw new IsoletError(message, "interrupted", error.status, error.retryAfter, { cause: error });
+    } finally {
+      this.#calls.keepOnly([]);
+    }
+  }
+}
+
+/** @internal */
 export async function drive(
   setting: Setting,
   first: { path: string; body: string },
   options: WaitOptions,
 ): Promise<Result> {
-  const { connection } = setting;
-  const [calls, tally, mishap] = [new Calls(setting.toolbox), new Tally(), new AbortController()];
-  const { signal } = mishap;
-  const forward = (): void => mishap.abort(options.signal?.reason);
-  const hear = (text: string, stream: Stream): void => {
-    try {
-      if (!signal.aborted) options.onOutput?.(text, stream);
-    } catch (error) {
-      mishap.abort(error);
-    }
-  };
-  const post = (path: string, body: string): Promise<Reply> =>
-    connection.send({ method: "POST", path, body, signal, onOutput: options.onOutput && hear });
-  const postAnswers = async (run?: string): Promise<Reply> => {
-    const batch = calls.batch();
-    try {
-      return await post(`runs/${run}/answers`, `{"answers":[${batch.map(([, json]) => json).join()}]}`);
-    } catch (error) {
-      if (!(error instanceof IsoletError && error.status === 413)) throw error;
-      return await post(
-        `runs/${run}/answers`,
-        `{"answers":[${batch.map(([id]) => failure(id, error)).join()}]}`,
-      );
-    }
-  };
-
+  const driver = new Driver(setting, options);
+  const forward = (): void => driver.mishap.abort(options.signal?.reason);
+  const owners = [setting.connection, setting.turns];
   options.signal?.throwIfAborted();
   options.signal?.addEventListener("abort", forward);
-  let reply: Reply | undefined;
+  for (const owner of owners) owner?.running.add(driver.mishap);
   try {
-    for (reply = await post(first.path, first.body); ; reply = await postAnswers(reply.run)) {
-      tally.add(reply);
-      const hasEnded = !reply.pending.length && reply.error?.kind !== "cancelled";
-      if (!hasEnded || !options.signal?.aborted) signal.throwIfAborted();
-      await (hasEnded ? undefined : calls.advance(reply.pending, signal));
-      if (hasEnded || !calls.ready.size)
-        return resultOf(setting, reply, tally, hasEnded ? [] : [...calls.paused.values()]);
-    }
-  } catch (error) {
-    calls.keepOnly([]);
-    if (reply?.pending.length)
-      await connection.delete(`runs/${reply.run}`, AbortSignal.timeout(GRACE)).catch(() => undefined);
-    throw error;
+    return await driver.drive(first);
   } finally {
-    calls.keepOnly([]);
+    for (const owner of owners) owner?.running.delete(driver.mishap);
     options.signal?.removeEventListener("abort", forward);
   }
 }

@@ -1,5 +1,7 @@
 /** A tool's schemas. Zod's are read through Standard Schema, so the SDK depends on no library. */
 
+import { fill } from "./values.js";
+
 export type JsonSchema = { readonly [keyword: string]: unknown };
 
 interface Issue {
@@ -51,7 +53,9 @@ export function jsonSchemaOf(schema: Schema, side: Side): JsonSchema {
   if (!isStandard(schema)) return schema;
   const convert = (schema["~standard"] as Partial<StandardSchema["~standard"]>).jsonSchema?.[side];
   if (!convert)
-    throw new TypeError("this schema cannot give its JSON Schema; use Zod 4.2 or later, or JSON Schema");
+    throw new TypeError(
+      "this schema cannot give its JSON Schema; use Zod 4.2 or later but not zod/mini, or JSON Schema",
+    );
   if (open.has(schema)) return {};
   const override = (node: { zodSchema: { _zod: ZodParts }; jsonSchema: object }): void =>
     void Object.assign(node.jsonSchema, extraType(node.zodSchema._zod, side));
@@ -67,7 +71,8 @@ interface Shape {
   $ref?: string;
   $defs?: Record<string, Shape>;
   anyOf?: Shape[];
-  type?: string;
+  type?: string | string[];
+  required?: string[];
   format?: string;
   "x-python"?: string;
   items?: Shape;
@@ -77,28 +82,39 @@ interface Shape {
   additionalProperties?: Shape;
 }
 
-/** Python has one type for `number` and `bigint`, and one for objects and maps. The schema says which is wanted. */
+const takesNull = ({ type, anyOf }: Shape): boolean =>
+  anyOf ? anyOf.some(takesNull) : !type || type.includes("null");
+
+function filled<Item, Table>(table: Table, items: Item[], add: (table: Table, item: Item) => unknown): Table {
+  if (!fill(items, (item) => add(table, item))) throw new TypeError("it has too many keys that collide");
+  return table;
+}
+
+/** Python has one type for `number` and `bigint`, one for objects and maps, and no `undefined`. The schema says which is meant. */
 function adapt(value: unknown, shape: Shape | undefined, root: Shape): unknown {
   if (shape?.$ref) shape = shape.$ref === "#" ? root : root.$defs?.[shape.$ref.slice("#/$defs/".length)];
   const [only, other] = shape?.anyOf?.filter((each) => each.type !== "null") ?? [];
   if (only && !other) return adapt(value, only, root);
   if (!shape || value === null) return value;
-  const { items, prefixItems, properties, propertyNames, additionalProperties } = shape;
+  const { items, prefixItems, properties, required = [], propertyNames, additionalProperties } = shape;
   if (shape.format === "bigint") return Number.isSafeInteger(value) ? BigInt(value as number) : value;
+  if (typeof value === "bigint" && shape.type?.includes("number")) return Number(value);
   if (Array.isArray(value))
     return value.map((item, place) => adapt(item, prefixItems?.[place] ?? items, root));
-  if (value instanceof Set) return new Set([...value].map((item) => adapt(item, items, root)));
+  if (value instanceof Set)
+    return filled(new Set(), [...value], (set, item) => set.add(adapt(item, items, root)));
   if (!(value instanceof Map) && Object.getPrototypeOf(value) !== Object.prototype) return value;
-  const entries = (value instanceof Map ? [...value] : Object.entries(value as object)).map(
-    ([key, member]) =>
-      [
-        adapt(key, propertyNames, root),
-        adapt(member, properties?.[key as string] ?? additionalProperties, root),
-      ] as const,
+  const entries = (value instanceof Map ? [...value] : Object.entries(value as object)).flatMap(
+    ([key, member]) => {
+      const property = properties?.[key as string];
+      if (member === null && property && !required.includes(key as string) && !takesNull(property)) return [];
+      return [
+        [adapt(key, propertyNames, root), adapt(member, property ?? additionalProperties, root)] as const,
+      ];
+    },
   );
-  return value instanceof Map || shape["x-python"] === "dict"
-    ? new Map(entries)
-    : Object.fromEntries(entries);
+  const isMap = value instanceof Map || shape["x-python"] === "dict";
+  return isMap ? filled(new Map(), entries, (map, entry) => map.set(...entry)) : Object.fromEntries(entries);
 }
 
 /** What a tool gets for `input`. `json` is the schema's own. Plain JSON Schema is not checked here. */

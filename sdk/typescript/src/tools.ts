@@ -1,5 +1,5 @@
 /** Tools: how they are declared to the service, and how a program's call reaches a function. */
-import type { Connection } from "./connection.js";
+import { type Connection, unlessAborted } from "./connection.js";
 import { type JsonSchema, jsonSchemaOf, type Schema, type StandardSchema, validated } from "./schemas.js";
 
 export interface ToolContext {
@@ -7,7 +7,7 @@ export interface ToolContext {
   signal: AbortSignal;
 }
 
-/** It gets the program's positional arguments, and then any keywords as one object. Nothing checks them. */
+/** It gets the program's arguments, which must be positional. Nothing checks them. */
 export type ToolFunction = (...args: never[]) => unknown;
 
 interface ToolOptions {
@@ -18,14 +18,12 @@ interface ToolOptions {
   awaitable?: boolean;
   /** Its answer ends the run, as the value. */
   final?: boolean;
-  /** The service checks each call against the signature, or against the types in `inputSchema`. */
+  /** The service checks each call against the types in `inputSchema`. */
   validate?: boolean;
 }
 
 /** A tool without `execute` pauses the run. */
 export interface PlainTool extends ToolOptions {
-  /** As in Python: `(city: str) -> float`. */
-  signature?: string;
   inputSchema?: undefined;
   execute?: ToolFunction;
 }
@@ -46,7 +44,8 @@ export function tool<Input>(
   given: SchemaTool<Input> & { inputSchema: StandardSchema<Input> },
 ): SchemaTool<Input>;
 export function tool<Input = Record<string, unknown>>(given: SchemaTool<Input>): SchemaTool<Input>;
-export function tool(given: SchemaTool): SchemaTool {
+export function tool(given: PlainTool): PlainTool;
+export function tool(given: SchemaTool | PlainTool): SchemaTool | PlainTool {
   return given;
 }
 
@@ -80,7 +79,32 @@ interface Entry {
 
 const DESCRIPTIONS_KEPT = 256;
 /** By the request. The operator's tools and grants may change, so only runs use these, and never a prompt. */
-const descriptions = new Map<string, Described>();
+const descriptions = new WeakMap<Connection, Map<string, Promise<Described>>>();
+const MEMBERS = [
+  "description",
+  "early",
+  "awaitable",
+  "final",
+  "validate",
+  "inputSchema",
+  "outputSchema",
+  "execute",
+];
+
+function entryOf(name: string, given: Tool): Entry {
+  if (typeof given === "function") return { tool: { execute: given } };
+  if (typeof given !== "object" || !given)
+    throw new TypeError(`the tool '${name}' must be a function or an object`);
+  const other = Object.keys(given).find((key) => !MEMBERS.includes(key));
+  if (other)
+    throw new TypeError(`the tool '${name}' has '${other}', but may have only ${MEMBERS.join(", ")}`);
+  const inputSchema = given.inputSchema && jsonSchemaOf(given.inputSchema, "input");
+  if (inputSchema && inputSchema.type !== "object" && !inputSchema.$ref && !inputSchema.properties)
+    throw new TypeError(
+      `the inputSchema of '${name}' must be z.object(...), or the JSON Schema of an object`,
+    );
+  return { tool: given, inputSchema };
+}
 
 function bind({ name, args, kwargs }: Call, { parameters, open }: Outline): object {
   if (args.length > parameters.length)
@@ -108,21 +132,14 @@ export class Toolbox {
   constructor(tools: Tools = {}) {
     if (Array.isArray(tools)) throw new TypeError("tools must be an object, with each tool under its name");
     for (const [name, given] of Object.entries(tools)) {
-      if (typeof given !== "function" && (typeof given !== "object" || !given))
-        throw new TypeError(`the tool '${name}' must be a function or an object`);
-      if ("needsApproval" in given && given.needsApproval)
-        throw new TypeError(
-          `the tool '${name}' needs approval, which a program would go around; leave out its execute`,
-        );
-      const tool: Entry["tool"] = typeof given === "function" ? { execute: given } : given;
-      const inputSchema = tool.inputSchema && jsonSchemaOf(tool.inputSchema, "input");
+      const { tool, inputSchema } = entryOf(name, given);
       const { description, early, final, validate, awaitable } = tool;
       const types = tool.inputSchema
         ? {
             input_schema: inputSchema,
             output_schema: tool.outputSchema && jsonSchemaOf(tool.outputSchema, "output"),
           }
-        : { signature: tool.signature };
+        : { signature: tool.execute ? "(*args)" : "(*args, **kwargs)" };
       this.#entries.set(name, { tool, inputSchema });
       this.#given.push({ name, description, early, final, validate, async: awaitable, ...types });
     }
@@ -142,9 +159,12 @@ export class Toolbox {
     const entries = [...box.#entries.values()];
     if (!entries.some((entry) => entry.inputSchema)) return box;
     const key = JSON.stringify(box.#given);
-    const described = descriptions.get(key) ?? (await box.describe(connection, { signal }));
-    if (descriptions.size >= DESCRIPTIONS_KEPT) descriptions.clear();
-    descriptions.set(key, described);
+    const known = descriptions.get(connection) ?? new Map<string, Promise<Described>>();
+    const asking = known.get(key) ?? box.describe(connection, {});
+    if (known.size >= DESCRIPTIONS_KEPT) known.clear();
+    descriptions.set(connection, known.set(key, asking));
+    asking.catch(() => known.delete(key));
+    const described = await unlessAborted(asking, signal);
     entries.forEach((entry, place) => (entry.outline = described.arguments[place]));
     box.declared = described.tools;
     return box;
@@ -153,7 +173,7 @@ export class Toolbox {
   /** The answer; or undefined, if the tool has no function. */
   async call(call: Call, signal: AbortSignal): Promise<{ value: unknown } | undefined> {
     const { tool, inputSchema, outline } = this.#entries.get(call.name) ?? {};
-    let args = Object.keys(call.kwargs).length ? [...call.args, call.kwargs] : call.args;
+    let { args } = call;
     if (tool?.inputSchema && inputSchema && outline) {
       try {
         call.input = await validated(bind(call, outline), tool.inputSchema, inputSchema);
@@ -161,6 +181,8 @@ export class Toolbox {
         throw new TypeError(`${call.name}(): ${(cause as Error).message}`, { cause });
       }
       args = [call.input, { signal }];
+    } else if (tool?.execute && Object.keys(call.kwargs).length) {
+      throw new TypeError(`${call.name}() takes only positional arguments`);
     }
     signal.throwIfAborted();
     return tool?.execute && { value: await (tool.execute as (...all: unknown[]) => unknown)(...args) };

@@ -3,6 +3,9 @@
 const PREFIX = "$py:";
 const MOST_LEVELS = 1000;
 
+/** A `Uint8Array` that is not over shared memory, in any version of TypeScript. */
+export type Bytes = ReturnType<typeof Uint8Array.of>;
+
 /** A Python value that JavaScript lacks, in its JSON form: `new Tagged("decimal", "1.10")`. */
 export class Tagged {
   constructor(
@@ -168,11 +171,11 @@ function decodeInteger(digits: string): number | bigint {
 function decodeString(base64: string): string {
   const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
   const parts = atob(base64).split(/\xed([\xa0-\xbf][\x80-\xbf])/);
-  const decodePart = (part: string, place: number): string =>
+  const decodePiece = (part: string, place: number): string =>
     place % 2
       ? String.fromCharCode(0xd000 | ((part.charCodeAt(0) & 63) << 6) | (part.charCodeAt(1) & 63))
       : decoder.decode(Uint8Array.from(part, (each) => each.charCodeAt(0)));
-  return parts.map(decodePart).join("");
+  return parts.map(decodePiece).join("");
 }
 
 /** Without an offset it is read as UTC. An offset may have seconds, which `Date` cannot read. */
@@ -187,16 +190,34 @@ function decodeDate(exact: Tagged): Date {
   return date;
 }
 
+/** Milliseconds by which filling sets and maps has been slower than it should be, for this value. */
+let overtime = 0;
+
+/** A program can choose keys that collide in the engine's hash table. Once that has cost too much, it gives up. */
+export function fill<Item>(items: Item[], add: (item: Item) => unknown): boolean {
+  const [STEP, ALLOWED, LONGEST, MOST] = [64, 0.3, 20, 250];
+  for (let at = 0; at < items.length; at += STEP) {
+    const began = at && performance.now();
+    items.slice(at, at + STEP).forEach(add);
+    if (at) overtime = Math.max(overtime + Math.min(performance.now() - began, LONGEST) - ALLOWED, 0);
+    if (at && overtime > MOST) return false;
+  }
+  return true;
+}
+
 function decodeTagged(name: string, content: unknown): unknown {
   switch (name) {
     case "tuple":
-      return (content as unknown[]).map(decode);
+      return decodePart(content);
     case "set":
-    case "frozenset":
-      return new Set((content as unknown[]).map(decode));
+    case "frozenset": {
+      const [members, set] = [decodePart(content) as unknown[], new Set()];
+      return fill(members, (member) => set.add(member)) ? set : new Tagged(name, members);
+    }
     case "dict": {
-      const pairs = (content as unknown[][]).map(([key, value]) => [decode(key), decode(value)] as const);
-      return pairs.every(([key]) => typeof key === "string") ? Object.fromEntries(pairs) : new Map(pairs);
+      const [pairs, map] = [decodePart(content) as [unknown, unknown][], new Map()];
+      if (pairs.every(([key]) => typeof key === "string")) return Object.fromEntries(pairs);
+      return fill(pairs, ([key, value]) => map.set(key, value)) ? map : new Tagged(name, pairs);
     }
     case "bytes":
     case "bytearray":
@@ -215,13 +236,22 @@ function decodeTagged(name: string, content: unknown): unknown {
   }
 }
 
-/** The value that what `parse` gave stands for. */
-export function decode(json: unknown): unknown {
+function decodePart(json: unknown): unknown {
   if (typeof json !== "object" || json === null) return json;
-  if (Array.isArray(json)) return json.map(decode);
-  const entries: [string, unknown][] = Object.entries(json);
-  const [first] = entries;
-  if (entries.length === 1 && first?.[0].startsWith(PREFIX))
-    return decodeTagged(first[0].slice(PREFIX.length), first[1]);
-  return Object.fromEntries(entries.map(([key, value]) => [key, decode(value)]));
+  if (Array.isArray(json)) {
+    for (let place = 0; place < json.length; place++) json[place] = decodePart(json[place]);
+    return json;
+  }
+  const members = json as Record<string, unknown>;
+  const keys = Object.keys(members);
+  if (keys.length === 1 && keys[0]?.startsWith(PREFIX))
+    return decodeTagged(keys[0].slice(PREFIX.length), members[keys[0]]);
+  for (const key of keys) members[key] = decodePart(members[key]);
+  return members;
+}
+
+/** Turns what `parse` gave into the value that it stands for, in place. */
+export function decode(json: unknown): unknown {
+  overtime = 0;
+  return decodePart(json);
 }

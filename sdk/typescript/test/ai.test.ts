@@ -65,7 +65,14 @@ void test("in a session variables last, a pause is undone, and charts are images
   ]);
 });
 
+void test("a session gets its inputs once, and the model is told of them", async () => {
+  const options = { session: await isolet.session(), inputs: { xs: [1] }, files: { "a.csv": "" } };
+  const [description, told] = await converse(options, "xs.append(2)", "xs");
+  assert.match(description, /variables are defined: xs\.\s+These files are there: a\.csv\.$/);
+  assert.equal(told[1], "[1, 2]");
+});
+
 void test("a tool that needs approval is refused", async () => {
   const guarded = { ...price, needsApproval: true };
-  await assert.rejects(pythonTool(isolet, { tools: { guarded } }), /needs approval/);
+  await assert.rejects(pythonTool(isolet, { tools: { guarded } }), /has 'needsApproval'/);
 });

@@ -61,6 +61,7 @@ void test("a service that cannot be had is named", async () => {
     code: "unreachable",
   });
   assert.throws(() => new Isolet({ url: "localhost:8080" }), /must start with http/);
+  assert.throws(() => new Isolet({ token: "key" }), /no url/);
 });
 
 void test("nothing runs twice when every reply is lost once", async () => {
@@ -81,6 +82,25 @@ void test("nothing runs twice when every reply is lost once", async () => {
     onOutput: (text) => (heard += text),
   });
   assert.deepEqual([result.value, result.stdout, heard, calls, acts()], [1, "1\n2\n", "1\n2\n", 1, 2]);
+});
+
+void test("a refusal does not hide what may have run, and a turn that was lost is not left waiting", async () => {
+  let replies: (Response | "lost" | "real")[] = [];
+  const faulty: typeof fetch = async (to, init) => {
+    const reply = replies.shift() ?? "real";
+    if (reply instanceof Response) return reply;
+    const response = await fetch(to, init);
+    return reply === "real" ? response : Promise.reject(new TypeError(await response.text()));
+  };
+  const refusal = (status: number): Response =>
+    Response.json({ error: { code: "no", message: "no" } }, { status });
+  const session = await open({ fetch: faulty, retries: 1 }).session({ tools: { f: () => 1 } });
+  await session.run("n = 0");
+  replies = ["lost", refusal(503)];
+  await assert.rejects(session.run("n += f()"), { code: "outcome_unknown" });
+  replies = ["real", "real", "real", refusal(500), refusal(500)];
+  await assert.rejects(session.run("n += f()"), { code: "interrupted" });
+  assert.equal(await valueOf(session.run("n")), 0);
 });
 
 void test("a stream that breaks is taken up where it stopped", async () => {

@@ -66,7 +66,7 @@ void test("a paused turn is in each copy", async () => {
   const session = await isolet.session({ tools: { ask: {} } });
   await session.run("x = 0");
   assert.equal(await session.run("x = 1; x += ask(); x"), session.paused);
-  await assert.rejects(session.run("x"), /waits for answers/);
+  await assert.rejects(session.run("x"), /resume or abandon/);
   const [fork, loaded] = [await session.fork(), await isolet.load(await session.dump())];
   assert.deepEqual((await isolet.attach(session.id)).paused?.pending, session.paused?.pending);
   assert.deepEqual(
@@ -127,4 +127,42 @@ void test("whenever an abort comes, a turn is kept just if it gives a result", a
     kept += Number(result?.ok === true);
   }
   assert.equal(await valueOf(session.run("n")), kept);
+});
+
+void test("an old result or another client leaves a waiting turn alone", async () => {
+  const session = await isolet.session({ tools: { ask: {} } });
+  const other = await isolet.attach(session.id);
+  const old = await session.run("ask()");
+  await old.resume({ 1: 0 });
+  const paused = await session.run("ask()");
+  await old.abandon();
+  await assert.rejects(other.run("1"), { code: "conflict" });
+  await other.dump();
+  assert.equal(session.paused, paused);
+  assert.equal(await valueOf(paused.resume({ [paused.pending[0]?.id ?? 0]: 5 })), 5);
+});
+
+void test("one client's requests never collide", async () => {
+  const statuses = new Set<number>();
+  const noting: typeof fetch = (to, init) =>
+    fetch(to, init).then((response) => (statuses.add(response.status), response));
+  const session = await open({ fetch: noting }).session();
+  await Promise.all(
+    Array.from({ length: 20 }, () => [session.run("sum(range(10**5))"), session.files()]).flat(),
+  );
+  assert.deepEqual(statuses, new Set([201, 200]));
+});
+
+void test("closing cancels a run that is in a tool", async () => {
+  const client = open();
+  const session = await client.session();
+  for (const owner of [session, client]) {
+    const hang = (): Promise<void> => (void owner.close(), new Promise(() => 0));
+    await assert.rejects(owner.run("hang()", { tools: { hang } }), { code: "closed" });
+  }
+});
+
+void test("an async onOutput that fails cancels the run", async () => {
+  const onOutput = (): Promise<void> => Promise.reject(new Error("mine"));
+  await assert.rejects(isolet.run("print()\nwhile True: pass", { onOutput }), /mine/);
 });

@@ -7,19 +7,56 @@ import { failureOf, open, until, valueOf } from "./support.js";
 
 const isolet = open();
 
-void test("a plain function gets positions, and then keywords", async () => {
-  const tools = { f: (...args: unknown[]) => args, "a-b": () => Promise.resolve() };
-  assert.deepEqual(await valueOf(isolet.run("f(1), f(1, k=2), tool('a-b')", { tools })), [
-    [1],
-    [1, { k: 2 }],
-    null,
-  ]);
+void test("a plain function takes positional arguments", async () => {
+  const tools = { f: (...args: unknown[]) => args, "a-b": tool({ execute: () => Promise.resolve() }) };
+  assert.deepEqual(await valueOf(isolet.run("f(1), tool('a-b')", { tools })), [[1], null]);
+  assert.equal(
+    await failureOf(isolet.run("f(k=2)", { tools })),
+    "ToolError: f() takes only positional arguments",
+  );
 });
 
-void test("a tool's failure is a ToolError", async () => {
-  const tools = { throws: () => Promise.reject(new Error("no \ud800")), odd: () => Symbol() };
-  assert.equal(await failureOf(isolet.run("throws()", { tools })), "ToolError: no \ufffd");
+void test("a tool's failure is a ToolError, whatever it throws", async () => {
+  const tools = { throws: (error: Error) => Promise.reject(error), odd: () => Symbol() };
+  assert.equal(
+    await failureOf(isolet.run("throws({'message': 'no \\ud800'})", { tools })),
+    "ToolError: no \ufffd",
+  );
+  assert.equal(
+    await failureOf(isolet.run("throws({'toString': 1})", { tools })),
+    "ToolError: the tool failed",
+  );
   assert.match(await failureOf(isolet.run("odd()", { tools })), /^ToolError: the answer is of type symbol/);
+});
+
+void test("a tool that would go unchecked is refused", async () => {
+  const cases: [object, RegExp][] = [
+    [{ parameters: z.object({}) }, /has 'parameters', but may have only/],
+    [{ inputSchema: { a: z.number() } }, /must be z\.object/],
+    [{ inputSchema: z.string() }, /must be z\.object/],
+  ];
+  for (const [f, words] of cases) await assert.rejects(isolet.run("1", { tools: { f } }), words);
+});
+
+void test("what a program's calls cost the client is bounded", async () => {
+  let [prompts, bytes] = [0, 0];
+  const counting: typeof fetch = async (to, init) => {
+    const response = await fetch(to, init);
+    prompts += Number((to as URL).pathname === "/v1/prompt");
+    bytes += Number(response.headers.get("Content-Length"));
+    return response;
+  };
+  const [client, tools] = [open({ fetch: counting }), { f: () => 0, ask: { inputSchema: z.object({}) } }];
+  await Promise.all(Array.from({ length: 20 }, () => valueOf(client.run("f()", { tools }))));
+  const paused = await client.run("open('big', 'w').write('x' * 10**6)\nfor _ in range(30): f()\nask()", {
+    tools,
+  });
+  assert.deepEqual([prompts, paused.files.big?.length, bytes > 1e6 && bytes < 2e6], [1, 1e6, true]);
+  const { calls } = await client.run("for _ in range(6): f('x' * 10**6)", { tools });
+  assert.deepEqual(
+    calls.map((call) => call.args === null),
+    [false, false, false, false, true, true],
+  );
 });
 
 void test("an answer that is too large fails only its call", async () => {
@@ -42,7 +79,7 @@ void test("the reads of a plain loop are in flight together", async () => {
   };
   const result = await isolet.run("sum(read(n) for n in range(20))", { tools: { read } });
   assert.deepEqual([result.value, result.stats.earlyClaimed, result.calls.length], [380, 19, 20]);
-  assert.deepEqual(result.calls.map((call) => [call.args[0], call.state]).at(-1), [19, "answered"]);
+  assert.deepEqual(result.calls.map((call) => [call.args?.[0], call.state]).at(-1), [19, "answered"]);
 });
 
 void test("a wasted read is aborted, and not waited for", async () => {
@@ -131,20 +168,25 @@ void test("the types of Zod that JSON lacks", async () => {
     b: z.map(z.string(), z.set(z.bigint())),
     c: z.instanceof(Uint8Array),
     d: z.date(),
+    e: z.number().optional(),
+    f: z.string().optional(),
   });
   const tools = { f: tool({ inputSchema, execute: (input) => void (got = input) }) };
   assert.match(
     await isolet.stubs(tools),
-    /def f\(a: list\[int \| None\], b: dict\[str, set\[int\]\], c: bytes, d: datetime\)/,
+    /def f\(a: list\[int \| None\], b: dict\[str, set\[int\]\], c: bytes, d: datetime, /,
   );
   await valueOf(
-    isolet.run("import datetime\nf([1, None], {'k': {2}}, b'', datetime.date(1970, 1, 1))", { tools }),
+    isolet.run("import datetime\nf([1, None], {'k': {2}}, b'', datetime.date(1970, 1, 1), 10**18, None)", {
+      tools,
+    }),
   );
   assert.deepEqual(got, {
     a: [1n, null],
     b: new Map([["k", new Set([2n])]]),
     c: new Uint8Array(),
     d: new Date(0),
+    e: 1e18,
   });
 });
 

@@ -60,6 +60,7 @@ const natives: Record<string, unknown> = {
   "naive datetime": new Date("2024-01-02T03:04:05Z"),
   "datetime with an offset": new Date("2024-01-02T05:00:07Z"),
   "datetime with a named offset": new Date("2024-01-01T15:00:00Z"),
+  "datetime with an offset named like a zone": new Date("2024-01-02T00:00:30Z"),
   "datetime in a zone": new Date("2024-10-27T00:30:00Z"),
   "datetime in a fold": new Date("2024-10-27T01:30:00Z"),
   timedelta: new Tagged("timedelta", [-1, 86399, 999999]),
@@ -124,4 +125,14 @@ void test("large and deep values", async () => {
   const x = await valueOf(isolet.run(source));
   const sizes = await valueOf(isolet.run("len(x[0]), len(x[1]), x[2]", { inputs: { x } }));
   assert.deepEqual(sizes, [3_000_000, 3_000_000, 10n ** 20n]);
+});
+
+void test("keys that collide in V8 are not put in a Set", async () => {
+  const sets = await valueOf(isolet.run("[{i << 64 for i in range(1, 100_000)}, {1}]"));
+  const [colliding, small] = sets as [Tagged, Set<number>];
+  assert.deepEqual(
+    [colliding.tag, (colliding.content as unknown[]).length, small],
+    ["set", 99_999, new Set([1])],
+  );
+  assert.equal(((await valueOf(isolet.run("set(range(300_000))"))) as Set<number>).size, 300_000);
 });

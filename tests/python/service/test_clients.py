@@ -7,9 +7,9 @@ import subprocess
 import pytest
 
 import isolet
-from cli.command import ISOLET, write_tools
+from cli.command import ISOLET, wait_until, write_tools
 from isolet._schemas import returning, schema_tool
-from service.client import Server, finish, keyed, tools
+from service.client import Server, answers, finish, keyed, tools
 
 ORDER = {"title": "Order", "properties": {"id": {"type": "integer"}}, "required": ["id"]}
 FIND = {
@@ -77,9 +77,12 @@ def test_types_that_json_schema_lacks(server):
     assert "def f(a: set[date], b: dict[int, bytes], c: Any) -> Any: ..." in stubs
 
 
-def test_a_prompt_needs_none_of_the_room_that_programs_have():
-    with Server("--max-files", 0, "--max-message", 0.001) as server:
+def test_a_prompt_has_room_and_a_second_however_little_programs_get():
+    with Server("--max-files", 0, "--max-message", 0.001, "--cpu", 0.001) as server:
         assert "def f(" in prompt(server, tools=tools("f"))["stubs"]
+        wide = {"properties": {f"p{number}": ORDER for number in range(200)}}
+        many = tools(*map(str, range(500)), input_schema=wide)
+        assert "1 s" in server.post("/v1/prompt", tools=many).refusal(400)
 
 
 @pytest.mark.parametrize(
@@ -124,16 +127,34 @@ def test_a_repeat_is_refused_if_its_first_try_could_have_acted_and_left_no_recor
         server.request("POST", "/v1/run", {"source": "act()"}, keyed("known"))
         assert aged(server, "/v1/run", "act()", "known", 500).headers["Idempotent-Replayed"] == "true"
         assert aged(server, "/v1/run", "act()", "a", 1).status == (200 if any_state else 409)
+        harmless = server.request("POST", "/v1/sessions", None, keyed("s") | {"Idempotency-Age": "500"})
+        assert harmless.status == 201
         assert aged(server, turn, "act()", "b", 1).status == 200
         assert aged(server, turn, "act()", "c", 100).code(409) == "outcome_unknown"
         assert "whole number" in aged(server, turn, "act()", "d", "1.5").refusal(400)
 
 
+def test_a_repeated_run_is_refused_if_it_is_older_than_the_process():
+    with Server() as server:
+        assert aged(server, "/v1/run", "1", "old", 600).code(409) == "outcome_unknown"
+        wait_until(lambda: aged(server, "/v1/run", "1", "young", 0).status == 200)
+
+
 def test_a_repeated_turn_is_refused_once_newer_keys_may_have_pushed_its_own_out(server):
     turn, connection = f"{server.session()}/run", server.connect()
+    assert aged(server, turn, "1", "before", 600).status == 200
     for number in range(10_000):
         connection.request("POST", "/v1/run", b'{"source": ""}', keyed(str(number)))
         connection.getresponse().read()
     connection.close()
-    assert aged(server, turn, "1", "turn", 600).code(409) == "outcome_unknown"
-    assert aged(server, "/v1/run", "1", "harmless", 600).status == 200
+    assert aged(server, turn, "1", "after", 600).code(409) == "outcome_unknown"
+
+
+def test_a_waiting_result_may_leave_its_files_for_later(server):
+    minimal = {"Prefer": "return=minimal"}
+    program = {"source": "open('a', 'w').write('b'); f()", "tools": tools("f")}
+    waiting = server.request("POST", "/v1/run", program, minimal).json(200, "Result")
+    assert (waiting["files"], waiting["files_omitted"]) == ({}, True)
+    assert server.answer(waiting)["files"] == {"a": "b"}
+    last = server.request("POST", f"/v1/runs/{waiting['run']}/answers", answers(waiting, 1), minimal)
+    assert last.json(200, "Result")["files"] == {"a": "b"}
