@@ -7,7 +7,7 @@ mapfile -t files < <(cd "$root" && LC_ALL=C && printf '%s\n' deps/patches/*/pyth
 # So that importlib.metadata knows of it.
 describe() {
     local version
-    version=$(grep -oP "^$1 .*/$1-\K[0-9.]+(?=\.tar)" "$root/deps/sources.txt")
+    version=$(grep -oP "^$1 .* index:$1-\K[0-9.]+(?=\.tar)" "$root/deps/sources.txt")
     mkdir "$1-$version.dist-info"
     printf 'Metadata-Version: 2.1\nName: %s\nVersion: %s\n' "$1" "$version" >"$1-$version.dist-info/METADATA"
 }
