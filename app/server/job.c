@@ -467,7 +467,7 @@ void job_start(const struct job_request *request)
     job->work.ids[ID_RUN] = order->purpose == TO_ANSWER ? order->id : (struct id){""};
     job->reserved = request->reserved;
     job->work.streams = wants_events(request->request) && !request->path;
-    job->work.defers_files = strcasestr(request->request->head[HEAD_PREFER], "return=minimal") != NULL;
+    job->work.is_minimal = strcasestr(request->request->head[HEAD_PREFER], "return=minimal") != NULL;
     evbuffer_add_buffer(job->work.body, request->request->body);
     if (entry && request->digest) {
         job->is_repeatable = true;

@@ -11,8 +11,8 @@
 
 #include "common/support.h"
 #include "server/config.h"
-#include "server/imports.h"
 #include "server/ledger.h"
+#include "server/prompt.h"
 
 #include <stdlib.h>
 
@@ -264,8 +264,8 @@ static enum status status_numbered(int number)
 static bool may_be_forgotten(const struct ticket *ticket, struct connection *connection)
 {
     const struct work *work = ticket->work;
-    bool is_new = work->action == action_run || work->action == action_bounded_import_run ||
-                  work->action == action_bounded_import_session;
+    bool is_new = ticket->purpose == TO_MAKE && work->action != action_create &&
+                  work->action != action_prompt && work->action != action_isolated_run;
     if (!ticket->age || !(is_new || changes_entry(ticket->purpose)))
         return false;
     bool may_be_elsewhere = (double)ticket->age > seconds_now() - config.started ||

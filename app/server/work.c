@@ -253,6 +253,7 @@ enum status action_answer(struct work *work, yyjson_val *body)
     yyjson_val *answers;
     if (!json_fields(body, "", (struct json_field[]){{"answers", JSON_ARRAY, &answers, true}, {0}}))
         return STATUS_BAD_REQUEST;
+    work->wants_files = !yyjson_arr_size(answers);
     enum status status = state_unshelve(&work->entry->state);
     return status == STATUS_OK ? resume_turn(work, &work->entry->state, answers) : status;
 }
@@ -403,6 +404,49 @@ static struct store_entry *subject_of(const struct work *work)
     return work->made ? work->made : work->entry;
 }
 
+/* A copy of a result's list of calls, without the arguments of those that have more than `most` bytes. Free
+ * it. */
+static const isolet_call **without_arguments(const isolet_result *result, size_t most)
+{
+    const isolet_call **list =
+        (const isolet_call **)allocate_zeroed(result->call_count, sizeof *list + sizeof **list);
+    isolet_call *calls = (isolet_call *)(list + result->call_count);
+    for (size_t i = 0; i < result->call_count; i++) {
+        calls[i] = *result->calls[i];
+        if (calls[i].args.size + calls[i].kwargs.size > most)
+            calls[i].args = calls[i].kwargs = isolet_text("");
+        list[i] = &calls[i];
+    }
+    return list;
+}
+
+/* A client that answers call after call would get the same files each time, and each call's arguments three
+ * times. */
+static void put_minimal(const struct work *work, isolet_result result)
+{
+    enum { PENDING_BYTES = 16 << 20, LISTED_BYTES = 64 << 10 };
+    struct evbuffer *out = reply_text(work->reply);
+    isolet_result first = result;
+    first.call_count = 0;
+    for (size_t size = 0; first.call_count < result.call_count; first.call_count++) {
+        const isolet_call *call = result.calls[first.call_count];
+        size_t more = call->state == ISOLET_CALL_OPEN ? call->args.size + call->kwargs.size : 0;
+        if (size && size + more > PENDING_BYTES)
+            break;
+        size += more;
+    }
+    result_put_pending(sink_for(out), &first);
+    if (result.outcome == ISOLET_OUTCOME_PAUSED && !work->wants_files &&
+        result.file_count + result.deleted_count) {
+        result.file_count = result.deleted_count = 0;
+        put_text(out, ",\"files_omitted\":true");
+    }
+    put_text(out, ",");
+    result.calls = without_arguments(&result, LISTED_BYTES);
+    result_put_members(sink_for(out), &result);
+    free((void *)result.calls);
+}
+
 static void put_result(struct work *work, const isolet_result *result)
 {
     struct evbuffer *out = reply_text(work->reply);
@@ -411,15 +455,13 @@ static void put_result(struct work *work, const isolet_result *result)
         evbuffer_add_printf(out, "\"session\":\"%s\",", work->ids[ID_SESSION].text);
     if (result->outcome == ISOLET_OUTCOME_PAUSED)
         evbuffer_add_printf(out, "\"run\":\"%s\",", work->ids[ID_RUN].text);
-    isolet_result shown = *result;
-    if (work->defers_files && result->outcome == ISOLET_OUTCOME_PAUSED &&
-        result->file_count + result->deleted_count) {
-        shown.file_count = shown.deleted_count = 0;
-        put_text(out, "\"files_omitted\":true,");
+    if (work->is_minimal) {
+        put_minimal(work, *result);
+    } else {
+        result_put_pending(sink_for(out), result);
+        put_text(out, ",");
+        result_put_members(sink_for(out), result);
     }
-    result_put_pending(sink_for(out), &shown);
-    put_text(out, ",");
-    result_put_members(sink_for(out), &shown);
     put_text(out, "}\n");
     work->outcome = result->outcome;
 }
@@ -460,14 +502,7 @@ static void blame_shedding(isolet_result *result, enum shedding shedding)
 /* Leaves out all that can be large: the value, the displays, the files and the calls' arguments. */
 static void put_outline(struct work *work, isolet_result result)
 {
-    isolet_call *calls = allocate_zeroed(result.call_count, sizeof *calls);
-    const isolet_call **list = (const isolet_call **)allocate_zeroed(result.call_count, sizeof *list);
-    for (size_t i = 0; i < result.call_count; i++) {
-        calls[i] = *result.calls[i];
-        calls[i].args = calls[i].kwargs = isolet_text("");
-        list[i] = &calls[i];
-    }
-    result.calls = list;
+    result.calls = without_arguments(&result, 0);
     result.value = isolet_text("null");
     result.displays = isolet_text("[]");
     result.value_is_repr = false;
@@ -476,8 +511,7 @@ static void put_outline(struct work *work, isolet_result result)
     blame_memory(&result, "the result, with its files, is larger than the service has memory to send");
     reply_restart(work->reply, UINT64_MAX);
     put_result(work, &result);
-    free((void *)list);
-    free(calls);
+    free((void *)result.calls);
 }
 
 static void write_result(struct work *work)

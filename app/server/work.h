@@ -28,7 +28,8 @@ struct work {
     /* An action may set it, to write the reply in place of the run's result. */
     enum status (*conclude)(struct work *work, const isolet_result *result);
     bool streams;
-    bool defers_files; /* a result that waits is to leave them out */
+    bool is_minimal,
+        wants_files; /* the request prefers a small result; but it has asked for the files again */
     enum shedding shedding;
     bool has_run, was_paused, is_rolled_back;
     bool is_cancelled;         /* that is how its run ended */

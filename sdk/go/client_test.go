@@ -201,6 +201,6 @@ func TestNoRequestIsWastedAndWhatCallsCostIsBounded(t *testing.T) {
 	all.Wait()
 	paused := must(client.Run(ctx, "open('big', 'w').write('x' * 10**6)\nfor _ in range(30): f('')\nask()", options))
 	equal(t, []int64{prompts.Load(), conflicts.Load(), int64(len(paused.Files["big"])), bytes.Load() / 1e6}, []int64{1, 0, 1e6, 1})
-	calls := must(client.Run(ctx, "for _ in range(6): f('x' * 10**6)", options)).Calls
-	equal(t, []int{len(calls[3].Args), len(calls[4].Args)}, []int{1, 0})
+	calls := must(client.Run(ctx, "for _ in range(80): f('x' * 60_000)", options)).Calls
+	equal(t, []int{len(calls[68].Args), len(calls[69].Args)}, []int{1, 0})
 }

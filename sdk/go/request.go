@@ -62,8 +62,8 @@ type request struct {
 	body         []byte
 	// If it is set, the output is asked for as events. A stream is "stdout" or "stderr".
 	onOutput func(stream, text string)
-	// A result that waits is to leave out its files.
-	defersFiles bool
+	// The result is to leave out what a client that goes on answering does not need.
+	isMinimal bool
 	// Giving up would lose a run, so it waits out any 429.
 	isPatient bool
 	// If it is set, it is called when the request fails after a try that may have taken effect.
@@ -217,7 +217,7 @@ func (x *exchange) tryOnce(line context.Context) ([]byte, *Error) {
 	if x.onOutput != nil {
 		req.Header.Set("Accept", "text/event-stream")
 	}
-	if x.defersFiles {
+	if x.isMinimal {
 		req.Header.Set("Prefer", "return=minimal")
 	}
 	body, err := x.read(req)

@@ -56,7 +56,7 @@ func (e *RunError) Error() string { return e.Type + ": " + e.Message }
 type Call struct {
 	ID   int
 	Name string
-	// In Result.Calls, Args and Kwargs are nil once a run's calls have had 4 MiB of arguments.
+	// In Result.Calls, Args and Kwargs are nil past 64 KiB for the call, or 4 MiB for the run.
 	Args   []any
 	Kwargs map[string]any
 	// Input has all the arguments by name, for a pending call of a tool whose Func has a type.

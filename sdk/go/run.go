@@ -48,7 +48,7 @@ func (d *driver) write(stream, text string) {
 }
 
 func (d *driver) post(ctx context.Context, req request, body any) (*reply, error) {
-	if req.method = http.MethodPost; d.stdout != nil || d.stderr != nil {
+	if req.method, req.isMinimal = http.MethodPost, true; d.stdout != nil || d.stderr != nil {
 		req.onOutput = d.write
 	}
 	latest, err := ask[reply](ctx, d.sender(), req, body)
@@ -64,7 +64,7 @@ func (d *driver) post(ctx context.Context, req request, body any) (*reply, error
 
 // answer fails the calls if their answers are more than the service takes. No answers fetch the files.
 func (d *driver) answer(ctx context.Context, batch []answer) (*reply, error) {
-	req := request{path: "runs/" + d.waiting + "/answers", defersFiles: len(batch) > 0, isPatient: true}
+	req := request{path: "runs/" + d.waiting + "/answers", isPatient: true}
 	next, err := d.post(ctx, req, answersBody(batch))
 	if refused := (*Error)(nil); !errors.As(err, &refused) || refused.Status != http.StatusRequestEntityTooLarge {
 		return next, err
@@ -107,7 +107,7 @@ func (s setting) drive(caller context.Context, path string, body any) (*Result, 
 	defer context.AfterFunc(s.client.lifetime, cancel)()
 	defer context.AfterFunc(lifetime, cancel)()
 	d := driver{setting: s, cancel: cancel}
-	result, err := d.toEnd(ctx, request{path: path, defersFiles: true, onUnknown: func() { s.session.noteStray("") }}, body)
+	result, err := d.toEnd(ctx, request{path: path, onUnknown: func() { s.session.noteStray("") }}, body)
 	if err == nil {
 		return result, nil
 	}

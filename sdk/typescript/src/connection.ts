@@ -44,8 +44,8 @@ export interface Request {
   /** Asks for events. It must not throw. */
   onOutput?: (text: string, stream: Stream) => void;
   wantsBytes?: boolean;
-  /** A result that waits is to leave out its files. */
-  defersFiles?: boolean;
+  /** The result is to leave out what a client that goes on answering does not need. */
+  isMinimal?: boolean;
   /** Giving up would lose a run, so it waits out any 429. */
   isPatient?: boolean;
   /** Called if it fails after a try that may have taken effect. */
@@ -185,7 +185,7 @@ class Exchange {
     if (this.#sentAt)
       init.headers.set("Idempotency-Age", String(Math.max(Math.ceil((began - this.#sentAt) / 1000), 0)));
     if (onOutput) init.headers.set("Accept", "text/event-stream");
-    if (this.request.defersFiles) init.headers.set("Prefer", "return=minimal");
+    if (this.request.isMinimal) init.headers.set("Prefer", "return=minimal");
     if (typeof body === "string") init.headers.set("Content-Type", "application/json");
     try {
       return await this.#read(await (this.options.fetch ?? fetch)(url, { ...init, body }));

@@ -10,7 +10,7 @@ export interface RunError {
 }
 
 export interface FinishedCall extends Pick<Call, "id" | "name"> {
-  /** These two are null once a run's calls have had 4 MiB of arguments. */
+  /** These two are null past 64 KiB for the call, or 4 MiB for the run. */
   args: unknown[] | null;
   kwargs: Record<string, unknown> | null;
   state: "open" | "answered" | "failed" | "cancelled";

@@ -105,7 +105,7 @@ class Driver {
     const usual = {
       signal: this.mishap.signal,
       onOutput: this.options.onOutput && this.#hear,
-      defersFiles: true,
+      isMinimal: true,
     };
     const reply = await (turns ?? connection).send<Reply>({ method: "POST", ...usual, ...request });
     this.#waiting = reply.pending.length ? reply.run : undefined;
@@ -113,9 +113,9 @@ class Driver {
     return reply;
   }
 
-  #answer(answers: string[], defersFiles = true): Promise<Reply> {
+  #answer(answers: string[]): Promise<Reply> {
     const body = `{"answers":[${answers.join()}]}`;
-    return this.#post({ path: `runs/${this.#waiting}/answers`, body, defersFiles, isPatient: true });
+    return this.#post({ path: `runs/${this.#waiting}/answers`, body, isPatient: true });
   }
 
   /** Answers that are more than the service takes fail their calls. */
@@ -133,7 +133,7 @@ class Driver {
     while (this.#waiting) {
       await this.#calls.advance(reply.pending, signal);
       if (this.#calls.ready.size) reply = await this.#answerSome();
-      else if (reply.files_omitted) reply = await this.#answer([], false);
+      else if (reply.files_omitted) reply = await this.#answer([]);
       else return resultOf(this.setting, reply, this.#tally, [...this.#calls.paused.values()]);
     }
     const result = resultOf(this.setting, reply, this.#tally);

@@ -52,10 +52,10 @@ void test("what a program's calls cost the client is bounded", async () => {
     tools,
   });
   assert.deepEqual([prompts, paused.files.big?.length, bytes > 1e6 && bytes < 2e6], [1, 1e6, true]);
-  const { calls } = await client.run("for _ in range(6): f('x' * 10**6)", { tools });
-  assert.deepEqual(
-    calls.map((call) => call.args === null),
-    [false, false, false, false, true, true],
+  const { calls } = await client.run("for _ in range(80): f('x' * 60_000)", { tools });
+  assert.equal(
+    calls.findIndex((call) => call.args === null),
+    69,
   );
 });
 

@@ -155,6 +155,19 @@ def test_a_waiting_result_may_leave_its_files_for_later(server):
     program = {"source": "open('a', 'w').write('b'); f()", "tools": tools("f")}
     waiting = server.request("POST", "/v1/run", program, minimal).json(200, "Result")
     assert (waiting["files"], waiting["files_omitted"]) == ({}, True)
-    assert server.answer(waiting)["files"] == {"a": "b"}
+    again = server.request("POST", f"/v1/runs/{waiting['run']}/answers", answers(waiting), minimal)
+    assert again.json(200, "Result")["files"] == {"a": "b"}
     last = server.request("POST", f"/v1/runs/{waiting['run']}/answers", answers(waiting, 1), minimal)
     assert last.json(200, "Result")["files"] == {"a": "b"}
+
+
+def test_a_minimal_result_gives_large_arguments_a_few_at_a_time(server):
+    source = "import asyncio\nsum(await asyncio.gather(*[f('x' * 6_000_000) for _ in range(5)]))"
+    path, body, rounds = "/v1/run", {"source": source, "tools": tools("f", **{"async": True})}, []
+    while (result := server.request("POST", path, body, {"Prefer": "return=minimal"}).json(200, "Result"))[
+        "pending"
+    ]:
+        rounds.append(len(result["pending"]))
+        assert {call["args"] for call in result["calls"]} == {None}
+        path, body = f"/v1/runs/{result['run']}/answers", answers(result, *[1] * rounds[-1])
+    assert (rounds, result["value"]) == ([2, 2, 1], 5)
