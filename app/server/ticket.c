@@ -117,13 +117,14 @@ static bool refuse_as_busy(struct ticket *ticket)
 /* The cause in the database's own words is for the operator. */
 static void refuse_for_fault(struct ticket *ticket, bool was_saving)
 {
+    static const char unsure[] =
+        "the service lost its database while saving, so it is unknown whether this request took "
+        "effect; a repeat of answers, or of a request with an Idempotency-Key, will tell";
     static const char *const refusals[] = {
         [FAULT_FULL] = "the disk of the service's database is full, so nothing was saved",
         [FAULT_LOST] = "the service cannot reach its database, so nothing was saved",
         [FAULT_REFUSED] = "the service's database failed, so nothing was saved",
-        [FAULT_UNSURE] =
-            ("the service lost its database while saving, so it is unknown whether this request took "
-             "effect; a repeat of answers, or of a request with an Idempotency-Key, will tell"),
+        [FAULT_UNSURE] = unsure,
     };
     enum fault fault = ticket->task.fault == FAULT_UNSURE && !was_saving ? FAULT_LOST : ticket->task.fault;
     refuse(ticket, fault == FAULT_UNSURE ? STATUS_UNSURE : STATUS_UNAVAILABLE, refusals[fault]);
