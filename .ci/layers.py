@@ -28,6 +28,8 @@ ALLOWED = {
     **{folder: LIBRARY.split()[:place] for place, folder in enumerate(LIBRARY.split())},
     **{folder: others.split() for folder, others in CLIENTS.items()},
 }
+# Any layer may include this, which includes nothing of ours.
+LEAF = Path("src/os/pages.h")
 LINUX_ONLY = re.compile(
     r"<linux/.+>|<sys/(auxv|epoll|eventfd|inotify|prctl|random|sendfile|signalfd|syscall|timerfd)\.h>"
     r'|"/proc/|"/sys/|\b(MADV_\w+|MAP_NORESERVE)\b'
@@ -92,7 +94,7 @@ def faults(root: Path) -> Iterator[str]:
     modules: Graph = {}
     for file, header in includes(root):
         inner, outer = layer_of(header), layer_of(file)
-        if inner != outer and inner not in ALLOWED.get(outer, []):
+        if file == LEAF or (header != LEAF and inner != outer and inner not in ALLOWED.get(outer, [])):
             yield f"{file} includes {header}, but {outer} may not use {inner}"
         if file.with_suffix("") != header.with_suffix(""):  # a source and its header are one module
             modules.setdefault(str(file.with_suffix("")), set()).add(str(header.with_suffix("")))

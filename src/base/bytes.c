@@ -1,6 +1,7 @@
 /* Bytes and text: checks and repairs UTF-8, grows buffers up to a ceiling, and reads the numbers and fields
  * that they encode. */
 #include "base/base.h"
+#include "os/pages.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -91,6 +92,7 @@ static bool grow_capacity(struct buffer *buffer, size_t needed)
     char *data = capacity < PTRDIFF_MAX ? realloc(buffer->data, capacity + 1) : NULL;
     if (!data)
         return false;
+    os_expect_to_fill(data, capacity + 1);
     buffer->data = data;
     buffer->capacity = capacity;
     return true;
@@ -117,6 +119,7 @@ void buffer_reserve_zeros(struct buffer *buffer, size_t size)
 {
     buffer_clear(buffer);
     buffer->data = size < PTRDIFF_MAX ? calloc(size + 1, 1) : NULL;
+    os_expect_to_fill(buffer->data, size + 1);
     buffer->capacity = buffer->data ? size : 0;
     buffer->status = buffer->data ? ISOLET_OK : ISOLET_E_NOMEM;
 }

@@ -46,11 +46,6 @@ bool os_map_file(uint8_t *base, const struct os_view *view)
                                    view->descriptor, view->offset) != MAP_FAILED;
 }
 
-void os_prefer_huge_pages(uint8_t *start, size_t size)
-{
-    madvise(start, size, MADV_HUGEPAGE);
-}
-
 /* The kernel would round a part of a page up, and so drop what is beyond the range. */
 bool os_discard_pages(uint8_t *start, size_t size)
 {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "os/lacking.h"
+#include "os/pages.h"
 
 #include <limits.h>
 #include <signal.h>
@@ -30,9 +31,6 @@ struct os_view {
 
 /* Puts a private, writable copy of it there. Sets errno if it fails. */
 bool os_map_file(uint8_t *base, const struct os_view *view);
-
-/* A hint that most of the range will be used, so that huge pages would save faults. */
-void os_prefer_huge_pages(uint8_t *start, size_t size);
 
 /* Gives writable pages back to the kernel. They then read as zeros. */
 bool os_discard_pages(uint8_t *start, size_t size);

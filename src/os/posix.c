@@ -33,11 +33,6 @@ bool os_map_file(uint8_t *base, const struct os_view *view)
     return map_over(base + view->start, view->size, view->descriptor, view->offset);
 }
 
-void os_prefer_huge_pages(uint8_t *start, size_t size) // NOLINT(readability-non-const-parameter)
-{
-    (void)start, (void)size;
-}
-
 /* POSIX has no advice that is sure to drop what was written, but a new mapping replaces the old one whole. */
 bool os_discard_pages(uint8_t *start, size_t size)
 {

@@ -1,5 +1,6 @@
 /* Results and calls as Python objects. */
 #include "native.h"
+#include "src/os/pages.h"
 
 PyObject *text_object(isolet_bytes text)
 {
@@ -8,7 +9,12 @@ PyObject *text_object(isolet_bytes text)
 
 static PyObject *bytes_object(isolet_bytes bytes)
 {
-    return PyBytes_FromStringAndSize(bytes.data, (Py_ssize_t)bytes.size);
+    PyObject *object = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)bytes.size);
+    if (object && bytes.size) {
+        os_expect_to_fill(PyBytes_AsString(object), bytes.size);
+        memcpy(PyBytes_AsString(object), bytes.data, bytes.size);
+    }
+    return object;
 }
 
 PyObject *buffer_object(isolet_buffer *buffer)
