@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 )
 
 const (
@@ -37,7 +38,8 @@ func answersBody(answers []answer) map[string][]answer {
 }
 
 type calls struct {
-	tools *toolbox
+	tools   *toolbox
+	session *Session // or nil
 	// Each that has begun and is still wanted.
 	begun map[int]context.CancelFunc
 	// A call counts until its function has really ended.
@@ -53,7 +55,10 @@ func (c *calls) begin(ctx context.Context, call callReply) {
 	go func() {
 		result := answerOf(call.ID, nil, errors.New("the tool did not return"))
 		defer func() { c.ended <- result }()
-		value, err := c.tools.call(ctx, call)
+		var waits atomic.Bool
+		waits.Store(true)
+		defer waits.Store(false)
+		value, err := c.tools.call(context.WithValue(ctx, waitKey{c.session}, &waits), call)
 		result = answerOf(call.ID, value, err)
 	}()
 }

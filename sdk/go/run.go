@@ -76,7 +76,7 @@ func (d *driver) answer(ctx context.Context, batch []answer) (*reply, error) {
 }
 
 func (d *driver) toEnd(ctx context.Context, first request, body any) (*Result, error) {
-	c := calls{tools: d.tools, begun: map[int]context.CancelFunc{}, ended: make(chan answer, mostInFlight), paused: map[int]bool{}}
+	c := calls{tools: d.tools, session: d.session, begun: map[int]context.CancelFunc{}, ended: make(chan answer, mostInFlight), paused: map[int]bool{}}
 	latest, err := d.post(ctx, first, body)
 	for err == nil && d.waiting != "" {
 		var batch []answer

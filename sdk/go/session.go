@@ -58,12 +58,19 @@ func (s *Session) send(ctx context.Context, req request) ([]byte, error) {
 	return holding(ctx, s.requests, func() ([]byte, error) { return s.client.send(ctx, req) })
 }
 
+// Under this key, a tool's context has a flag that is set while the session's turn waits for that tool.
+type waitKey struct{ session *Session }
+
 // inLine is for what changes or copies the session. Like the two methods after it, it takes nil for no session.
 func inLine[Value any](ctx context.Context, s *Session, work func() (Value, error)) (Value, error) {
 	if s == nil {
 		return work()
 	}
-	return holding(ctx, s.turns, func() (none Value, err error) {
+	var none Value
+	if waits, _ := ctx.Value(waitKey{s}).(*atomic.Bool); waits != nil && waits.Load() {
+		return none, &Error{Code: "conflict", Message: "a tool cannot run, change or copy the session whose turn waits for it"}
+	}
+	return holding(ctx, s.turns, func() (Value, error) {
 		if err := s.abandonStray(ctx); err != nil {
 			return none, err
 		}

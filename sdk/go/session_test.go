@@ -62,6 +62,29 @@ func TestFiles(t *testing.T) {
 	matches(t, session.DeleteFile(ctx, path), "no .*file")
 }
 
+func TestAToolThatWouldWaitForItsOwnTurnIsRefused(t *testing.T) {
+	session, other := sessionWith(), sessionWith()
+	acting := func(act func(context.Context) error) *isolet.RunOptions {
+		return with(isolet.Tool{Name: "act", Func: act})
+	}
+	write := func(ctx context.Context) error { return session.WriteFile(ctx, "a", []byte("tea")) }
+	for _, act := range []func(context.Context) error{
+		write,
+		func(ctx context.Context) error { return must(other.Run(ctx, "act()", acting(write))).Error },
+		func(ctx context.Context) error { return failure(session.Run(ctx, "1", nil)) },
+		func(ctx context.Context) error { _, err := session.Fork(ctx); return err },
+	} {
+		matches(t, must(session.Run(ctx, "act()", acting(act))).Error, "the session whose turn waits for it")
+	}
+	var later context.Context
+	valueOf(session.Run(ctx, "act()", acting(func(ctx context.Context) error {
+		later = context.WithoutCancel(ctx)
+		return other.WriteFile(ctx, "a", nil)
+	})))
+	must(0, write(later))
+	equal(t, must(session.Files(ctx)), map[string]int64{"a": 3})
+}
+
 func TestAPausedTurnIsInEachCopy(t *testing.T) {
 	session := sessionWith(isolet.Tool{Name: "ask"})
 	valueOf(session.Run(ctx, "x = 0", nil))

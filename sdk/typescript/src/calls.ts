@@ -2,6 +2,7 @@
 import { unlessAborted } from "./connection.js";
 import { decodeCall } from "./result.js";
 import type { Call, Toolbox } from "./tools.js";
+import type { Turns } from "./turns.js";
 import { encode } from "./values.js";
 
 const MOST_IN_FLIGHT = 64;
@@ -31,7 +32,10 @@ export class Calls {
   /** Those that have no function. */
   readonly paused = new Map<number, Call>();
 
-  constructor(readonly toolbox: Toolbox) {}
+  constructor(
+    readonly toolbox: Toolbox,
+    readonly turns?: Turns<unknown>,
+  ) {}
 
   async #begin(json: Call): Promise<void> {
     const { id } = json;
@@ -40,7 +44,8 @@ export class Calls {
     this.#inFlight++;
     try {
       const call = decodeCall(json);
-      const given = await this.toolbox.call(call, controller.signal);
+      const tool = (): ReturnType<Toolbox["call"]> => this.toolbox.call(call, controller.signal);
+      const given = await (this.turns ? this.turns.waitFor(tool) : tool());
       if (!controller.signal.aborted && given) this.ready.set(id, answer(id, given.value));
       else if (!controller.signal.aborted) this.paused.set(id, call);
     } catch (error) {

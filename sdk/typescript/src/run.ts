@@ -85,7 +85,7 @@ class Driver {
     readonly setting: Setting,
     readonly options: WaitOptions,
   ) {
-    this.#calls = new Calls(setting.toolbox);
+    this.#calls = new Calls(setting.toolbox, setting.turns);
   }
 
   readonly #hear = (text: string, stream: Stream): void => {

@@ -1,5 +1,5 @@
 /** The order of a session's turns and requests, and what is known of the turn that waits. */
-import { type Connection, type Request, unlessAborted } from "./connection.js";
+import { type Connection, IsoletError, type Request, unlessAborted } from "./connection.js";
 
 /** Takes its jobs one at a time. */
 class Line {
@@ -11,6 +11,10 @@ class Line {
     return done;
   }
 }
+
+/** The turns that wait for the code that is running, in a runtime that can follow code through its awaits. */
+const hooks = globalThis.process?.getBuiltinModule?.("node:async_hooks");
+const waiting = hooks && new hooks.AsyncLocalStorage<{ turns?: object }[]>();
 
 /** @internal */
 export class Turns<Paused> {
@@ -32,8 +36,23 @@ export class Turns<Paused> {
     return this.#requests.join(() => this.connection.send<Reply>(request), request.signal);
   }
 
+  /** Calls a tool of the turn that is running. */
+  async waitFor<Value>(tool: () => Promise<Value>): Promise<Value> {
+    const wait: { turns?: object } = { turns: this };
+    const outer = waiting?.getStore()?.filter(({ turns }) => turns) ?? [];
+    try {
+      return await (waiting ? waiting.run([...outer, wait], tool) : tool());
+    } finally {
+      wait.turns = undefined;
+    }
+  }
+
   /** For what changes or copies the session. */
   inLine<Value>(work: () => Promise<Value>, signal?: AbortSignal): Promise<Value> {
+    if (waiting?.getStore()?.some(({ turns }) => turns === this))
+      return Promise.reject(
+        new IsoletError("a tool cannot run, change or copy the session whose turn waits for it", "conflict"),
+      );
     return this.#turns.join(async () => {
       if (this.stray) {
         const { run } = this.stray.run

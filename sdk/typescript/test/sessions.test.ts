@@ -62,6 +62,26 @@ void test("files", async () => {
   await assert.rejects(session.readFile(path), { code: "not_found" });
 });
 
+void test("a tool that would wait for its own turn is refused", async () => {
+  const [session, other] = [await isolet.session(), await isolet.session()];
+  const write = (): Promise<void> => session.writeFile("a", "tea");
+  const through = async (): Promise<void> => {
+    throw new Error((await other.run("write()", { tools: { write } })).error?.message);
+  };
+  for (const act of [write, through, () => session.run("1"), () => session.fork(), () => session.dump()]) {
+    const { error } = await session.run("act()", { tools: { act } });
+    assert.match(error?.message ?? "", /the session whose turn waits for it/);
+  }
+  let later: Promise<void> | undefined;
+  const act = async (): Promise<void> => {
+    await other.writeFile("a", "");
+    later = sleep(0).then(write);
+  };
+  await valueOf(session.run("act()", { tools: { act } }));
+  await later;
+  assert.deepEqual(await session.files(), { a: 3 });
+});
+
 void test("a paused turn is in each copy", async () => {
   const session = await isolet.session({ tools: { ask: {} } });
   await session.run("x = 0");
