@@ -13,12 +13,11 @@ from ..workloads import Program
 from .science import WARM, fresh, warm
 
 CHART = """import io, matplotlib.pyplot as plt, numpy as np
-hours = np.linspace(0, 24, 200)
+waits = np.random.default_rng(1).gamma([2, 3, 5], size=(200, 3))
 figure, axes = plt.subplots()
-axes.plot(hours, np.sin(hours / 4), label="inside")
-axes.fill_between(hours, np.cos(hours / 4), alpha=0.3, label="outside")
-axes.set(title="Temperature", xlabel="hour")
-axes.legend()
+axes.boxplot(waits, notch=True, tick_labels=["bus", "tram", "ferry"])
+axes.annotate("longest", (3, waits.max()), (2, waits.max()), arrowprops={"arrowstyle": "->"})
+axes.set(ylabel="minutes")
 figure.savefig(file := io.BytesIO(), format="png")
 plt.close(figure)
 file.getvalue()[1:4].decode()"""
@@ -71,7 +70,7 @@ def row(title: str, source: str, expected: object) -> Row:
 
 
 ROWS = [
-    row("Draw a chart and save it as a PNG", CHART, "PNG"),
+    row("Draw a box plot and save it as a PNG", CHART, "PNG"),
     row("A t-test and a curve fit", STATISTICS, (True, [2.5, 1.3])),
     row("Fit a random forest of 50 trees to 800 rows", FOREST, True),
 ]
