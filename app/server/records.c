@@ -162,6 +162,21 @@ void record_delete(struct connection *connection, const struct id *id)
 
 /* ---- Requests with an Idempotency-Key ---- */
 
+bool key_find(struct connection *connection, const struct digest_text *key, struct earlier *out)
+{
+    if (!QUERY(connection,
+               "SELECT digest, status, reply_size, status = 0 AND held_until >= isolet_now(), acted <> 0 "
+               "FROM isolet_records WHERE id = $1",
+               TEXT(key->text)))
+        return false;
+    column_text(connection, 0, out->request.text, sizeof out->request.text);
+    out->status = (int)column_number(connection, 1);
+    out->reply_size = (uint64_t)column_number(connection, 2);
+    out->is_claimed = column_number(connection, 3);
+    out->has_acted = column_number(connection, 4);
+    return true;
+}
+
 bool key_claim(struct connection *connection, const struct tenant *tenant, const struct claims *claims,
                const struct digest_text *request, struct earlier *earlier)
 {
@@ -173,15 +188,8 @@ bool key_claim(struct connection *connection, const struct tenant *tenant, const
               TEXT(claims->key.text), TEXT(tenant->name), TEXT(request->text), NUMBER(claims->holder)))
         return true;
     *earlier = (struct earlier){.request = *request, .is_claimed = true};
-    if (!QUERY(connection,
-               "SELECT digest, status, reply_size, status = 0 AND (held_until >= isolet_now() OR acted = 0) "
-               "FROM isolet_records WHERE id = $1",
-               TEXT(claims->key.text)))
-        return false;
-    column_text(connection, 0, earlier->request.text, sizeof earlier->request.text);
-    earlier->status = (int)column_number(connection, 1);
-    earlier->reply_size = (uint64_t)column_number(connection, 2);
-    earlier->is_claimed = column_number(connection, 3);
+    if (key_find(connection, &claims->key, earlier)) /* its claim may have ended just now */
+        earlier->is_claimed |= !earlier->status && !earlier->has_acted;
     return false;
 }
 

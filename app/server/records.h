@@ -69,8 +69,10 @@ struct earlier {
     struct digest_text request;
     int status; /* of its reply, or 0 if it has none */
     uint64_t reply_size;
-    bool is_claimed;
+    bool is_claimed, has_acted;
 };
+
+bool key_find(struct connection *connection, const struct digest_text *key, struct earlier *out);
 
 /* Succeeds if the key is new, or if the same request was given up before it could act. */
 bool key_claim(struct connection *connection, const struct tenant *tenant, const struct claims *claims,

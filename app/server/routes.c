@@ -36,16 +36,19 @@ static struct tenant *tenant_of(const struct job_request *asked)
     return asked->request->caller.tenant;
 }
 
-/* With the latest problem(). A repeat of what has run costs next to nothing, and a 429 would tell its client
- * that nothing had. So the database is asked first. */
+/* With the latest problem(). A repeat of what has run costs next to nothing, and a 429 or a 409 would tell
+ * its client that nothing had. So the database is asked first. */
 static void turn_away(const struct job_request *asked, enum status status)
 {
     const struct tenant *tenant = tenant_of(asked);
     struct job_request repeat = *asked;
     repeat.order.refusal = status;
-    if (status_texts[status].number == 429 && status != STATUS_QUOTA_REQUESTS &&
-        ticket_may_be_repeat(&asked->order) && tenant->jobs - tenant->running < LOOKUPS_MAX)
+    bool may_mislead =
+        status == STATUS_CONFLICT || (status_texts[status].number == 429 && status != STATUS_QUOTA_REQUESTS);
+    if (may_mislead && ticket_may_be_repeat(&asked->order) && tenant->jobs - tenant->running < LOOKUPS_MAX)
         job_start(&repeat);
+    else if (asked->order.latest)
+        job_repeat_reply(asked->exchange, asked->request, asked->order.latest);
     else
         http_refuse(asked->exchange, status, JSON_HEADERS);
 }
@@ -144,11 +147,9 @@ static void list_sessions(struct job_request *asked)
 
 static void show_run(struct job_request *asked)
 {
-    if (asked->entry->reply) {
-        job_repeat_reply(asked->exchange, asked->request, asked->entry->reply);
-        return;
-    }
-    asked->entry->answered = (struct sha256){0};
+    asked->order.latest = asked->entry->reply;
+    if (!asked->entry->reply)
+        asked->entry->answered = (struct sha256){0};
     refuse(
         asked, STATUS_CONFLICT,
         "the run's latest result was large, and was given up when memory was short; if the run is waiting, "
@@ -215,9 +216,11 @@ static void export_run(struct job_request *asked)
     if_waiting(asked, export_entry);
 }
 
-static bool is_at_work_on(const struct job *job, const struct sha256 *digest)
+/* One with a key goes on without its client, so a repeat that took it over would miss some of its output. */
+static bool can_take_over(const struct job *job, const struct sha256 *digest)
 {
-    return job && job->is_repeatable && digest_equals(&job->digest, digest);
+    return job && job->is_repeatable && !ticket_outlasts_client(job->ticket) &&
+           digest_equals(&job->digest, digest);
 }
 
 /* A run's next result holds the files of its last one again, so its job is promised that much memory. That is
@@ -234,7 +237,7 @@ static void take_answers(struct job_request *asked)
     struct sha256 digest = sha256_of(bytes_of(asked->request->body));
     struct job *latest = entry->next_job ? entry->next_job : entry->job;
     asked->digest = &digest;
-    if (is_at_work_on(latest, &digest))
+    if (can_take_over(latest, &digest))
         job_attach(latest, asked->exchange, asked->request);
     else if (digest_equals(&entry->answered, &digest))
         show_run(asked);
@@ -275,13 +278,27 @@ static void delete_run(struct job_request *asked)
     }
 }
 
-/* A request at work on another replica is known only by its key. */
-static void cancel_request(struct job_request *asked)
+/* Free it. */
+static char *take_name(struct job_request *asked)
 {
     size_t size;
     char *name = must(evhttp_uridecode(asked->path, false, &size));
     name[strlen(name) == size ? size : 0] = '\0'; /* no request has a NUL in its name, or an empty one */
-    asked->order.key_to_cancel = name;
+    asked->order.named_key = name;
+    return name;
+}
+
+static void recall_request(struct job_request *asked)
+{
+    char *name = take_name(asked);
+    start_anyway(asked);
+    free(name);
+}
+
+/* A request at work on another replica is known only by its key. */
+static void cancel_request(struct job_request *asked)
+{
+    char *name = take_name(asked);
     if (jobs_cancel_named(tenant_of(asked), name))
         send_text(asked, STATUS_NO_CONTENT, "", "");
     else if (config.state)
@@ -352,6 +369,7 @@ static const struct route {
     {"GET", "/v1/sessions/{session}/export", export_entry, NULL, action_export, TO_READ, FOR_TENANTS},
     {"POST", "/v1/isolated-run", add_work, NULL, action_isolated_run, TO_MAKE, FOR_TENANTS},
     {"POST", "/v1/prompt", add_work, NULL, action_prompt, TO_MAKE, FOR_TENANTS},
+    {"GET", "/v1/requests/{request}", recall_request, NULL, NULL, TO_RECALL, FOR_TENANTS},
     {"DELETE", "/v1/requests/{request}", cancel_request, NULL, NULL, TO_CANCEL, FOR_TENANTS},
     {"GET", "/v1/service", show_offer, NULL, NULL, TO_NOTHING, FOR_TENANTS},
     {"GET", "/v1/usage", show_usage, NULL, NULL, TO_NOTHING, FOR_BOTH},

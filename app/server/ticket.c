@@ -49,7 +49,8 @@ struct ticket {
     bool is_open, is_closing, is_overtaken, is_stopping, has_acted, has_new_reply;
     enum status refusal; /* as in its order */
     char *refusal_text;
-    uint64_t sending; /* its part of its tenant's */
+    struct reply *latest; /* likewise */
+    uint64_t sending;     /* its part of its tenant's */
     struct claims claims;
     struct digest_text body;
     struct record found, written;
@@ -134,12 +135,13 @@ static void pass_verdict(struct ticket *ticket)
 {
     struct work *work = ticket->work;
     const struct verdict *verdict = &ticket->verdict;
+    bool may_have_acted = ticket->has_acted && work->has_run;
     if (verdict->status == STATUS_NOT_FOUND && !verdict->refusal)
         id_is_unknown(ticket->kind);
     else if (verdict->refusal)
-        problem("%s%s", verdict->refusal,
-                ticket->has_acted && work->has_run ? "; its tools may have acted" : "");
-    work_set_status(work, verdict->status);
+        problem("%s%s", verdict->refusal, may_have_acted ? "; its tools may have acted" : "");
+    work_set_status(work, verdict->status == STATUS_UNAVAILABLE && may_have_acted ? STATUS_UNSURE
+                                                                                  : verdict->status);
     if (!verdict->reply)
         return;
     reply_release(work->reply);
@@ -277,6 +279,28 @@ static bool may_be_forgotten(const struct ticket *ticket, struct connection *con
                               leaves_no_record ? 0 : ledger_keys_max());
 }
 
+static bool replay(struct ticket *ticket, struct connection *connection, const struct earlier *earlier)
+{
+    if (earlier->is_claimed)
+        return refuse(ticket, STATUS_BUSY, "an earlier request with this Idempotency-Key is still at work");
+    if (!earlier->status)
+        return refuse(
+            ticket, STATUS_OUTCOME_UNKNOWN,
+            "the outcome is unknown: an earlier request with this Idempotency-Key was cut off after a tool "
+            "may have acted. Nothing of it was saved, and it is not run again under this key");
+    if (!repeat_reply(ticket, connection, ticket->key.text, 0, earlier->reply_size))
+        return refuse(
+            ticket, STATUS_CONFLICT,
+            "a request with this Idempotency-Key has run, but its reply was deleted with its session or "
+            "run, or given up to make room");
+    if (!ticket->verdict.reply)
+        return false;
+    ticket->verdict.status = status_numbered(earlier->status);
+    ticket->verdict.is_result = ticket->verdict.status == STATUS_OK;
+    ticket->verdict.is_replayed = true;
+    return false;
+}
+
 static bool claim_key(struct ticket *ticket, struct connection *connection)
 {
     if (may_be_forgotten(ticket, connection))
@@ -291,24 +315,18 @@ static bool claim_key(struct ticket *ticket, struct connection *connection)
         return true;
     if (strcmp(earlier.request.text, request.text) != 0)
         return refuse(ticket, STATUS_UNPROCESSABLE, "this Idempotency-Key was used for another path or body");
-    if (earlier.is_claimed)
-        return refuse(ticket, STATUS_BUSY, "an earlier request with this Idempotency-Key is still at work");
-    if (!earlier.status)
-        return refuse(
-            ticket, STATUS_OUTCOME_UNKNOWN,
-            "the outcome is unknown: an earlier request with this Idempotency-Key was cut off after a tool "
-            "may have acted. Nothing of it was saved, and it is not run again under this key");
-    if (!repeat_reply(ticket, connection, ticket->key.text, 0, earlier.reply_size))
-        return refuse(
-            ticket, STATUS_CONFLICT,
-            "a request with this Idempotency-Key has run, but its reply was deleted with its session or "
-            "run, or given up to make room");
-    if (!ticket->verdict.reply)
-        return false;
-    ticket->verdict.status = status_numbered(earlier.status);
-    ticket->verdict.is_result = ticket->verdict.status == STATUS_OK;
-    ticket->verdict.is_replayed = true;
-    return false;
+    return replay(ticket, connection, &earlier);
+}
+
+static bool recall(struct ticket *ticket, struct connection *connection)
+{
+    struct earlier earlier;
+    if (key_find(connection, &ticket->key, &earlier) &&
+        (earlier.status || earlier.is_claimed || earlier.has_acted))
+        return replay(ticket, connection, &earlier);
+    return refuse(
+        ticket, STATUS_NOT_FOUND,
+        "no request of yours with that Idempotency-Key has taken effect, or else it has been forgotten");
 }
 
 static bool load(struct ticket *ticket, struct connection *connection)
@@ -415,6 +433,8 @@ static bool do_open(struct task *task, struct connection *connection)
         begin_reply(ticket, STATUS_NO_CONTENT);
         return key_revoke(connection, &ticket->key) || refuse(ticket, STATUS_NOT_FOUND, NO_SUCH_REQUEST);
     }
+    if (ticket->purpose == TO_RECALL)
+        return recall(ticket, connection);
     if (ticket->purpose == TO_LIST) {
         records_list(connection, ticket->work->policy, begin_reply(ticket, STATUS_OK));
         reply_seal(ticket->verdict.reply);
@@ -481,6 +501,8 @@ static void on_opened(struct task *task)
         send_reminder(NULL, (struct claims){.entry = ticket->found.id});
     else if (ticket->verdict.is_replayed && *ticket->id.text)
         send_reminder(NULL, (struct claims){.entry = ticket->id});
+    if (ticket->latest && !ticket->verdict.reply && ticket->verdict.status != STATUS_UNPROCESSABLE)
+        ticket->verdict = (struct verdict){.reply = reply_share(ticket->latest), .is_result = true};
     if (ticket->verdict.status != STATUS_OK || ticket->verdict.reply)
         settle(ticket);
     else if (*ticket->id.text)
@@ -722,7 +744,7 @@ enum status ticket_check_key(const struct ticket_order *order)
 struct ticket *ticket_new(const struct ticket_order *order, struct work *work, void *context)
 {
     const char *key = key_of(order);
-    if (!key && !config.state)
+    if (!key && !order->named_key && !config.state)
         return NULL;
     struct ticket *ticket = allocate(sizeof *ticket);
     *ticket =
@@ -732,11 +754,12 @@ struct ticket *ticket_new(const struct ticket_order *order, struct work *work, v
                         .kind = order->kind,
                         .refusal = order->refusal,
                         .refusal_text = order->refusal == STATUS_OK ? NULL : must(strdup(problem_text())),
+                        .latest = order->latest ? reply_share(order->latest) : NULL,
                         .id = config.state ? order->id : (struct id){""},
                         .claims.holder = (int64_t)(checksum_of(isolet_text(id_new().text), 0) >> 1 | 1)};
     work->keeping.has_key = key != NULL;
-    if (order->key_to_cancel)
-        ticket->key = ticket_key_digest(work->tenant, order->key_to_cancel);
+    if (order->named_key)
+        ticket->key = ticket_key_digest(work->tenant, order->named_key);
     if (!key)
         return ticket;
     work->tenant->account.new_keys++;
@@ -761,5 +784,6 @@ void ticket_free(struct ticket *ticket)
     clear_verdict(ticket);
     state_clear(&ticket->loaded);
     free(ticket->refusal_text);
+    reply_release(ticket->latest);
     free(ticket);
 }

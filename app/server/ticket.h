@@ -22,6 +22,7 @@ enum purpose {
     TO_LIST,
     TO_DELETE,
     TO_CANCEL,
+    TO_RECALL, /* so it does without --state too */
 };
 
 #define NO_SUCH_REQUEST "no request of yours with that X-Request-Id or Idempotency-Key is at work"
@@ -36,7 +37,8 @@ struct ticket_order {
     /* Unless it is STATUS_OK, only an earlier reply is looked for. Failing that, this is the reply, with the
      * problem() that is the latest when the ticket is made. */
     enum status refusal;
-    const char *key_to_cancel;
+    struct reply *latest;  /* if it is not NULL, this result is the reply unless the key has another */
+    const char *named_key; /* of the request to cancel or to recall */
 };
 
 /* Whether the database may have the reply already. */

@@ -250,10 +250,15 @@ static enum status resume_turn(struct work *work, struct state *state, yyjson_va
 
 enum status action_answer(struct work *work, yyjson_val *body)
 {
-    yyjson_val *answers;
-    if (!json_fields(body, "", (struct json_field[]){{"answers", JSON_ARRAY, &answers, true}, {0}}))
+    yyjson_val *answers, *seen;
+    const struct json_field fields[] = {
+        {"answers", JSON_ARRAY, &answers, true},
+        {"seen", JSON_NUMBER, &seen, false},
+        {0},
+    };
+    if (!json_fields(body, "", fields) || (seen && !json_count(seen, "seen", &work->seen)))
         return STATUS_BAD_REQUEST;
-    work->wants_files = !yyjson_arr_size(answers);
+    work->wants_all = !yyjson_arr_size(answers);
     enum status status = state_unshelve(&work->entry->state);
     return status == STATUS_OK ? resume_turn(work, &work->entry->state, answers) : status;
 }
@@ -404,47 +409,57 @@ static struct store_entry *subject_of(const struct work *work)
     return work->made ? work->made : work->entry;
 }
 
-/* A copy of a result's list of calls, without the arguments of those that have more than `most` bytes. Free
- * it. */
-static const isolet_call **without_arguments(const isolet_result *result, size_t most)
+/* Gives the result a copy of its list of calls. Free `calls` afterwards. */
+static isolet_call **copy_calls(isolet_result *result)
 {
-    const isolet_call **list =
-        (const isolet_call **)allocate_zeroed(result->call_count, sizeof *list + sizeof **list);
+    isolet_call **list = (isolet_call **)allocate_zeroed(result->call_count, sizeof *list + sizeof **list);
     isolet_call *calls = (isolet_call *)(list + result->call_count);
     for (size_t i = 0; i < result->call_count; i++) {
         calls[i] = *result->calls[i];
-        if (calls[i].args.size + calls[i].kwargs.size > most)
-            calls[i].args = calls[i].kwargs = isolet_text("");
         list[i] = &calls[i];
     }
+    result->calls = (const isolet_call *const *)list;
     return list;
 }
 
-/* A client that answers call after call would get the same files each time, and each call's arguments three
- * times. */
+/* Returns whether they had more than `most` bytes, and so were dropped. */
+static bool drop_arguments(isolet_call *call, size_t most)
+{
+    bool drops = call->args.size + call->kwargs.size > most;
+    if (drops)
+        call->args = call->kwargs = isolet_text("");
+    return drops;
+}
+
+/* A client that answers call after call would get the same files each time, and the arguments of every open
+ * call twice. The calls are in the order of their ids. */
 static void put_minimal(const struct work *work, isolet_result result)
 {
-    enum { PENDING_BYTES = 16 << 20, LISTED_BYTES = 64 << 10 };
+    enum { PENDING_BYTES = 16 << 20, LISTED_BYTES = 64 << 10, REPEATED_BYTES = 256 };
     struct evbuffer *out = reply_text(work->reply);
-    isolet_result first = result;
-    first.call_count = 0;
-    for (size_t size = 0; first.call_count < result.call_count; first.call_count++) {
-        const isolet_call *call = result.calls[first.call_count];
-        size_t more = call->state == ISOLET_CALL_OPEN ? call->args.size + call->kwargs.size : 0;
-        if (size && size + more > PENDING_BYTES)
-            break;
-        size += more;
+    bool abridges = result.outcome == ISOLET_OUTCOME_PAUSED && !work->wants_all;
+    bool is_abridged = abridges && result.file_count + result.deleted_count;
+    isolet_call **calls = copy_calls(&result);
+    size_t count = 0;
+    for (size_t i = 0, pending = 0; i < result.call_count; i++) {
+        bool is_open = calls[i]->state == ISOLET_CALL_OPEN;
+        bool is_first = !pending;
+        pending += is_open ? calls[i]->args.size + calls[i]->kwargs.size : 0;
+        if (is_open && !is_first && pending > PENDING_BYTES)
+            continue;
+        if (abridges && calls[i]->id <= work->seen)
+            is_abridged |= drop_arguments(calls[i], REPEATED_BYTES) && is_open;
+        calls[count++] = calls[i];
     }
-    result_put_pending(sink_for(out), &first);
-    if (result.outcome == ISOLET_OUTCOME_PAUSED && !work->wants_files &&
-        result.file_count + result.deleted_count) {
+    result.call_count = count;
+    result_put_pending(sink_for(out), &result);
+    put_text(out, is_abridged ? ",\"abridged\":true," : ",");
+    if (is_abridged)
         result.file_count = result.deleted_count = 0;
-        put_text(out, ",\"files_omitted\":true");
-    }
-    put_text(out, ",");
-    result.calls = without_arguments(&result, LISTED_BYTES);
+    for (size_t i = 0; i < count; i++)
+        drop_arguments(calls[i], LISTED_BYTES);
     result_put_members(sink_for(out), &result);
-    free((void *)result.calls);
+    free((void *)calls);
 }
 
 static void put_result(struct work *work, const isolet_result *result)
@@ -502,7 +517,9 @@ static void blame_shedding(isolet_result *result, enum shedding shedding)
 /* Leaves out all that can be large: the value, the displays, the files and the calls' arguments. */
 static void put_outline(struct work *work, isolet_result result)
 {
-    result.calls = without_arguments(&result, 0);
+    isolet_call **calls = copy_calls(&result);
+    for (size_t i = 0; i < result.call_count; i++)
+        drop_arguments(calls[i], 0);
     result.value = isolet_text("null");
     result.displays = isolet_text("[]");
     result.value_is_repr = false;
@@ -511,7 +528,7 @@ static void put_outline(struct work *work, isolet_result result)
     blame_memory(&result, "the result, with its files, is larger than the service has memory to send");
     reply_restart(work->reply, UINT64_MAX);
     put_result(work, &result);
-    free((void *)result.calls);
+    free((void *)calls);
 }
 
 static void write_result(struct work *work)

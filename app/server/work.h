@@ -28,8 +28,9 @@ struct work {
     /* An action may set it, to write the reply in place of the run's result. */
     enum status (*conclude)(struct work *work, const isolet_result *result);
     bool streams;
-    bool is_minimal,
-        wants_files; /* the request prefers a small result; but it has asked for the files again */
+    bool is_minimal; /* the request prefers a small result */
+    bool wants_all;  /* but it has asked for what an abridged one left out */
+    uint64_t seen;   /* its client has the arguments of the calls up to this id */
     enum shedding shedding;
     bool has_run, was_paused, is_rolled_back;
     bool is_cancelled;         /* that is how its run ended */

@@ -33,8 +33,8 @@ func answerOf(id int, value json.RawMessage, err error) answer {
 	return answer{ID: id, Error: &message, pauses: err == errPauses}
 }
 
-func answersBody(answers []answer) map[string][]answer {
-	return map[string][]answer{"answers": append([]answer{}, answers...)}
+func answersBody(answers []answer, seen int) map[string]any {
+	return map[string]any{"answers": append([]answer{}, answers...), "seen": seen}
 }
 
 type calls struct {

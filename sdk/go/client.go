@@ -212,6 +212,9 @@ func (c *Client) Attach(ctx context.Context, id string, tools []Tool) (*Session,
 	if err == nil && state.Run != "" {
 		state, err = ask[reply](ctx, c, request{method: http.MethodGet, path: "runs/" + state.Run}, nil)
 	}
+	if err == nil && state.Abridged {
+		state, err = ask[reply](ctx, c, request{method: http.MethodPost, path: "runs/" + state.Run + "/answers", isMinimal: true}, answersBody(nil, 0))
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -265,6 +268,8 @@ func (c *Client) Resume(ctx context.Context, saved []byte, answers map[int]any, 
 	}
 	result, err := paused.Resume(ctx, answers)
 	if err != nil {
+		ctx, stop := context.WithTimeout(context.WithoutCancel(ctx), grace)
+		defer stop()
 		paused.Abandon(ctx)
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package isolet_test
 
 import (
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -203,4 +204,68 @@ func TestNoRequestIsWastedAndWhatCallsCostIsBounded(t *testing.T) {
 	equal(t, []int64{prompts.Load(), conflicts.Load(), int64(len(paused.Files["big"])), bytes.Load() / 1e6}, []int64{1, 0, 1e6, 1})
 	calls := must(client.Run(ctx, "for _ in range(80): f('x' * 60_000)", options)).Calls
 	equal(t, []int{len(calls[68].Args), len(calls[69].Args)}, []int{1, 0})
+}
+
+func TestALostTurnIsWaitedForAndAnotherClientsIsLeftAlone(t *testing.T) {
+	fault := ""
+	client := open(t, isolet.Options{Retries: -1, HTTPClient: through(func(request *http.Request) (*http.Response, error) {
+		if fault == "" {
+			return http.DefaultTransport.RoundTrip(request)
+		}
+		if fault == "cut" {
+			must(http.DefaultTransport.RoundTrip(request)).Body.Close()
+		}
+		return nil, io.ErrUnexpectedEOF
+	})})
+	session := must(client.Session(ctx, &isolet.SessionOptions{Tools: []isolet.Tool{{Name: "ask"}}}))
+	lose := func(how string) {
+		fault = how
+		equal(t, codeOf(session.Run(ctx, "import time; print(); time.sleep(0.5); ask()", &isolet.RunOptions{Stdout: io.Discard})), "outcome_unknown")
+		fault = ""
+	}
+	lose("cut")
+	until(func() bool { return codeOf(session.Run(ctx, "1", nil)) != "conflict" })
+	equal(t, valueOf(session.Run(ctx, "1", nil)), int64(1))
+	lose("drop")
+	others := must(must(client.Attach(ctx, session.ID, nil)).Run(ctx, "ask()", nil))
+	equal(t, codeOf(session.Run(ctx, "1", nil)), "conflict")
+	equal(t, valueOf(others.Resume(ctx, map[int]any{1: 2})), int64(2))
+}
+
+func TestACallThatStaysOpenIsSentOnceButIsWholeInAPauseAndAfterAnAttach(t *testing.T) {
+	var bytes atomic.Int64
+	client := open(t, isolet.Options{HTTPClient: through(func(request *http.Request) (*http.Response, error) {
+		response := must(http.DefaultTransport.RoundTrip(request))
+		bytes.Add(response.ContentLength)
+		return response, nil
+	})})
+	session := must(client.Session(ctx, nil))
+	var attached *isolet.Result
+	f := func(i int) {
+		if i == 29 {
+			attached = must(client.Attach(ctx, session.ID, nil)).Paused()
+		}
+	}
+	paused := must(session.Run(ctx,
+		"import asyncio\nt = asyncio.ensure_future(ask('x' * 10**6))\nawait asyncio.sleep(0)\nfor i in range(30): await f(i)\nawait t",
+		with(isolet.Tool{Name: "ask", Awaitable: true}, isolet.Tool{Name: "f", Awaitable: true, Params: []string{"i"}, Func: f})))
+	text := strings.Repeat("x", 1e6)
+	equal(t, []any{paused.Pending[0].Args[0] == text, attached.Pending[0].Args[0] == text, bytes.Load() / 1e6}, []any{true, true, int64(3)})
+}
+
+func TestAResumeThatIsCancelledDeletesWhatItImported(t *testing.T) {
+	resuming, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var deleted atomic.Int64
+	client := open(t, isolet.Options{HTTPClient: through(func(request *http.Request) (*http.Response, error) {
+		response, err := http.DefaultTransport.RoundTrip(request)
+		if strings.HasSuffix(request.URL.Path, "/import") {
+			cancel()
+		} else if err == nil && response.StatusCode == http.StatusNoContent && strings.HasPrefix(request.URL.Path, "/v1/runs/") {
+			deleted.Add(1)
+		}
+		return response, err
+	})})
+	saved := must(must(client.Run(ctx, "ask()", with(isolet.Tool{Name: "ask"}))).Dump(ctx))
+	equal(t, []any{failure(client.Resume(resuming, saved, map[int]any{1: 0}, nil)), deleted.Load()}, []any{context.Canceled, int64(1)})
 }

@@ -66,8 +66,8 @@ type request struct {
 	isMinimal bool
 	// Giving up would lose a run, so it waits out any 429.
 	isPatient bool
-	// If it is set, it is called when the request fails after a try that may have taken effect.
-	onUnknown func()
+	// If it is set, it gets the key when the request fails after a try that may have taken effect.
+	onUnknown func(key string)
 }
 
 func randomText() string {
@@ -283,7 +283,7 @@ func (x *exchange) giveUp(last *Error) error {
 		return last
 	}
 	if x.onUnknown != nil {
-		x.onUnknown()
+		x.onUnknown(x.key)
 	}
 	if last.Code == outcomeUnknown || last.Status == http.StatusConflict {
 		return last

@@ -109,14 +109,13 @@ func (c callReply) decoded(f *function) Call {
 
 type reply struct {
 	Session, Run, Image     string
-	OK, Truncated           bool
+	OK, Truncated, Abridged bool
 	Value                   json.RawMessage
 	ValueIsRepr             bool `json:"value_is_repr"`
 	Stdout, Stderr, Warning string
 	Error                   *RunError
 	ExitCode                int `json:"exit_code"`
 	Files                   map[string]json.RawMessage
-	FilesOmitted            bool `json:"files_omitted"`
 	Deleted                 []string
 	Displays                []json.RawMessage
 	RolledBack              bool `json:"rolled_back"`
@@ -131,12 +130,23 @@ type tally struct {
 	warning        string
 	displays       []json.RawMessage
 	calls          map[int]callReply
-	arguments      int // their bytes so far
+	arguments      int         // their bytes so far
+	pending        []callReply // in the order of their IDs
 }
 
 const argumentsKept = 4 << 20
 
+// seen is the ID of the last pending call.
+func (t *tally) seen() int { return t.pending[len(t.pending)-1].ID }
+
+// add gives the reply's pending calls the arguments that only an earlier one had.
 func (t *tally) add(r *reply) {
+	for i, call := range r.Pending {
+		if place, isKnown := slices.BinarySearchFunc(t.pending, call.ID, func(c callReply, id int) int { return c.ID - id }); isKnown {
+			r.Pending[i] = t.pending[place]
+		}
+	}
+	t.pending = r.Pending
 	t.stdout.WriteString(r.Stdout)
 	t.stderr.WriteString(r.Stderr)
 	t.truncated = t.truncated || r.Truncated

@@ -62,17 +62,17 @@ func (d *driver) post(ctx context.Context, req request, body any) (*reply, error
 	return latest, nil
 }
 
-// answer fails the calls if their answers are more than the service takes. No answers fetch the files.
+// answer fails the calls if their answers are more than the service takes. No answers fetch what was abridged.
 func (d *driver) answer(ctx context.Context, batch []answer) (*reply, error) {
 	req := request{path: "runs/" + d.waiting + "/answers", isPatient: true}
-	next, err := d.post(ctx, req, answersBody(batch))
+	next, err := d.post(ctx, req, answersBody(batch, d.sum.seen()))
 	if refused := (*Error)(nil); !errors.As(err, &refused) || refused.Status != http.StatusRequestEntityTooLarge {
 		return next, err
 	}
 	for i := range batch {
 		batch[i] = answerOf(batch[i].ID, nil, err)
 	}
-	return d.post(ctx, req, answersBody(batch))
+	return d.post(ctx, req, answersBody(batch, d.sum.seen()))
 }
 
 func (d *driver) toEnd(ctx context.Context, first request, body any) (*Result, error) {
@@ -80,7 +80,7 @@ func (d *driver) toEnd(ctx context.Context, first request, body any) (*Result, e
 	latest, err := d.post(ctx, first, body)
 	for err == nil && d.waiting != "" {
 		var batch []answer
-		if batch, err = c.advance(ctx, latest.Pending); err != nil || len(batch) == 0 && !latest.FilesOmitted {
+		if batch, err = c.advance(ctx, latest.Pending); err != nil || len(batch) == 0 && !latest.Abridged {
 			break
 		}
 		latest, err = d.answer(ctx, batch)
@@ -107,7 +107,7 @@ func (s setting) drive(caller context.Context, path string, body any) (*Result, 
 	defer context.AfterFunc(s.client.lifetime, cancel)()
 	defer context.AfterFunc(lifetime, cancel)()
 	d := driver{setting: s, cancel: cancel}
-	result, err := d.toEnd(ctx, request{path: path, onUnknown: func() { s.session.noteStray("") }}, body)
+	result, err := d.toEnd(ctx, request{path: path, onUnknown: func(key string) { s.session.noteStray(stray{key: key}) }}, body)
 	if err == nil {
 		return result, nil
 	}
@@ -115,7 +115,7 @@ func (s setting) drive(caller context.Context, path string, body any) (*Result, 
 		ctx, stop := context.WithTimeout(context.WithoutCancel(ctx), grace)
 		defer stop()
 		if s.abandon(ctx, d.waiting) != nil {
-			s.session.noteStray(d.waiting)
+			s.session.noteStray(stray{run: d.waiting})
 		}
 		if refused := (*Error)(nil); errors.As(err, &refused) && refused.Code != outcomeUnknown {
 			err = refused.as("interrupted", "the run was given up after it had called tools: ")
@@ -153,7 +153,7 @@ func (r *Result) Resume(ctx context.Context, answers map[int]any) (*Result, erro
 	if len(given) < max(len(answers), 1) {
 		return nil, errors.New("isolet: there is no answer, or one with an ID that no pending call has")
 	}
-	return inLine(ctx, r.session, func() (*Result, error) { return r.drive(ctx, "runs/"+r.run+"/answers", answersBody(given)) })
+	return inLine(ctx, r.session, func() (*Result, error) { return r.drive(ctx, "runs/"+r.run+"/answers", answersBody(given, 0)) })
 }
 
 // Dump saves a paused run for Client.Resume. It goes on waiting here too, until you abandon it.

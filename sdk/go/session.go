@@ -18,12 +18,15 @@ type Session struct {
 	paused atomic.Pointer[Result]
 	// Each holds a token while a turn, or a request, is at work.
 	turns, requests chan struct{}
-	// The run of a turn of ours that may have been left waiting; or "" if its first reply was lost. It goes with turns.
-	stray *string
+	// A turn of ours that may have been left waiting. It goes with turns.
+	stray stray
 
 	lifetime context.Context
 	end      context.CancelCauseFunc
 }
+
+// If the turn's first reply was lost, only that request's key is known.
+type stray struct{ run, key string }
 
 func newSession(client *Client, tools *toolbox, r *reply) (*Session, error) {
 	s := &Session{ID: r.Session, client: client, tools: tools, turns: make(chan struct{}, 1), requests: make(chan struct{}, 1)}
@@ -86,25 +89,31 @@ func (s *Session) notePause(result *Result) {
 	}
 }
 
-func (s *Session) noteStray(run string) {
-	if s != nil && (run != "" || s.Paused() == nil) {
-		s.stray = &run
+func (s *Session) noteStray(turn stray) {
+	if s != nil && (turn.run != "" || s.Paused() == nil) {
+		s.stray = turn
 	}
 }
 
+// runOf waits for the request to end. The session's own record could name another client's run.
+func (s *Session) runOf(ctx context.Context, key string) (string, error) {
+	lost, err := ask[struct{ Run string }](ctx, s, request{method: http.MethodGet, path: "requests/" + key}, nil)
+	if refused := (*Error)(nil); errors.As(err, &refused) && (refused.Status == http.StatusNotFound || refused.Status == http.StatusConflict && refused.RetryAfter == 0) {
+		return "", nil
+	}
+	return orZero(lost).Run, err
+}
+
 func (s *Session) abandonStray(ctx context.Context) (err error) {
-	if s.stray == nil {
-		return nil
+	run := s.stray.run
+	if s.stray.key != "" {
+		run, err = s.runOf(ctx, s.stray.key)
 	}
-	state := &reply{Run: *s.stray}
-	if state.Run == "" {
-		state, err = ask[reply](ctx, s, s.request(http.MethodGet, ""), nil)
-	}
-	if err == nil && state.Run != "" {
-		err = s.setting().abandon(ctx, state.Run)
+	if run != "" {
+		err = s.setting().abandon(ctx, run)
 	}
 	if err == nil {
-		s.stray = nil
+		s.stray = stray{}
 	}
 	return err
 }

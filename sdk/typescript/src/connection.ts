@@ -48,8 +48,8 @@ export interface Request {
   isMinimal?: boolean;
   /** Giving up would lose a run, so it waits out any 429. */
   isPatient?: boolean;
-  /** Called if it fails after a try that may have taken effect. */
-  onUnknown?: () => void;
+  /** Called with its key if it fails after a try that may have taken effect. */
+  onUnknown?: (key: string) => void;
 }
 
 interface Address {
@@ -261,7 +261,7 @@ class Exchange {
     try {
       return await this.#keepTrying();
     } catch (error) {
-      if (this.#sentAt) onUnknown?.();
+      if (this.#sentAt) onUnknown?.(this.#key);
       throw error;
     } finally {
       signal?.removeEventListener("abort", cancel);

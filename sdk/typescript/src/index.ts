@@ -84,7 +84,12 @@ export class Isolet {
       connection.send({ method: "GET", path, signal: options.signal });
     if (!/^\w+$/.test(id)) throw new TypeError("this is not the id of a session");
     const { run } = await get<SessionReply>(`sessions/${id}`);
-    return new Session(connection, toolbox, { ...(run && (await get<Reply>(`runs/${run}`))), session: id });
+    let waiting = run ? await get<Reply>(`runs/${run}`) : undefined;
+    if (waiting?.abridged) {
+      const request = { path: `runs/${run}/answers`, body: '{"answers":[]}', signal: options.signal };
+      waiting = await connection.send<Reply>({ method: "POST", isMinimal: true, ...request });
+    }
+    return new Session(connection, toolbox, { ...waiting, session: id });
   }
 
   /** What to tell a model that writes programs: the sandbox, its packages, and the stubs of these tools. */

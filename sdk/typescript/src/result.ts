@@ -69,7 +69,7 @@ export interface Outcome {
 export interface Reply extends Pick<Outcome, "ok" | "value" | "stdout" | "stderr" | "truncated" | "error"> {
   run?: string;
   warning?: string;
-  files_omitted?: boolean;
+  abridged?: boolean;
   value_is_repr: boolean;
   exit_code: number;
   rolled_back: boolean;
@@ -96,8 +96,15 @@ export class Tally {
   #warning?: string;
   /** For the calls' arguments, as JSON. */
   #room = 4 << 20;
+  #pending = new Map<number, Call>();
+  /** The id of the last pending call. */
+  seen = 0;
 
+  /** Gives its pending calls the arguments that only an earlier reply had. */
   add(reply: Reply): void {
+    reply.pending = reply.pending.map((call) => this.#pending.get(call.id) ?? call);
+    this.#pending = new Map(reply.pending.map((call) => [call.id, call]));
+    this.seen = reply.pending.at(-1)?.id ?? 0;
     this.#sum.stdout += reply.stdout;
     this.#sum.stderr += reply.stderr;
     this.#sum.truncated ||= reply.truncated;

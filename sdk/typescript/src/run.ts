@@ -114,7 +114,7 @@ class Driver {
   }
 
   #answer(answers: string[]): Promise<Reply> {
-    const body = `{"answers":[${answers.join()}]}`;
+    const body = `{"answers":[${answers.join()}],"seen":${this.#tally.seen}}`;
     return this.#post({ path: `runs/${this.#waiting}/answers`, body, isPatient: true });
   }
 
@@ -133,7 +133,7 @@ class Driver {
     while (this.#waiting) {
       await this.#calls.advance(reply.pending, signal);
       if (this.#calls.ready.size) reply = await this.#answerSome();
-      else if (reply.files_omitted) reply = await this.#answer([]);
+      else if (reply.abridged) reply = await this.#answer([]);
       else return resultOf(this.setting, reply, this.#tally, [...this.#calls.paused.values()]);
     }
     const result = resultOf(this.setting, reply, this.#tally);
@@ -144,7 +144,7 @@ class Driver {
   /** A run that it leaves waiting is abandoned, since the caller has no hold of it. */
   async drive(first: { path: string; body: string }): Promise<Result> {
     const { turns } = this.setting;
-    const onUnknown = (): void => void (turns && !turns.paused && (turns.stray = {}));
+    const onUnknown = (key: string): void => void (turns && !turns.paused && (turns.stray = { key }));
     try {
       return await this.#toEnd({ ...first, onUnknown });
     } catch (error) {

@@ -19,17 +19,14 @@ const waiting = hooks && new hooks.AsyncLocalStorage<{ turns?: object }[]>();
 /** @internal */
 export class Turns<Paused> {
   paused?: { run?: string; result: Paused };
-  /** A turn of ours that may have been left waiting. Its id is not known if its first reply was lost. */
-  stray?: { run?: string };
+  /** A turn of ours that may have been left waiting. If its first reply was lost, only that request's key is known. */
+  stray?: { run?: string; key?: string };
   /** Aborting one cancels a turn. */
   readonly running = new Set<AbortController>();
   readonly #turns = new Line();
   readonly #requests = new Line();
 
-  constructor(
-    readonly connection: Connection,
-    readonly path: string,
-  ) {}
+  constructor(readonly connection: Connection) {}
 
   /** The service would refuse a second request, and have it wait a second. */
   send<Reply>(request: Request): Promise<Reply> {
@@ -55,14 +52,22 @@ export class Turns<Paused> {
       );
     return this.#turns.join(async () => {
       if (this.stray) {
-        const { run } = this.stray.run
-          ? this.stray
-          : await this.send<{ run?: string }>({ method: "GET", path: this.path, signal });
+        const run = this.stray.run ?? (await this.#runOf(this.stray.key, signal));
         if (run) await this.abandon(run, signal);
         this.stray = undefined;
       }
       return work();
     }, signal);
+  }
+
+  /** Waits for the request to end. The session's own record could name another client's run. */
+  async #runOf(key?: string, signal?: AbortSignal): Promise<string | undefined> {
+    try {
+      return (await this.send<{ run?: string }>({ method: "GET", path: `requests/${key}`, signal })).run;
+    } catch (error) {
+      if (error instanceof IsoletError && [404, 409].includes(error.status)) return undefined;
+      throw error;
+    }
   }
 
   async abandon(run?: string, signal?: AbortSignal): Promise<void> {

@@ -103,16 +103,68 @@ void test("a refusal does not hide what may have run, and a turn that was lost i
   assert.equal(await valueOf(session.run("n")), 0);
 });
 
+void test("a lost turn is waited for, and another client's is left alone", async () => {
+  let fault: "cut" | "drop" | undefined;
+  const faulty: typeof fetch = async (to, init) => {
+    if (!fault) return fetch(to, init);
+    const reply = fault === "cut" && (await fetch(to, init));
+    if (reply) await reply.body?.cancel();
+    throw new TypeError("fetch failed");
+  };
+  const isolet = open({ fetch: faulty, retries: 0 });
+  const session = await isolet.session({ tools: { ask: {} } });
+  const lose = async (how: typeof fault): Promise<void> => {
+    fault = how;
+    const turn = session.run("import time; print(); time.sleep(0.5); ask()", { onOutput: () => 0 });
+    await assert.rejects(turn, { code: "outcome_unknown" });
+    fault = undefined;
+  };
+  await lose("cut");
+  assert.equal(await valueOf(session.run("1")), 1);
+  await lose("drop");
+  const others = await (await isolet.attach(session.id)).run("ask()");
+  await assert.rejects(session.run("1"), { code: "conflict" });
+  assert.equal(await valueOf(others.resume({ 1: 2 })), 2);
+});
+
 void test("a stream that breaks is taken up where it stopped", async () => {
-  const cut = new AbortController();
-  const isolet = open({
-    fetch: (to, init) => fetch(to, cut.signal.aborted ? init : { ...init, signal: cut.signal }),
+  for (const start of ["", "f()"]) {
+    const cut = new AbortController();
+    const isolet = open({
+      fetch: (to, init) => fetch(to, cut.signal.aborted ? init : { ...init, signal: cut.signal }),
+    });
+    let heard = "";
+    await isolet.run(`${start}\nimport time\nfor i in range(4): print(i); time.sleep(0.2)`, {
+      tools: { f: () => 1 },
+      onOutput: (text) => ((heard += text), cut.abort()),
+    });
+    assert.equal(heard, "0\n1\n2\n3\n");
+  }
+});
+
+void test("a call that stays open is sent once, but is whole in a pause and after an attach", async () => {
+  let bytes = 0;
+  const counting: typeof fetch = async (to, init) => {
+    const response = await fetch(to, init);
+    bytes += Number(response.headers.get("Content-Length"));
+    return response;
+  };
+  const isolet = open({ fetch: counting });
+  let attached: unknown;
+  const f = async (i: number): Promise<void> => {
+    if (i === 29) attached = (await isolet.attach(session.id)).paused?.pending[0]?.args[0];
+  };
+  const session = await isolet.session({
+    tools: { ask: { awaitable: true }, f: { awaitable: true, execute: f } },
   });
-  let heard = "";
-  await isolet.run("import time\nprint(1); time.sleep(0.3); print(2)", {
-    onOutput: (text) => ((heard += text), cut.abort()),
-  });
-  assert.equal(heard, "1\n2\n");
+  const paused = await session.run(
+    "import asyncio\nt = asyncio.ensure_future(ask('x' * 10**6))\nawait asyncio.sleep(0)\nfor i in range(30): await f(i)\nawait t",
+  );
+  const text = "x".repeat(1e6);
+  assert.deepEqual(
+    [paused.pending[0]?.args[0] === text, attached === text, Math.floor(bytes / 1e6)],
+    [true, true, 3],
+  );
 });
 
 void test("a run that a restart cut off is not run again", async () => {

@@ -154,7 +154,7 @@ def test_a_waiting_result_may_leave_its_files_for_later(server):
     minimal = {"Prefer": "return=minimal"}
     program = {"source": "open('a', 'w').write('b'); f()", "tools": tools("f")}
     waiting = server.request("POST", "/v1/run", program, minimal).json(200, "Result")
-    assert (waiting["files"], waiting["files_omitted"]) == ({}, True)
+    assert (waiting["files"], waiting["abridged"]) == ({}, True)
     again = server.request("POST", f"/v1/runs/{waiting['run']}/answers", answers(waiting), minimal)
     assert again.json(200, "Result")["files"] == {"a": "b"}
     last = server.request("POST", f"/v1/runs/{waiting['run']}/answers", answers(waiting, 1), minimal)
@@ -171,3 +171,55 @@ def test_a_minimal_result_gives_large_arguments_a_few_at_a_time(server):
         assert {call["args"] for call in result["calls"]} == {None}
         path, body = f"/v1/runs/{result['run']}/answers", answers(result, *[1] * rounds[-1])
     assert (rounds, result["value"]) == ([2, 2, 1], 5)
+
+
+def test_a_minimal_result_does_not_repeat_arguments_that_were_seen(any_server):
+    def post(path, body):
+        reply = any_server.request("POST", path, body, {"Prefer": "return=minimal"})
+        return reply.json(200, "Result"), len(reply.body)
+
+    source = (
+        "import asyncio\nslow = [asyncio.ensure_future(f('x' * n)) for n in (1, 60_000, 10**6)]\n"
+        "await asyncio.sleep(0)\nawait f(1)\nawait f('y' * 300)"
+    )
+    first, _ = post("/v1/run", {"source": source, "tools": tools("f", **{"async": True})})
+    path = f"/v1/runs/{first['run']}/answers"
+    second, size = post(path, {"answers": [{"id": 4, "value": 0}], "seen": 4})
+    assert [call["args"] for call in second["pending"]] == [["x"], None, None, ["y" * 300]]
+    assert (second["abridged"], size < 4000) == (True, True)
+    whole, _ = post(path, {"answers": [], "seen": 5})
+    assert (whole["pending"][:3], "abridged" in whole) == (first["pending"][:3], False)
+    assert "seen" in any_server.post(path, answers=[], seen=-1).refusal(400)
+
+
+def test_a_reply_can_be_recalled_by_its_key(any_server):
+    def recall(key):
+        return any_server.request("GET", f"/v1/requests/{key}")
+
+    any_server.request("POST", "/v1/run", {}, keyed("refused")).refusal(400)
+    assert [recall(key).code(404) for key in ("new", "refused", "%00")] == ["not_found"] * 3
+    for key, path, body in ("a/b", "/v1/run", {"source": "1"}), ("c", "/v1/sessions", None):
+        first, again = any_server.request("POST", path, body, keyed(key)), recall(key.replace("/", "%2F"))
+        assert (again.status, again.body) == (first.status, first.body)
+    working = any_server.begin("POST", "/v1/run", {"source": "import time; time.sleep(50)"}, keyed("slow"))
+    assert "Retry-After" in wait_until(lambda: (reply := recall("slow")).status == 409 and reply).headers
+    any_server.request("DELETE", "/v1/requests/slow")
+    assert finish(working).body == recall("slow").body
+
+
+def test_a_key_works_for_answers_as_for_any_request(any_server):
+    waiting = any_server.run("import time\nf(); time.sleep(1); f()", tools=tools("f"))
+    path, first = f"/v1/runs/{waiting['run']}/answers", answers(waiting, 1)
+    working = any_server.begin("POST", path, first, keyed("first"))
+    wait_until(lambda: any_server.request("GET", "/v1/requests/first").status != 404)
+    meanwhile = any_server.request("POST", path, first, keyed("first"))
+    reply = finish(working)
+    assert "Retry-After" in meanwhile.headers or meanwhile.body == reply.body
+    last = answers(reply.json(200, "Result"), 2)
+    ended = any_server.request("POST", path, last, keyed("last"))
+    for key, body, wanted in ("first", first, reply), ("last", last, ended):
+        again = any_server.request("POST", path, body, keyed(key))
+        assert (again.body, again.headers["Idempotent-Replayed"]) == (wanted.body, "true")
+    assert any_server.request("POST", path, last, keyed("new")).body == ended.body
+    any_server.request("POST", path, last, keyed("first")).refusal(422)
+    assert "has ended" in any_server.request("POST", path, first, keyed("newer")).refusal(409)

@@ -264,6 +264,15 @@ def test_what_a_drain_cuts_off_can_be_repeated(state):
         assert [server.request(*request).json(200, "Result")["value"] for request in requests] == [5, 5]
 
 
+def test_a_drain_that_cuts_off_a_command_leaves_the_outcome_unknown(tmp_path, state):
+    with Server(*state, "--drain", 0.01, "--tools", write_tools(tmp_path, gate=GATE)) as server:
+        working = server.begin("POST", f"{server.session()}/run", {"source": "gate()"}, keyed("k"))
+        wait_until((tmp_path / "calls").exists)
+        server.process.terminate()
+        assert finish(working).code(503) == "outcome_unknown"
+        server.process.wait(20)
+
+
 def test_only_the_latest_keys_are_kept_in_memory():
     with Server() as server, contextlib.closing(server.connect()) as connection:
 

@@ -109,7 +109,7 @@ def test_every_route_is_tried_with_another_key(tmp_path, any_state):
         owner.turn(session, "x = 'secret'", files={"file": "secret"})
         waiting = owner.request("POST", f"{session}/run", {"source": "f(x)"}, keyed("k")).json(200, "Result")
         ids = {"session": session[-32:], "run": waiting["run"], "path": "file", "request": "k"}
-        absent = ids | {"session": "0" * 32, "run": "0" * 32}
+        absent = ids | {"session": "0" * 32, "run": "0" * 32, "request": "0"}
         for method, path in ROUTES:
             body = {"source": "f(x)"} if method in ("POST", "PUT") else None
             reply = other.request(method, path.format(**ids), body, keyed("k") if "{" in path else None)
