@@ -453,7 +453,7 @@ void job_start(const struct job_request *request)
     }
     const struct ticket_order *order = &request->order;
     struct tenant *tenant = request->request->caller.tenant;
-    if (!entry && *order->id.text && request->action)
+    if (config.state && !entry && *order->id.text && request->action)
         entry = store_add_blank(tenant, order->kind, &order->id);
     struct job *job = job_new(tenant, entry, request->action);
     job->ticket = ticket_new(order, &job->work, job);

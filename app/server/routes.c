@@ -36,15 +36,15 @@ static struct tenant *tenant_of(const struct job_request *asked)
     return asked->request->caller.tenant;
 }
 
-/* With the latest problem(). A repeat of what has run costs next to nothing, and a 429 or a 409 would tell
- * its client that nothing had. So the database is asked first. */
+/* With the latest problem(). A repeat of what has run costs next to nothing, and a 404, a 409 or a 429 would
+ * tell its client that nothing had. So the database is asked first. */
 static void turn_away(const struct job_request *asked, enum status status)
 {
     const struct tenant *tenant = tenant_of(asked);
     struct job_request repeat = *asked;
     repeat.order.refusal = status;
-    bool may_mislead =
-        status == STATUS_CONFLICT || (status_texts[status].number == 429 && status != STATUS_QUOTA_REQUESTS);
+    bool may_mislead = status == STATUS_NOT_FOUND || status == STATUS_CONFLICT ||
+                       (status_texts[status].number == 429 && status != STATUS_QUOTA_REQUESTS);
     if (may_mislead && ticket_may_be_repeat(&asked->order) && tenant->jobs - tenant->running < LOOKUPS_MAX)
         job_start(&repeat);
     else if (asked->order.latest)

@@ -258,6 +258,10 @@ enum status action_answer(struct work *work, yyjson_val *body)
     };
     if (!json_fields(body, "", fields) || (seen && !json_count(seen, "seen", &work->seen)))
         return STATUS_BAD_REQUEST;
+    if (!work->was_paused) { /* these waited behind a request that was cancelled */
+        problem("the run has ended");
+        return STATUS_CONFLICT;
+    }
     work->wants_all = !yyjson_arr_size(answers);
     enum status status = state_unshelve(&work->entry->state);
     return status == STATUS_OK ? resume_turn(work, &work->entry->state, answers) : status;
@@ -437,8 +441,7 @@ static void put_minimal(const struct work *work, isolet_result result)
 {
     enum { PENDING_BYTES = 16 << 20, LISTED_BYTES = 64 << 10, REPEATED_BYTES = 256 };
     struct evbuffer *out = reply_text(work->reply);
-    bool abridges = result.outcome == ISOLET_OUTCOME_PAUSED && !work->wants_all;
-    bool is_abridged = abridges && result.file_count + result.deleted_count;
+    bool lacks = result.file_count + result.deleted_count;
     isolet_call **calls = copy_calls(&result);
     size_t count = 0;
     for (size_t i = 0, pending = 0; i < result.call_count; i++) {
@@ -447,10 +450,11 @@ static void put_minimal(const struct work *work, isolet_result result)
         pending += is_open ? calls[i]->args.size + calls[i]->kwargs.size : 0;
         if (is_open && !is_first && pending > PENDING_BYTES)
             continue;
-        if (abridges && calls[i]->id <= work->seen)
-            is_abridged |= drop_arguments(calls[i], REPEATED_BYTES) && is_open;
+        if (!work->wants_all && calls[i]->id <= work->seen)
+            lacks |= drop_arguments(calls[i], REPEATED_BYTES) && is_open;
         calls[count++] = calls[i];
     }
+    bool is_abridged = lacks && result.outcome == ISOLET_OUTCOME_PAUSED && !work->wants_all;
     result.call_count = count;
     result_put_pending(sink_for(out), &result);
     put_text(out, is_abridged ? ",\"abridged\":true," : ",");

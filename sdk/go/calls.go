@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync/atomic"
 )
 
 const (
@@ -55,10 +54,9 @@ func (c *calls) begin(ctx context.Context, call callReply) {
 	go func() {
 		result := answerOf(call.ID, nil, errors.New("the tool did not return"))
 		defer func() { c.ended <- result }()
-		var waits atomic.Bool
-		waits.Store(true)
-		defer waits.Store(false)
-		value, err := c.tools.call(context.WithValue(ctx, waitKey{c.session}, &waits), call)
+		wait, stop := context.WithCancel(ctx)
+		defer stop()
+		value, err := c.tools.call(context.WithValue(ctx, waitKey{c.session}, wait), call)
 		result = answerOf(call.ID, value, err)
 	}()
 }

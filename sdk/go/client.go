@@ -151,7 +151,8 @@ func ask[Reply any](ctx context.Context, c sender, req request, body any) (_ *Re
 // remove counts what is gone already as deleted, as all is that a private service had.
 func remove(ctx context.Context, c sender, path string) error {
 	_, err := c.send(ctx, request{method: http.MethodDelete, path: path})
-	if refused := (*Error)(nil); errors.As(err, &refused) && refused.Code == "not_found" || err == ErrClosed {
+	// If a try whose reply was lost has done it, the refusal is the cause.
+	if isFinal(err, "not_found") || isFinal(errors.Unwrap(err), "not_found") || err == ErrClosed {
 		return nil
 	}
 	return err
@@ -210,16 +211,26 @@ func (c *Client) Attach(ctx context.Context, id string, tools []Tool) (*Session,
 	}
 	state, err := ask[reply](ctx, c, request{method: http.MethodGet, path: "sessions/" + url.PathEscape(id)}, nil)
 	if err == nil && state.Run != "" {
-		state, err = ask[reply](ctx, c, request{method: http.MethodGet, path: "runs/" + state.Run}, nil)
-	}
-	if err == nil && state.Abridged {
-		state, err = ask[reply](ctx, c, request{method: http.MethodPost, path: "runs/" + state.Run + "/answers", isMinimal: true}, answersBody(nil, 0))
+		state, err = c.waiting(ctx, state.Run)
 	}
 	if err != nil {
 		return nil, err
 	}
 	state.Session = id
 	return newSession(c, box, state)
+}
+
+// waiting gives the run's whole result, or an empty one if another client has ended it meanwhile.
+// The service may have given the latest one up.
+func (c *Client) waiting(ctx context.Context, run string) (*reply, error) {
+	latest, err := ask[reply](ctx, c, request{method: http.MethodGet, path: "runs/" + run}, nil)
+	if isFinal(err, "conflict") || err == nil && latest.Abridged {
+		latest, err = ask[reply](ctx, c, request{method: http.MethodPost, path: "runs/" + run + "/answers", isMinimal: true}, answersBody(nil, 0))
+	}
+	if isFinal(err, "conflict", "not_found") {
+		return &reply{}, nil
+	}
+	return latest, err
 }
 
 // LoadOptions may be nil.

@@ -269,3 +269,38 @@ func TestAResumeThatIsCancelledDeletesWhatItImported(t *testing.T) {
 	saved := must(must(client.Run(ctx, "ask()", with(isolet.Tool{Name: "ask"}))).Dump(ctx))
 	equal(t, []any{failure(client.Resume(resuming, saved, map[int]any{1: 0}, nil)), deleted.Load()}, []any{context.Canceled, int64(1)})
 }
+
+func TestALostTurnIsAbandonedEvenIfItsReplyWasGivenUpAndSoWasThatOfTheDeletion(t *testing.T) {
+	losing := ""
+	client := open(t, isolet.Options{Retries: 1, HTTPClient: through(func(request *http.Request) (*http.Response, error) {
+		if strings.Contains(request.URL.Path, "/requests/") {
+			return &http.Response{StatusCode: 409, Body: io.NopCloser(strings.NewReader(`{"error": {"code": "conflict"}}`))}, nil
+		}
+		response := must(http.DefaultTransport.RoundTrip(request))
+		if request.Method != losing {
+			return response, nil
+		}
+		if losing == http.MethodDelete {
+			losing = ""
+		}
+		return nil, errors.Join(io.ErrUnexpectedEOF, response.Body.Close())
+	})})
+	session := must(client.Session(ctx, &isolet.SessionOptions{Tools: []isolet.Tool{{Name: "ask"}}}))
+	losing = http.MethodPost
+	equal(t, codeOf(session.Run(ctx, "ask()", nil)), "outcome_unknown")
+	losing = http.MethodDelete
+	equal(t, valueOf(session.Run(ctx, "1", nil)), int64(1))
+}
+
+func TestATurnThatEndsDuringAnAttachIsNotPaused(t *testing.T) {
+	var paused *isolet.Result
+	client := open(t, isolet.Options{HTTPClient: through(func(request *http.Request) (*http.Response, error) {
+		if request.Method == http.MethodGet && strings.Contains(request.URL.Path, "/runs/") {
+			must(0, paused.Abandon(ctx))
+		}
+		return http.DefaultTransport.RoundTrip(request)
+	})})
+	session := must(client.Session(ctx, nil))
+	paused = must(session.Run(ctx, "ask()", with(isolet.Tool{Name: "ask"})))
+	equal(t, must(client.Attach(ctx, session.ID, nil)).Paused() == nil, true)
+}

@@ -46,6 +46,12 @@ func (e *Error) as(code, preface string) *Error {
 	return &Error{Code: code, Message: preface + e.Message, Status: e.Status, RetryAfter: e.RetryAfter, cause: e}
 }
 
+// isFinal tells whether the service refused with one of these codes, and did not say to try again.
+func isFinal(err error, codes ...string) bool {
+	var refused *Error
+	return errors.As(err, &refused) && refused.Status/100 == 4 && refused.RetryAfter == 0 && slices.Contains(codes, refused.Code)
+}
+
 const (
 	// Waiting longer is for the caller to decide.
 	longestWait = time.Minute

@@ -61,7 +61,7 @@ func (s *Session) send(ctx context.Context, req request) ([]byte, error) {
 	return holding(ctx, s.requests, func() ([]byte, error) { return s.client.send(ctx, req) })
 }
 
-// Under this key, a tool's context has a flag that is set while the session's turn waits for that tool.
+// Under this key, a tool's context has another, which lasts while the session's turn waits for that tool.
 type waitKey struct{ session *Session }
 
 // inLine is for what changes or copies the session. Like the two methods after it, it takes nil for no session.
@@ -70,7 +70,7 @@ func inLine[Value any](ctx context.Context, s *Session, work func() (Value, erro
 		return work()
 	}
 	var none Value
-	if waits, _ := ctx.Value(waitKey{s}).(*atomic.Bool); waits != nil && waits.Load() {
+	if wait, _ := ctx.Value(waitKey{s}).(context.Context); wait != nil && wait.Err() == nil {
 		return none, &Error{Code: "conflict", Message: "a tool cannot run, change or copy the session whose turn waits for it"}
 	}
 	return holding(ctx, s.turns, func() (Value, error) {
@@ -95,10 +95,12 @@ func (s *Session) noteStray(turn stray) {
 	}
 }
 
-// runOf waits for the request to end. The session's own record could name another client's run.
+// runOf waits for the request to end. The session's own record could name another client's run, so it is the last resort.
 func (s *Session) runOf(ctx context.Context, key string) (string, error) {
 	lost, err := ask[struct{ Run string }](ctx, s, request{method: http.MethodGet, path: "requests/" + key}, nil)
-	if refused := (*Error)(nil); errors.As(err, &refused) && (refused.Status == http.StatusNotFound || refused.Status == http.StatusConflict && refused.RetryAfter == 0) {
+	if isFinal(err, "conflict") {
+		lost, err = ask[struct{ Run string }](ctx, s, s.request(http.MethodGet, ""), nil)
+	} else if isFinal(err, "not_found", outcomeUnknown) {
 		return "", nil
 	}
 	return orZero(lost).Run, err

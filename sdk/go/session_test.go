@@ -85,6 +85,18 @@ func TestAToolThatWouldWaitForItsOwnTurnIsRefused(t *testing.T) {
 	equal(t, must(session.Files(ctx)), map[string]int64{"a": 3})
 }
 
+func TestAToolWhoseTurnWasCancelledMayChangeTheSession(t *testing.T) {
+	session, written := sessionWith(), make(chan error)
+	turn, cancel := context.WithCancel(ctx)
+	defer cancel()
+	act := func(ctx context.Context) {
+		cancel()
+		written <- session.WriteFile(context.WithoutCancel(ctx), "a", nil)
+	}
+	equal(t, failure(session.Run(turn, "act()", with(isolet.Tool{Name: "act", Func: act}))), context.Canceled)
+	equal(t, <-written, nil)
+}
+
 func TestAPausedTurnIsInEachCopy(t *testing.T) {
 	session := sessionWith(isolet.Tool{Name: "ask"})
 	valueOf(session.Run(ctx, "x = 0", nil))

@@ -119,7 +119,6 @@ void buffer_reserve_zeros(struct buffer *buffer, size_t size)
 {
     buffer_clear(buffer);
     buffer->data = size < PTRDIFF_MAX ? calloc(size + 1, 1) : NULL;
-    os_expect_to_fill(buffer->data, size + 1);
     buffer->capacity = buffer->data ? size : 0;
     buffer->status = buffer->data ? ISOLET_OK : ISOLET_E_NOMEM;
 }

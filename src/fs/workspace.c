@@ -4,6 +4,7 @@
 #include "base/base.h"
 #include "base/json.h"
 #include "fs/tree.h"
+#include "os/pages.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -314,12 +315,16 @@ static void put_for_host(const struct fs *fs, const char *path, struct buffer *o
 /* With all of the room taken at once, a file is copied once, and its holes are never written. */
 static void reserve_changes(const struct fs *fs, const char *const *paths, size_t count, struct buffer *out)
 {
-    size_t size = 0;
+    size_t size = 0, stored = 0;
     for (size_t i = 0; i < count; i++) {
         const struct node *node = find_regular(fs, paths[i], &(bool){false});
+        for (uint32_t index = 0; node && index < node->content.slots; index++)
+            stored += content_block(&node->content, index).size;
         size += strlen(paths[i]) + CHANGE_NUMBERS_MAX + (node ? node->content.size : 0);
     }
     buffer_reserve_zeros(out, size);
+    if (stored > size / 2)
+        os_expect_to_fill(out->data, size + 1);
 }
 
 static int compare_paths(const void *a, const void *b)

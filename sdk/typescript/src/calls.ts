@@ -45,7 +45,7 @@ export class Calls {
     try {
       const call = decodeCall(json);
       const tool = (): ReturnType<Toolbox["call"]> => this.toolbox.call(call, controller.signal);
-      const given = await (this.turns ? this.turns.waitFor(tool) : tool());
+      const given = await (this.turns ? this.turns.waitFor(tool, controller.signal) : tool());
       if (!controller.signal.aborted && given) this.ready.set(id, answer(id, given.value));
       else if (!controller.signal.aborted) this.paused.set(id, call);
     } catch (error) {

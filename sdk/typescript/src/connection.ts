@@ -309,10 +309,11 @@ export class Connection {
     return (await new Exchange(address, this.options, request).finish()) as Reply;
   }
 
-  /** What is gone already counts as deleted. */
+  /** What is gone already counts as deleted, also if a try whose reply was lost has done it. */
   async delete(path: string, signal?: AbortSignal): Promise<void> {
     await this.send({ method: "DELETE", path, signal }).catch((error: unknown) => {
-      if (!(error instanceof IsoletError && error.code === "not_found")) throw error;
+      const last = error instanceof IsoletError && error.cause instanceof IsoletError ? error.cause : error;
+      if (!(last instanceof IsoletError && last.code === "not_found")) throw error;
     });
   }
 

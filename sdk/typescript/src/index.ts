@@ -1,6 +1,6 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 /** Runs untrusted Python in a fresh isolate of `isolet serve`, with your functions as its tools. */
-import { Connection, type Options } from "./connection.js";
+import { Connection, IsoletError, type Options, type Request } from "./connection.js";
 import { programBody, type RunOptions, type SessionOptions } from "./program.js";
 import type { Reply } from "./result.js";
 import { type Answers, drive, type Result, resultOf, type Setting, type WaitOptions } from "./run.js";
@@ -77,18 +77,28 @@ export class Isolet {
     return new Session(this.#connection, toolbox, await this.#import("sessions/import", saved, options));
   }
 
+  /** The run's whole result, unless another client has ended it meanwhile. The service may have given the latest one up. */
+  async #waiting(run: string, signal?: AbortSignal): Promise<Reply | undefined> {
+    const ask = (request: Request): Promise<Reply | undefined> =>
+      this.#connection.send<Reply>({ ...request, signal }).catch((error: unknown) => {
+        if (error instanceof IsoletError && ["conflict", "not_found"].includes(error.code)) return undefined;
+        throw error;
+      });
+    const latest = await ask({ method: "GET", path: `runs/${run}` });
+    if (latest && !latest.abridged) return latest;
+    return ask({ method: "POST", path: `runs/${run}/answers`, body: '{"answers":[]}', isMinimal: true });
+  }
+
   /** The session that the service has under this id. */
   async attach(id: string, options: Pick<LoadOptions, "tools" | "signal"> = {}): Promise<Session> {
     const { toolbox, connection } = await this.#setting(options);
-    const get = <Given>(path: string): Promise<Given> =>
-      connection.send({ method: "GET", path, signal: options.signal });
     if (!/^\w+$/.test(id)) throw new TypeError("this is not the id of a session");
-    const { run } = await get<SessionReply>(`sessions/${id}`);
-    let waiting = run ? await get<Reply>(`runs/${run}`) : undefined;
-    if (waiting?.abridged) {
-      const request = { path: `runs/${run}/answers`, body: '{"answers":[]}', signal: options.signal };
-      waiting = await connection.send<Reply>({ method: "POST", isMinimal: true, ...request });
-    }
+    const { run } = await connection.send<SessionReply>({
+      method: "GET",
+      path: `sessions/${id}`,
+      signal: options.signal,
+    });
+    const waiting = run ? await this.#waiting(run, options.signal) : undefined;
     return new Session(connection, toolbox, { ...waiting, session: id });
   }
 

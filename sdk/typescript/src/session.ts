@@ -20,7 +20,7 @@ export class Session {
   constructor(connection: Connection, toolbox: Toolbox, reply: SessionReply) {
     this.id = reply.session;
     this.#connection = connection;
-    this.#turns = new Turns(connection);
+    this.#turns = new Turns(connection, this.#path());
     this.#setting = { connection, toolbox, turns: this.#turns };
     if (reply.pending?.length) resultOf(this.#setting, reply as Reply);
   }

@@ -26,16 +26,20 @@ export class Turns<Paused> {
   readonly #turns = new Line();
   readonly #requests = new Line();
 
-  constructor(readonly connection: Connection) {}
+  constructor(
+    readonly connection: Connection,
+    readonly path: string,
+  ) {}
 
   /** The service would refuse a second request, and have it wait a second. */
   send<Reply>(request: Request): Promise<Reply> {
     return this.#requests.join(() => this.connection.send<Reply>(request), request.signal);
   }
 
-  /** Calls a tool of the turn that is running. */
-  async waitFor<Value>(tool: () => Promise<Value>): Promise<Value> {
+  /** Calls a tool of the turn that is running, which waits for it until the signal. */
+  async waitFor<Value>(tool: () => Promise<Value>, signal: AbortSignal): Promise<Value> {
     const wait: { turns?: object } = { turns: this };
+    signal.addEventListener("abort", () => (wait.turns = undefined));
     const outer = waiting?.getStore()?.filter(({ turns }) => turns) ?? [];
     try {
       return await (waiting ? waiting.run([...outer, wait], tool) : tool());
@@ -60,14 +64,14 @@ export class Turns<Paused> {
     }, signal);
   }
 
-  /** Waits for the request to end. The session's own record could name another client's run. */
+  /** Waits for the request to end. The session's own record could name another client's run, so it is the last resort. */
   async #runOf(key?: string, signal?: AbortSignal): Promise<string | undefined> {
-    try {
-      return (await this.send<{ run?: string }>({ method: "GET", path: `requests/${key}`, signal })).run;
-    } catch (error) {
-      if (error instanceof IsoletError && [404, 409].includes(error.status)) return undefined;
-      throw error;
-    }
+    const get = async (path: string): Promise<string | undefined> =>
+      (await this.send<{ run?: string }>({ method: "GET", path, signal })).run;
+    return get(`requests/${key}`).catch((error: unknown) => {
+      if (!(error instanceof IsoletError && [404, 409].includes(error.status))) throw error;
+      return error.code === "conflict" ? get(this.path) : undefined;
+    });
   }
 
   async abandon(run?: string, signal?: AbortSignal): Promise<void> {

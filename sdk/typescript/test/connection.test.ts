@@ -127,6 +127,35 @@ void test("a lost turn is waited for, and another client's is left alone", async
   assert.equal(await valueOf(others.resume({ 1: 2 })), 2);
 });
 
+void test("a lost turn is abandoned even if its reply was given up, and so was that of the deletion", async () => {
+  let losing = "";
+  const faulty: typeof fetch = async (to, init) => {
+    const response = await fetch(to, init);
+    if ((to as URL).pathname.includes("/requests/"))
+      return Response.json({ error: { code: "conflict", message: "given up" } }, { status: 409 });
+    if (init?.method !== losing) return response;
+    if (losing === "DELETE") losing = "";
+    throw new TypeError(await response.text());
+  };
+  const session = await open({ fetch: faulty, retries: 1 }).session({ tools: { ask: {} } });
+  losing = "POST";
+  await assert.rejects(session.run("ask()"), { code: "outcome_unknown" });
+  losing = "DELETE";
+  assert.equal(await valueOf(session.run("1")), 1);
+});
+
+void test("a turn that ends during an attach is not paused", async () => {
+  const isolet = open({
+    fetch: async (to, init) => {
+      if ((to as URL).pathname.includes("/runs/") && init?.method === "GET") await paused.abandon();
+      return fetch(to, init);
+    },
+  });
+  const session = await isolet.session({ tools: { ask: {} } });
+  const paused = await session.run("ask()");
+  assert.equal((await isolet.attach(session.id)).paused, undefined);
+});
+
 void test("a stream that breaks is taken up where it stopped", async () => {
   for (const start of ["", "f()"]) {
     const cut = new AbortController();

@@ -82,6 +82,18 @@ void test("a tool that would wait for its own turn is refused", async () => {
   assert.deepEqual(await session.files(), { a: 3 });
 });
 
+void test("a tool whose turn was cancelled may change the session", async () => {
+  const [session, cancel] = [await isolet.session(), new AbortController()];
+  let writing: Promise<void> | undefined;
+  const act = async (): Promise<void> => {
+    cancel.abort();
+    await (writing = sleep(0).then(() => session.writeFile("a", "tea")));
+  };
+  await assert.rejects(session.run("act()", { tools: { act }, signal: cancel.signal }));
+  await writing;
+  assert.deepEqual(await session.files(), { a: 3 });
+});
+
 void test("a paused turn is in each copy", async () => {
   const session = await isolet.session({ tools: { ask: {} } });
   await session.run("x = 0");

@@ -794,32 +794,45 @@ isolet_status calls_load(struct calls *calls, struct reader *reader)
     return ISOLET_OK;
 }
 
-/* Finds, for each loaded call that the program made, the one that the guest awaits in its place. Another
- * image may have given them other handles. False unless they all pair off. */
+struct awaited {
+    struct call *call;
+    uint64_t digest; /* of its text; 0 until it is needed */
+};
+
+/* `count` if none will do. Another image may give a call another handle, and other addresses in its text. */
+static size_t find_twin(const struct call *call, struct awaited *awaited, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (awaited[i].call->handle == call->handle && bytes_equal(awaited[i].call->text, call->text))
+            return i;
+    uint64_t digest = text_digest_of(call->text);
+    size_t found = count;
+    for (size_t i = 0; i < count; i++) {
+        awaited[i].digest = awaited[i].digest ?: text_digest_of(awaited[i].call->text);
+        if (awaited[i].digest == digest && (found == count || awaited[i].call->handle == call->handle))
+            found = i;
+    }
+    return found;
+}
+
+/* Finds, for each loaded call that the program made, the one that the guest awaits in its place. False unless
+ * they all pair off. */
 static bool pair_off(const struct calls *calls, const struct call_table *table, struct call **pairs)
 {
-    struct call *awaited[ISOLET_CALLS_IN_FLIGHT + 1];
-    uint64_t digests[COUNT_OF(awaited)];
+    struct awaited awaited[ISOLET_CALLS_IN_FLIGHT + 1];
     size_t count = 0;
     FOR_EACH_CALL (call, &table->held)
-        if (call_is_awaited(call)) {
-            awaited[count] = call;
-            digests[count++] = text_digest_of(call->text);
-        }
+        if (call_is_awaited(call))
+            awaited[count++] = (struct awaited){call, 0};
     for (size_t number = 0; number < length_of(&calls->all); number++) {
         const struct call *call = items_of(&calls->all)[number];
         if (!call->handle)
             continue;
-        uint64_t digest = text_digest_of(call->text);
-        size_t found = count;
-        for (size_t i = 0; i < count; i++)
-            if (digests[i] == digest && (found == count || awaited[i]->handle == call->handle))
-                found = i;
+        size_t found = find_twin(call, awaited, count);
         if (found == count)
             return false;
-        pairs[number] = awaited[found];
+        pairs[number] = awaited[found].call;
         awaited[found] = awaited[--count];
-        digests[found] = digests[count];
     }
     return count == 0;
 }

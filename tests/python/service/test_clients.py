@@ -190,6 +190,8 @@ def test_a_minimal_result_does_not_repeat_arguments_that_were_seen(any_server):
     whole, _ = post(path, {"answers": [], "seen": 5})
     assert (whole["pending"][:3], "abridged" in whole) == (first["pending"][:3], False)
     assert "seen" in any_server.post(path, answers=[], seen=-1).refusal(400)
+    last, size = post(path, {"answers": [{"id": id, "value": 0} for id in (2, 5)], "seen": 5})
+    assert (last["ok"], "abridged" in last, size < 4000) == (True, False, True)
 
 
 def test_a_reply_can_be_recalled_by_its_key(any_server):
@@ -223,3 +225,23 @@ def test_a_key_works_for_answers_as_for_any_request(any_server):
     assert any_server.request("POST", path, last, keyed("new")).body == ended.body
     any_server.request("POST", path, last, keyed("first")).refusal(422)
     assert "has ended" in any_server.request("POST", path, first, keyed("newer")).refusal(409)
+
+
+def test_a_repeat_gets_its_reply_after_its_run_has_lost_its_id(any_server):
+    session = any_server.session(tools=tools("f"))
+    waiting = any_server.turn(session, "f()")
+    request = ("POST", f"/v1/runs/{waiting['run']}/answers", answers(waiting, 1))
+    first = any_server.request(*request, keyed("k"))
+    any_server.turn(session, "f()")
+    assert any_server.request(*request, keyed("k")).body == first.body
+    any_server.request(*request, keyed("other")).refusal(404)
+
+
+def test_answers_behind_a_cancelled_request_are_told_that_the_run_has_ended(server):
+    for number in range(30):
+        waiting = server.run("f()\nwhile True: pass", tools=tools("f"))
+        path = f"/v1/runs/{waiting['run']}/answers"
+        working = server.begin("POST", path, answers(waiting, 1), {"X-Request-Id": str(number)})
+        wait_until(lambda name=number: server.request("DELETE", f"/v1/requests/{name}").status == 204)
+        assert server.post(path, answers=[]).refusal(409) == "the run has ended"
+        finish(working)
