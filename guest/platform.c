@@ -1,7 +1,8 @@
-/* Where CPython and SQLite expect an operating system that the guest lacks: seeds and other threads.
+/* Where CPython and SQLite expect an operating system that the guest lacks: seeds, other threads and a heap.
  * The build redirects each `__wrap_` function's callers to it. */
 #include "guest.h"
 
+#include <errno.h>
 #include <pycore_lock.h>
 #include <sqlite3.h>
 #include <unistd.h>
@@ -15,6 +16,7 @@ PyLockStatus __wrap__PyMutex_LockTimed(PyMutex *mutex, PyTime_t timeout, _PyLock
 PyLockStatus __real__PyMutex_LockTimed(PyMutex *mutex, PyTime_t timeout, _PyLockFlags flags);
 int __wrap_clock_nanosleep(clockid_t clock, int flags, const struct timespec *time, struct timespec *left);
 int __real_clock_nanosleep(clockid_t clock, int flags, const struct timespec *time, struct timespec *left);
+void *__wrap_sbrk(intptr_t size);
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming)
 
 void platform_begin_turn(void)
@@ -61,6 +63,25 @@ int __wrap_clock_nanosleep(clockid_t clock, int flags, const struct timespec *ti
     int status = __real_clock_nanosleep(clock, flags, time, left);
     ending_begin_if_cut();
     return status;
+}
+
+/* The host can use a huge page only if all of it is there when it is first touched. So the memory grows to
+ * the end of one, unless the limit is nearer, and malloc's next requests get the rest. */
+void *__wrap_sbrk(intptr_t size)
+{
+    enum { WASM_PAGE = 1 << 16, PAGES_IN_HUGE = 32 };
+    static size_t used, end; /* in pages */
+    if (end != __builtin_wasm_memory_size(0))
+        used = end = __builtin_wasm_memory_size(0);
+    size_t start = used, needed = start + ((size_t)size + WASM_PAGE - 1) / WASM_PAGE;
+    if (needed > end && __builtin_wasm_memory_grow(0, needed + -needed % PAGES_IN_HUGE - end) == SIZE_MAX &&
+        __builtin_wasm_memory_grow(0, needed - end) == SIZE_MAX) {
+        errno = ENOMEM;
+        return (void *)-1; // NOLINT(performance-no-int-to-ptr)
+    }
+    used = needed;
+    end = __builtin_wasm_memory_size(0);
+    return (void *)(start * WASM_PAGE); // NOLINT(performance-no-int-to-ptr)
 }
 
 int platform_init(void)

@@ -29,6 +29,6 @@ build() {
     # With the stack first, an overflow traps instead of overwriting data.
     wasi-cc -mexec-model=reactor -s ./*.o "${archives[@]}" "${link[@]}" -o "$out/guest.wasm" \
         -Wl,--allow-multiple-definition,--wrap=_PyOS_URandomNonblock,--wrap=_PyMutex_LockTimed \
-        -Wl,--wrap=clock_nanosleep,--wrap=__wasilibc_nocwd_openat_nomode,--wrap=__wasilibc_find_relpath_alloc $wrapped \
+        -Wl,--wrap=sbrk,--wrap=clock_nanosleep,--wrap=__wasilibc_nocwd_openat_nomode,--wrap=__wasilibc_find_relpath_alloc $wrapped \
         -Wl,--stack-first,-z,stack-size=$((16 * mib)),--initial-memory=$((48 * mib)),--max-memory=$((2048 * mib))
 }

@@ -15,14 +15,16 @@
 
 /* Growth past this is for real work, where huge pages save most of the faults. Below it pages stay small,
  * since a huge one would turn one written byte into 512 pages to restore. */
-enum { SMALL_GROWTH = 16 << 20 };
+enum { HUGE_PAGE = 2 << 20, SMALL_GROWTH = HUGE_PAGE };
 
 /* A slot is a guard, the memory's reservation, a guard and the fiber stack. With the stack last, the second
  * guard is the stack's too, and a slot takes few mappings. No correct code reaches the first guard: it is
- * there in case the compiler ever takes an address for a signed number. */
+ * there in case the compiler ever takes an address for a signed number. Linux starts a range at a huge page
+ * if it is a whole number of them long. */
 static size_t slot_span(void)
 {
-    return SLOT_GUARD + SLOT_RESERVATION + SLOT_GUARD + runtime_fiber_size(SLOT_WASM_STACK);
+    size_t span = SLOT_GUARD + SLOT_RESERVATION + SLOT_GUARD + runtime_fiber_size(SLOT_WASM_STACK);
+    return span + -span % HUGE_PAGE;
 }
 
 static uint8_t *slot_start(const struct slot *slot)

@@ -90,6 +90,15 @@ def test_uncaught_lack_of_memory(source):
     assert result.stats.memory <= SMALL.memory
 
 
+def test_memory_grows_by_huge_pages_but_all_of_the_limit_can_be_used():
+    fill = "blocks = []\ntry:\n for _ in range({}): blocks.append(b'x' * 40_000)\nexcept MemoryError: del blocks[-9:]"
+    sizes = {isolet.run(fill.format(count)).stats.memory for count in range(400, 500, 10)}
+    assert (len(sizes) > 1, {size % (2 << 20) for size in sizes}) == (True, {0})
+    odd = isolet.Limits(memory=(61 << 20) + (5 << 16))
+    full = isolet.run(fill.format(10_000), limits=odd)
+    assert (full.error, odd.memory - full.stats.memory in (0, 1 << 16)) == (None, True)
+
+
 def test_a_memory_error_can_be_caught():
     source = """
         rows = []
