@@ -90,8 +90,8 @@ def test_an_analysis_from_a_dropped_file_to_a_table_and_a_download(page, tmp_pat
         "Browser.setDownloadBehavior", {"behavior": "allow", "downloadPath": str(tmp_path)}
     )
     page.all("#files [title=Download]")[1].click()
-    wait_until((tmp_path / "sum.csv").exists)
-    assert (tmp_path / "sum.csv").read_text() == "k,n\na,3\n"
+    saved = tmp_path / "sum.csv"  # Chromium reserves the name with an empty file
+    assert wait_until(lambda: saved.exists() and saved.read_text()) == "k,n\na,3\n"
     assert page.run_example("A table with pandas").all("iframe")
     page.choose("#example", "A chart with matplotlib")
     page.await_text("#notice", "needs the image analysis")
