@@ -413,7 +413,7 @@ static struct store_entry *subject_of(const struct work *work)
     return work->made ? work->made : work->entry;
 }
 
-/* Gives the result a copy of its list of calls. Free `calls` afterwards. */
+/* Gives the result a copy of its list of calls, and returns that. Free it afterwards. */
 static isolet_call **copy_calls(isolet_result *result)
 {
     isolet_call **list = (isolet_call **)allocate_zeroed(result->call_count, sizeof *list + sizeof **list);

@@ -279,7 +279,7 @@ func (c *Client) Resume(ctx context.Context, saved []byte, answers map[int]any, 
 	}
 	result, err := paused.Resume(ctx, answers)
 	if err != nil {
-		ctx, stop := context.WithTimeout(context.WithoutCancel(ctx), grace)
+		ctx, stop := forCleaningUp(ctx)
 		defer stop()
 		paused.Abandon(ctx)
 		return nil, err

@@ -96,6 +96,11 @@ func (d *driver) toEnd(ctx context.Context, first request, body any) (*Result, e
 	return result, err
 }
 
+// forCleaningUp gives a context that lasts a short while, even if this one has ended.
+func forCleaningUp(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), grace)
+}
+
 // drive abandons a run that it leaves waiting, since the caller has no hold of that.
 func (s setting) drive(caller context.Context, path string, body any) (*Result, error) {
 	ctx, cancel := context.WithCancel(caller)
@@ -112,7 +117,7 @@ func (s setting) drive(caller context.Context, path string, body any) (*Result, 
 		return result, nil
 	}
 	if cancel(); d.waiting != "" {
-		ctx, stop := context.WithTimeout(context.WithoutCancel(ctx), grace)
+		ctx, stop := forCleaningUp(ctx)
 		defer stop()
 		if s.abandon(ctx, d.waiting) != nil {
 			s.session.noteStray(stray{run: d.waiting})

@@ -15,7 +15,6 @@
 
 enum {
     GUARD = 32 << 20,
-    HUGE_PAGE = 2 << 20,
     SPARES_MAX = 16,
     /* Short-lived objects then stay in the processor's caches. The heap grows with what survives. */
     FIRST_HEAP = 8 << 20,

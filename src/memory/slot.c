@@ -15,7 +15,7 @@
 
 /* Growth past this is for real work, where huge pages save most of the faults. Below it pages stay small,
  * since a huge one would turn one written byte into 512 pages to restore. */
-enum { HUGE_PAGE = 2 << 20, SMALL_GROWTH = HUGE_PAGE };
+enum { SMALL_GROWTH = HUGE_PAGE };
 
 /* A slot is a guard, the memory's reservation, a guard and the fiber stack. With the stack last, the second
  * guard is the stack's too, and a slot takes few mappings. No correct code reaches the first guard: it is

@@ -5,6 +5,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+enum { HUGE_PAGE = 2 << 20 };
+
 /* Most of the range will be used, so huge pages would save faults. */
 static inline void os_prefer_huge_pages(void *start, size_t size)
 {
